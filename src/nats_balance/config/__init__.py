@@ -1,0 +1,1 @@
+"""Settings: their defaults, and how they are read from a file, the environment and flags."""

@@ -1,0 +1,44 @@
+"""Settings as text, with secrets hidden."""
+
+from collections.abc import Iterator
+from dataclasses import is_dataclass
+from typing import Any
+
+from nats_balance.config.fields import specs
+from nats_balance.config.targets import Target
+from nats_balance.config.values import Address, Secret
+from nats_balance.text import printable
+
+
+def differences(settings: Any, prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Key and value of each setting that is not at its default."""
+    defaults = type(settings)()
+    for name, spec in specs(type(settings)).items():
+        value, key = getattr(settings, name), prefix + name
+        if spec.shape == "section":
+            yield from differences(value, f"{key}.")
+        elif spec.shape == "map":
+            for entry, item in sorted(value.items()):
+                entry_key = f"{key}.{printable(entry)}"
+                yield from (
+                    differences(item, f"{entry_key}.")
+                    if is_dataclass(spec.parse)
+                    else [(entry_key, _text(item))]
+                )
+        elif value != getattr(defaults, name):
+            yield key, _text(value)
+
+
+def _text(value: object) -> str:
+    match value:
+        case tuple():
+            return ", ".join(map(_text, value))
+        case Secret():
+            return "(hidden)"
+        case Target():
+            return f"{value.scheme}://{'(hidden)@' if value.user or value.password else ''}{Address(value.host, value.port)}{value.base_path}"
+        case bool():
+            return str(value).lower()
+        case float():
+            return f"{value:g}"
+    return printable(str(value))

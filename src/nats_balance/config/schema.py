@@ -1,0 +1,116 @@
+"""The top-level settings and their defaults."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from nats_balance.config.access import AccountLogin, Login, NatsLogin
+from nats_balance.config.checks import Checks
+from nats_balance.config.fields import named, section, setting, several
+from nats_balance.config.targets import Target, parse_targets
+from nats_balance.config.values import (
+    Address,
+    address,
+    byte_size,
+    duration,
+    one_of,
+    path,
+    switch,
+    whole,
+    word,
+    words,
+)
+
+FORMAT_VERSION = 1
+
+
+def matches_stream(patterns: tuple[str, ...], account: str, stream: str) -> bool:
+    return any(
+        fnmatchcase(f"{account}/{stream}" if "/" in pattern else stream, pattern) for pattern in patterns
+    )
+
+
+@dataclass(frozen=True)
+class Filters:
+    include_accounts: tuple[str, ...] = several("", words, "Only these account ids; * and ? match.")
+    exclude_accounts: tuple[str, ...] = several("", words, "Never these account ids.")
+    include_streams: tuple[str, ...] = several(
+        "", words, "Only these streams: STREAM or ACCOUNT/STREAM patterns."
+    )
+    exclude_streams: tuple[str, ...] = several("", words, "Never these streams.")
+
+    @property
+    def active(self) -> bool:
+        return self != Filters()
+
+    def admits(self, account: str, stream: str) -> bool:
+        return (
+            (not self.include_accounts or any(fnmatchcase(account, name) for name in self.include_accounts))
+            and not any(fnmatchcase(account, name) for name in self.exclude_accounts)
+            and (not self.include_streams or matches_stream(self.include_streams, account, stream))
+            and not matches_stream(self.exclude_streams, account, stream)
+        )
+
+
+@dataclass(frozen=True)
+class Limits:
+    requests_in_flight: int = setting(
+        "8", whole(1, 1000), "Servers read at once; each gets one request at a time."
+    )
+    term_accounts_per_poll: int = setting(
+        "10", whole(1), "Accounts whose terms one poll reads; more if a round would pass 2 minutes."
+    )
+    reply_bytes: int = setting("512MiB", byte_size(1024), "Largest reply, also after gzip.")
+    targets: int = setting("1000", whole(1), "Most targets, and most servers behind one target.")
+    groups: int = setting("1000000", whole(1), "Most streams and consumers on one server.")
+
+
+def _format_version(text: str) -> int:
+    version = whole(1)(text)
+    if version > FORMAT_VERSION:
+        raise ValueError(f"format {version} is newer than this release reads; upgrade nats-balance")
+    return version
+
+
+@dataclass(frozen=True)
+class Config:
+    version: int = setting(str(FORMAT_VERSION), _format_version, "Format of this file.")
+    targets: tuple[Target, ...] = several(
+        "http://127.0.0.1:8222", parse_targets, "Where to read the servers."
+    )
+    discover: bool = setting(
+        "false", switch, "Find the other servers from a monitoring URL; they must share its port."
+    )
+    listen: Address = setting(":7778", address, "Where to serve; no host means all interfaces.")
+    web_config_file: Path | None = setting(
+        "", path, "TLS and basic auth for that port, in the exporter-toolkit format."
+    )
+    interval: float = setting("15s", duration(0.1, 3600), "Time between polls.")
+    timeout: float = setting("10s", duration(0.1, 3600), "How long one server may take to answer.")
+    log_level: str = setting(
+        "info", one_of("debug", "info", "warning", "error", warn="warning"), "debug, info, warning or error."
+    )
+    log_format: str = setting(
+        "auto",
+        one_of("auto", "json", "console", text="console"),
+        "json, console, or auto: console at a terminal.",
+    )
+    http: Login = section(Login, "Access to monitoring ports, or to a proxy in front of them.")
+    nats: NatsLogin = section(NatsLogin, "Access to the system account, for nats:// and tls:// targets.")
+    filters: Filters = section(
+        Filters, "Streams to leave out, with their consumers. Storage totals still hold them."
+    )
+    zones: dict[str, str] = named(word, "Zone by server name. It wins over the server's tags.")
+    accounts: dict[str, AccountLogin] = named(
+        AccountLogin, "For apply alone, by account id: url, and the keys of the nats section."
+    )
+    limits: Limits = section(Limits, "Bounds on the load we cause and the input we accept.")
+    checks: Checks = section(Checks, "Thresholds.")
+
+    def __post_init__(self) -> None:
+        if not self.targets:
+            raise ValueError("targets is empty: name at least one server")
+        if len(self.targets) > self.limits.targets:
+            raise ValueError(
+                f"{len(self.targets)} targets are more than limits.targets ({self.limits.targets})"
+            )
