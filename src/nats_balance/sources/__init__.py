@@ -1,0 +1,1 @@
+"""Reads servers and merges their replies into a snapshot. Differences between NATS versions end here."""

@@ -1,0 +1,42 @@
+"""Cuts a large /jsz reply into small ones as it arrives.
+
+Decoding it whole would hold all of it in memory and stall the event loop. Paging is unreliable on
+older servers and makes each server walk all its streams once a page. But the server indents its
+JSON, and a JSON string holds no raw newline, so a line's indent tells where an account ends.
+A reply that is laid out otherwise simply stays in one piece.
+"""
+
+_ACCOUNTS_START = b'\n  "account_details": ['
+_ACCOUNTS_END = b"\n  ]"
+_ACCOUNT_END = b"\n    },"
+_HEADER_BYTES = 2**20
+
+
+class JszCutter:
+    def __init__(self, piece_bytes: int = 2**19) -> None:
+        self._piece_bytes = piece_bytes
+        self._buffer = bytearray()
+        self._searched = 0
+
+    def feed(self, chunk: bytes) -> bytearray | None:
+        """A whole document, with the reply's header and the accounts so far, once there is enough."""
+        buffer = self._buffer
+        buffer += chunk
+        if len(buffer) < self._piece_bytes:
+            return None
+        header = buffer.find(_ACCOUNTS_START, 0, _HEADER_BYTES)
+        if header < 0:
+            return None
+        first = header + len(_ACCOUNTS_START)
+        last = buffer.rfind(_ACCOUNT_END, max(first, self._searched - len(_ACCOUNT_END)))
+        self._searched = len(buffer)
+        if last < 0 or buffer.find(_ACCOUNTS_END, first, last) >= 0:
+            return None
+        comma = last + len(_ACCOUNT_END) - 1
+        self._buffer = buffer[:first] + buffer[comma + 1 :]
+        self._searched = len(self._buffer)
+        buffer[comma:] = b"]}"
+        return buffer
+
+    def rest(self) -> bytearray:
+        return self._buffer

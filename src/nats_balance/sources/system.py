@@ -1,0 +1,194 @@
+"""Reads every server through the system account."""
+
+import asyncio
+import contextlib
+import zlib
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass
+
+import msgspec
+import nats.errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+
+from nats_balance.config.schema import Config
+from nats_balance.config.targets import Target
+from nats_balance.sources import wire
+from nats_balance.sources.advisories import SUBJECTS, AdvisoryInbox
+from nats_balance.sources.endpoint import Document, Endpoint, Page, Query, Traffic
+from nats_balance.sources.errors import NoSuchPageError, ReadError, too_large
+from nats_balance.sources.link import Link
+
+# Without gzip, a reply above the server's max_pending disconnects us as a slow consumer.
+_GZIP = {"Accept-Encoding": "gzip"}
+_OPTION_NAMES = {"consumers": "consumer", "acc": "account"}
+_PING = "$SYS.REQ.SERVER.PING.VARZ"
+_NO_RESPONDERS = "503"
+_FIRST_ROLL_CALL, _ROLL_CALL, _ROLL_CALL_WITH_ABSENTEES = 0.5, 0.05, 2
+
+
+class _ApiError(msgspec.Struct):
+    code: wire.Signed = 0
+
+
+class _Envelope(msgspec.Struct):
+    data: msgspec.Raw = msgspec.Raw(b"null")
+    error: _ApiError | None = None
+
+
+@dataclass(frozen=True)
+class SystemEndpoint:
+    source: "SystemSource"
+    server_id: str
+    address: str
+    guessed = False
+
+    async def get(self, page: Page, query: Query) -> AsyncGenerator[Document]:
+        yield await self.source.request(self.server_id, page, query)
+
+    async def neighbours(self) -> Sequence[Endpoint]:
+        return ()
+
+
+class SystemSource:
+    def __init__(self, target: Target, config: Config, traffic: Traffic, inbox: AdvisoryInbox | None) -> None:
+        self.target = target
+        self._config, self._traffic, self._inbox = config, traffic, inbox
+        self._link = Link(target, config, self._subscribe, inbox.note_gap if inbox else lambda: None)
+        self._roll: dict[str, wire.Varz] = {}
+        """Every server that has answered a ping, by id, until it is known to be gone."""
+        self._answers: asyncio.Queue[Msg] = asyncio.Queue()
+        self._reply_to = ""
+
+    async def endpoints(self) -> Sequence[Endpoint]:
+        try:
+            await self._call_roll(await self._link.client())
+        except (nats.errors.Error, OSError):
+            raise ReadError("connect", "the connection was lost; reconnecting") from None
+        endpoints: dict[str, Endpoint] = {}
+        for server_id, varz in self._roll.items():
+            address = varz.server_name if varz.server_name != server_id else "unnamed"
+            while address in endpoints:
+                address += "+"
+            endpoints[address] = SystemEndpoint(self, server_id, address)
+        return list(endpoints.values())
+
+    async def close(self) -> None:
+        await self._link.close()
+
+    async def request(self, server_id: str, page: Page, query: Query) -> Document:
+        subject = f"$SYS.REQ.SERVER.{server_id}.{page.upper()}"
+        options = msgspec.json.encode({_OPTION_NAMES.get(key, key): value for key, value in query.items()})
+        client = await self._link.client()
+        self._traffic.requests += 1
+        request = asyncio.create_task(
+            client.request(subject, options, self._config.timeout + 1, headers=_GZIP)
+        )
+        try:
+            # Neither a refusal nor a lost connection ends the request, so look for them meanwhile.
+            while not (await asyncio.wait([request], timeout=0.1))[0]:
+                self._raise_if_denied(subject)
+                if not client.is_connected:
+                    raise nats.errors.ConnectionClosedError
+            return await self._open(request.result(), page)
+        except nats.errors.NoRespondersError:
+            if page == "raftz":
+                raise NoSuchPageError("bad_reply", "this server has no RAFTZ") from None
+            self._roll.pop(server_id, None)
+            raise ReadError("connect", "it has left the system") from None
+        except (nats.errors.Error, OSError):
+            raise ReadError("connect", "the connection was lost; reconnecting") from None
+        finally:
+            request.cancel()
+
+    async def _subscribe(self, client: Client) -> None:
+        async def on_answer(message: Msg) -> None:
+            self._answers.put_nowait(message)
+
+        async def on_advisory(message: Msg) -> None:
+            if self._inbox:
+                self._inbox.receive(message.data)
+
+        self._reply_to = client.new_inbox()
+        await client.subscribe(self._reply_to, cb=on_answer)
+        for subject in SUBJECTS if self._inbox else ():
+            await client.subscribe(subject, cb=on_advisory)
+        await client.flush(int(self._config.timeout) + 1)
+
+    async def _call_roll(self, client: Client) -> None:
+        """Nobody says how many servers will answer, so wait for the meta group's size and then for quiet."""
+        loop = asyncio.get_running_loop()
+        began, patience = loop.time(), self._config.timeout / 2
+        quiet, absentees = (
+            (_ROLL_CALL, _ROLL_CALL) if self._roll else (_FIRST_ROLL_CALL, _ROLL_CALL_WITH_ABSENTEES)
+        )
+        self._traffic.requests += 1
+        await client.publish(_PING, b"", reply=self._reply_to, headers=_GZIP)
+        heard, expected = 0, 1
+        while (waited := loop.time() - began) < patience:
+            try:
+                message = await asyncio.wait_for(self._answers.get(), min(quiet, patience))
+            except TimeoutError:
+                self._raise_if_denied(_PING)
+                if heard >= expected or (heard and waited > absentees) or not client.is_connected:
+                    break
+                continue
+            if message.headers and message.headers.get("Status") == _NO_RESPONDERS:
+                raise ReadError(
+                    "permission", "no server answers system requests: this user is not in the system account"
+                )
+            with contextlib.suppress(ReadError):
+                varz = wire.decode(await self._open(message, "varz"), wire.Varz, "VARZ")
+                self._enrol(varz)
+                heard += 1
+                expected = max(expected, varz.jetstream.meta.cluster_size if varz.jetstream.meta else 0)
+        self._raise_if_denied(_PING)
+        if not heard:
+            await self._link.drop()
+            raise ReadError(
+                "timeout",
+                (
+                    "no server answered the system ping; if this lasts, check "
+                    "that the user is in the system account"
+                ),
+            )
+
+    def _enrol(self, varz: wire.Varz) -> None:
+        if varz.server_id.isalnum():
+            self._roll[varz.server_id] = varz
+
+    def _raise_if_denied(self, subject: str) -> None:
+        for refusal in self._link.denied:
+            if f'"{subject.lower()}"' in refusal or ("subscription" in refusal and "_inbox" in refusal):
+                what = f"publish to {subject}" if "publish" in refusal else "subscribe to _INBOX.>"
+                raise ReadError("permission", f"permission denied: allow this user to {what}")
+
+    def deaf(self) -> ReadError | None:
+        """Why advisories cannot be had, if the server refused the subscription."""
+        for subject in SUBJECTS:
+            if any(f'"{subject.lower()}"' in refusal for refusal in self._link.denied):
+                return ReadError(
+                    "permission",
+                    (
+                        "permission denied: for exact election counts, allow "
+                        f"this user to subscribe to {subject}"
+                    ),
+                )
+        return None
+
+    async def _open(self, message: Msg, page: Page) -> Document:
+        limit, body = self._config.limits.reply_bytes, message.data
+        self._traffic.bytes += len(body)
+        if message.headers and message.headers.get("Content-Encoding") == "gzip":
+            try:
+                body = await asyncio.to_thread(zlib.decompressobj(wbits=31).decompress, body, limit + 1)
+            except zlib.error:
+                raise ReadError("bad_reply", f"{page.upper()} is not valid gzip") from None
+        if len(body) > limit:
+            raise too_large(limit)
+        envelope = wire.decode(body, _Envelope, page.upper())
+        if page == "raftz" and (envelope.error or envelope.data == msgspec.Raw(b"null")):
+            raise NoSuchPageError("bad_reply", "this server has no Raft groups")
+        if envelope.error:
+            raise ReadError("bad_reply", f"{page.upper()} answered with error {envelope.error.code}")
+        return envelope.data
