@@ -1,0 +1,1 @@
+"""Facts about one snapshot, without verdicts. Pure: no I/O and no clock."""

@@ -1,0 +1,47 @@
+"""How many of a stream's consumers share its leader's server."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from nats_balance.analysis.cohorts import Cohort
+from nats_balance.config.checks import LeaderColocation
+from nats_balance.config.schema import matches_stream
+from nats_balance.snapshot import Asset
+
+
+class Colocation(Struct, frozen=True, gc=False):
+    stream: Asset
+    leader: str
+    shared: int
+    consumers: int
+
+    @property
+    def ratio(self) -> float:
+        return self.shared / self.consumers
+
+
+def is_judged(stream: Asset, consumers: int, settings: LeaderColocation) -> bool:
+    enough = consumers >= min(settings.info_consumers, settings.warning_consumers)
+    return enough and not (settings.exempt and matches_stream(settings.exempt, stream.account, stream.stream))
+
+
+def colocations(
+    streams: Sequence[Cohort], consumers: Sequence[Cohort], settings: LeaderColocation
+) -> list[Colocation]:
+    """Of every stream that is judged, worst first."""
+    totals: Counter[tuple[str, str]] = Counter()
+    by_leader: dict[str | None, Counter[tuple[str, str]]] = {}
+    for cohort in consumers:
+        parents = [(group.asset.account, group.asset.stream) for group in cohort.groups]
+        totals.update(parents)
+        by_leader.setdefault(cohort.leader, Counter()).update(parents)
+    found = []
+    for cohort in streams:
+        led = by_leader.get(cohort.leader, Counter())
+        for group in cohort.groups:
+            key = group.asset.account, group.asset.stream
+            if cohort.leader and is_judged(group.asset, total := totals.get(key, 0), settings):
+                found.append(Colocation(group.asset, cohort.leader, led.get(key, 0), total))
+    return sorted(found, key=lambda item: (-item.ratio, -item.consumers, item.stream))

@@ -1,0 +1,98 @@
+"""What stops when given servers are lost."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from nats_balance.analysis.cohorts import Cohort
+from nats_balance.analysis.facts import DomainFacts
+from nats_balance.snapshot import Group, Kind, Server, quorum
+
+
+@dataclass
+class Outage:
+    meta_has_quorum: bool | None = True
+    """None when that cannot be told."""
+    without_quorum: list[Cohort] = field(default_factory=list)
+    unreplicated: list[Cohort] = field(default_factory=list)
+    uncertain: list[Cohort] = field(default_factory=list)
+
+
+def groups_in(cohorts: Iterable[Cohort]) -> list[Group]:
+    return sorted((group for cohort in cohorts for group in cohort.groups), key=lambda group: group.asset)
+
+
+def count_groups(cohorts: Iterable[Cohort], kind: Kind | None = None) -> int:
+    return sum(len(cohort.groups) for cohort in cohorts if kind in (None, cohort.kind))
+
+
+def keeps_quorum(cohort: Cohort, domain: DomainFacts, lost: Collection[str]) -> bool | None:
+    # A leader takes 10 s to miss a dead member, so one that does not answer us is not counted on.
+    left = [
+        member
+        for member in cohort.members
+        if member not in lost
+        and (member not in domain.members or domain.members[member].state in ("ready", "uncovered"))
+    ]
+    if cohort.healthy is not None:
+        return len(cohort.healthy.intersection(left)) >= quorum(cohort.voters)
+    unnamed = cohort.voters - len(cohort.members)
+    return None if len(left) + unnamed >= quorum(cohort.voters) else False
+
+
+def outage(domain: DomainFacts, lost: Collection[str]) -> Outage:
+    result = Outage()
+    if domain.record.clustered:
+        result.meta_has_quorum = keeps_quorum(domain.meta, domain, lost) if domain.meta else None
+    for cohort in domain.cohorts:
+        if not cohort.replicated:
+            if any(member in lost for member in cohort.members):
+                result.unreplicated.append(cohort)
+        elif (keeps := keeps_quorum(cohort, domain, lost)) is None:
+            result.uncertain.append(cohort)
+        elif not keeps:
+            result.without_quorum.append(cohort)
+    return result
+
+
+def zones(domain: DomainFacts) -> dict[str, list[str]] | None:
+    """The members in each zone; None while any member's zone is unknown."""
+    if domain.unnamed or not all(server.zone for server in domain.members.values()):
+        return None
+    found: dict[str, list[str]] = {}
+    for server in sorted(domain.members.values(), key=lambda server: server.zone):
+        found.setdefault(server.zone, []).append(server.name)
+    return found
+
+
+def certain_outage(domain: DomainFacts, lost: Collection[str]) -> Outage | None:
+    """The outage, only if nothing about it is in doubt."""
+    absent = {name for name, server in domain.members.items() if server.state != "ready"}
+    if any(name in lost or domain.vouched_for(name) for name in absent):
+        return None
+    result = outage(domain, lost)
+    return None if result.uncertain or result.meta_has_quorum is None else result
+
+
+@dataclass(frozen=True)
+class Loss:
+    """The loss of one server or one zone."""
+
+    domain: str
+    name: str
+    server: Server | None
+    """None for a zone."""
+    outage: Outage | None
+    """None when it is in doubt."""
+
+
+def single_losses(domain: DomainFacts) -> list[Loss]:
+    if not domain.record.clustered:
+        return []
+    losses = [
+        Loss(domain.name, name, server, certain_outage(domain, {name}))
+        for name, server in domain.members.items()
+    ]
+    return losses + [
+        Loss(domain.name, zone, None, certain_outage(domain, set(members)))
+        for zone, members in (zones(domain) or {}).items()
+    ]

@@ -1,0 +1,25 @@
+"""More than one server claims to lead the meta group."""
+
+from nats_balance.checks.model import NO_META, Check, Context, Finding, Verdict, has_history
+from nats_balance.text import count, listing
+
+REMEDY = (
+    "Look for a network partition between them. A cut-off leader gives up within 20 s, "
+    "so if this lasts, compare their /raftz and /routez."
+)
+
+
+def judge(context: Context) -> Verdict:
+    if not context.domain.meta:
+        return Verdict(unknown=NO_META)
+    polls = context.past.disputed_polls.get(context.domain.name, 0) if context.past else 0
+    if polls < context.settings.meta_leader_disagreement.polls:
+        return Verdict()
+    message = (
+        f"{listing(context.domain.record.claimants)} have each claimed to "
+        f"lead the meta group for {count(polls, 'poll')}."
+    )
+    return Verdict([Finding(severity="critical", message=message, remedy=REMEDY)])
+
+
+CHECK = Check("meta_leader_disagreement", per_domain=judge, applies=has_history)

@@ -1,0 +1,22 @@
+"""The meta group has an even size, which adds a server that can fail but no tolerance."""
+
+from nats_balance.checks.model import NO_META, Check, Context, Finding, Verdict
+
+REMEDY = (
+    "Add or remove one server. If this size is meant, set checks.meta_size_decreased.expected_peers to it."
+)
+
+
+def judge(context: Context) -> Verdict:
+    meta = context.domain.meta
+    if not meta:
+        return Verdict(unknown=NO_META)
+    if meta.size % 2 or meta.size == context.settings.meta_size_decreased.expected_peers:
+        return Verdict()
+    message = (
+        f"The meta group has {meta.size} members, and survives no more losses than {meta.size - 1} would."
+    )
+    return Verdict([Finding(severity="warning", message=message, remedy=REMEDY)])
+
+
+CHECK = Check("meta_size_even", per_domain=judge)

@@ -1,0 +1,67 @@
+"""A server stores far more than the others."""
+
+from nats_balance.analysis.facts import ClusterFacts
+from nats_balance.analysis.placement import placement_rules
+from nats_balance.analysis.skew import fill_skew
+from nats_balance.checks.model import Check, Context, Finding, Verdict
+from nats_balance.checks.replica_imbalance import FORCED_REMEDY, REMEDY
+from nats_balance.config.checks import StorageSkew
+from nats_balance.snapshot import STORAGES, Storage
+from nats_balance.text import size
+
+
+def judge(context: Context, cluster: ClusterFacts) -> Verdict:
+    if not cluster.balance:
+        return Verdict(unknown=cluster.why_partial)
+    skews = cluster.balance.storage_skew
+    return Verdict(
+        [
+            f
+            for storage in STORAGES
+            for f in _judge_storage(cluster, storage, skews[storage], context.settings.storage_skew)
+        ]
+    )
+
+
+def _judge_storage(
+    cluster: ClusterFacts, storage: Storage, by_bytes: dict[str, float], settings: StorageSkew
+) -> list[Finding]:
+    by_fill = fill_skew(cluster.members, storage)
+    ratios = by_fill or by_bytes
+    used = {server.name: server.storage[storage].used for server in cluster.members}
+    outliers = [
+        name
+        for name in used
+        if used[name] >= settings.min_bytes and ratios[name] > min(settings.info, settings.warning)
+    ]
+    if not outliers:
+        return []
+    best = placement_rules(cluster).best_skew(
+        lambda group, placement: group.bytes if placement.storage == storage else 0
+    )
+    findings = []
+    for name in outliers:
+        ratio = ratios[name]
+        warns = ratio > settings.warning
+        forced = (
+            best[name] > (settings.warning if warns else settings.info)
+            and ratio <= best[name] * settings.info
+        )
+        measure = "; as a part of its limit, that is" if by_fill else ","
+        message = f"{name} uses {size(used[name])} of {storage} storage{measure} {ratio:.2f}x the mean."
+        message += f" Forced by zones or tags: the best placement gives {best[name]:.2f}x." if forced else ""
+        findings.append(
+            Finding(
+                severity="warning" if warns and not forced else "info",
+                message=message,
+                remedy=FORCED_REMEDY if forced else REMEDY,
+                weight=ratio,
+                forced=forced,
+                server_name=name,
+                storage=storage,
+            )
+        )
+    return findings
+
+
+CHECK = Check("storage_skew", per_cluster=judge)

@@ -1,0 +1,91 @@
+"""Counts one group's elections from advisories, Raft terms and leader changes, each election once.
+
+Advisories and leader changes are counted at once and credited. When the group's term is next read,
+only the part of its rise that was not credited is added.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from nats_balance.evidence import Advisory, Term
+from nats_balance.snapshot import Group, quorum
+
+
+class Circumstances(Struct, frozen=True, gc=False):
+    """What happened around a group since its term was last read."""
+
+    heard_all: bool
+    """Every advisory reached us."""
+    listening: bool
+    member_missed: bool
+    member_returned: bool
+
+
+class Track(Struct, gc=False):
+    group: Group
+    """As last seen."""
+    leader: str | None
+    """None after a spell without one; empty when the next one seen proves no election."""
+    since: str = ""
+    term: int = 0
+    """The leader's term when last read; 0 before that."""
+    term_at: float = 0
+    credited: int = 0
+    runaway: bool = False
+    awaited: Literal["counted", "uncounted"] | None = None
+    """A poll saw the newest election before its advisory arrived."""
+
+    def is_same_incarnation(self, group: Group) -> bool:
+        if group.raft_group and self.group.raft_group:
+            return group.raft_group == self.group.raft_group
+        return group.created == self.group.created
+
+    def by_advisories(self, advisories: list[Advisory]) -> int:
+        # The meta advisory names its leader by peer id, so its name cannot be compared.
+        is_meta = not self.group.asset.stream
+        late = bool(self.awaited) and (is_meta or self.leader in (None, advisories[0].leader))
+        elections = len(advisories) - (late and self.awaited == "counted")
+        self.credited += len(advisories) - late
+        self.leader, self.since, self.awaited = "" if is_meta else advisories[-1].leader, "", None
+        return elections
+
+    def by_leader(self, group: Group, answered: frozenset[str]) -> int:
+        """A lower bound: A to B to A between two polls is one at most."""
+        if group.leader is None:
+            if self.leader in answered:
+                self.leader = None
+            return 0
+        new_tenure = bool(self.since and group.leader_since and self.since != group.leader_since)
+        changed = self.leader != "" and (group.leader != self.leader or new_tenure)
+        self.leader, self.since = group.leader, group.leader_since or ("" if changed else self.since)
+        if changed:
+            self.credited += 1
+            self.awaited = "counted"
+        return int(changed)
+
+    def is_stale(self, term: Term) -> bool:
+        """The term comes from a deposed leader that does not know it yet."""
+        if term.leader_term < self.term:
+            rebuilt = term.highest < self.term and term.reporters >= quorum(len(self.group.replicas))
+            return not rebuilt
+        return term.leader_term == self.term and term.leader != self.leader and term.highest > self.term
+
+    def by_term(self, term: Term, around: Circumstances, now: float) -> int:
+        changed = self.leader != "" and term.leader != self.leader
+        unexplained = term.leader_term - self.term - self.credited if self.term else int(changed)
+        inflated = self.runaway or term.runaway or around.member_returned
+        if unexplained <= 0:
+            elections = 0
+        elif around.heard_all:
+            elections = int(changed)
+        elif inflated or around.member_missed:
+            # Failed votes raise the term too, so count only what is certain.
+            elections = int(changed or not self.credited or (around.listening and not inflated))
+        else:
+            elections = unexplained
+        if unexplained > 0 and not (elections and self.credited and not changed):
+            self.awaited = "counted" if elections else "uncounted"
+        self.leader, self.since = term.leader, ""
+        self.term, self.term_at, self.credited, self.runaway = term.leader_term, now, 0, term.runaway
+        return elections
