@@ -1,0 +1,3 @@
+from nats_balance.cli import main
+
+main()

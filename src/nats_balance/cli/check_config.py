@@ -1,0 +1,17 @@
+from nats_balance.cli.options import Invocation, with_shared_options
+from nats_balance.config.describe import differences
+
+
+@with_shared_options(serves=True)
+def check_config(invocation: Invocation) -> None:
+    """Check the settings and the files they name, without reading NATS.
+
+    Prints what differs from the defaults, with secrets hidden. Exits 0 if all is well, else 3.
+
+    \b
+    Example:
+      nats-balance check-config --config nats-balance.yaml
+    """
+    print("The config is valid.")
+    for key, value in differences(invocation.config):
+        print(f"{key}: {value}")

@@ -1,0 +1,150 @@
+"""The arguments that commands share."""
+
+import asyncio
+import functools
+import inspect
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from nats_balance.cli.exits import CannotTellError
+from nats_balance.config.document import Node
+from nats_balance.config.fields import specs
+from nats_balance.config.files import check_files
+from nats_balance.config.loader import FILE_VARIABLE, ConfigInputs
+from nats_balance.config.schema import Config
+from nats_balance.snapshot import Snapshot
+from nats_balance.sources import snapshot_file
+from nats_balance.sources.poller import Poller
+from nats_balance.sources.zones import with_configured_zones
+
+Command = Callable[..., None]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+_FLAGS = {
+    "listen": ("--listen", "HOST:PORT"),
+    "web_config_file": ("--web.config.file", "FILE"),
+    "interval": ("--interval", "DURATION"),
+    "timeout": ("--timeout", "DURATION"),
+    "log_level": ("--log-level", "LEVEL"),
+    "log_format": ("--log-format", "FORMAT"),
+}
+_FOR_SERVING = ("listen", "web_config_file", "interval")
+_TARGETS_HELP = (
+    "host:8222, http(s)://host:8222, dns+http(s)://name:8222, nats://user:password@host:4222 or tls://..."
+)
+
+
+@dataclass(frozen=True)
+class Invocation:
+    inputs: ConfigInputs
+    config: Config
+    saved_file: Path | None
+
+    def saved(self) -> Snapshot | None:
+        return (
+            with_configured_zones(snapshot_file.load(self.saved_file), self.config.zones)
+            if self.saved_file
+            else None
+        )
+
+    def snapshot(self) -> Snapshot:
+        async def poll_once() -> Snapshot:
+            async with Poller(self.config) as poller:
+                return (await poller.poll()).snapshot
+
+        return self.saved() or asyncio.run(poll_once())
+
+
+def load_config(inputs: ConfigInputs) -> Config:
+    config = inputs.load()
+    check_files(config)
+    return config
+
+
+def print_json(value: object) -> None:
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+    sys.stdout.flush()
+
+
+def with_shared_options(*, serves: bool = False, reads: bool = True) -> Callable[[Command], Command]:
+    """Replace a command's first parameter, an Invocation, with the shared arguments."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def wrapper(**arguments: Any) -> None:
+            command(_invocation(arguments), **arguments)
+
+        shared = _shared_parameters(serves, reads)
+        own = [
+            p.replace(kind=p.KEYWORD_ONLY) for p in list(inspect.signature(command).parameters.values())[1:]
+        ]
+        parameters = [
+            *own,
+            *(
+                inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=a)
+                for name, a in shared.items()
+            ),
+        ]
+        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return wrapper
+
+    return decorate
+
+
+def _shared_parameters(serves: bool, reads: bool) -> dict[str, Any]:
+    known = specs(Config)
+    shared: dict[str, Any] = {}
+    if reads:
+        targets_help = f"{_TARGETS_HELP} Default: {known['targets'].default}."
+        shared["targets"] = Annotated[
+            list[str] | None, typer.Argument(metavar="[TARGET]...", help=targets_help, show_default=False)
+        ]
+        shared["saved"] = Annotated[
+            Path | None,
+            typer.Option("--from", metavar="SNAPSHOT", help="Read a saved poll, not the servers."),
+        ]
+        shared["discover"] = Annotated[
+            bool | None,
+            typer.Option("--discover/--no-discover", help=known["discover"].help, show_default=False),
+        ]
+    shared["config"] = Annotated[
+        Path | None, typer.Option("--config", metavar="FILE", help=f"YAML settings; or set {FILE_VARIABLE}.")
+    ]
+    for key, (flag, metavar) in _FLAGS.items():
+        # Every command takes every flag, so that one set of arguments fits them all.
+        text = known[key].help + (f" Default: {known[key].default}." if known[key].default else "")
+        shared[key] = Annotated[
+            str | None,
+            typer.Option(flag, metavar=metavar, help=text, hidden=key in _FOR_SERVING and not serves),
+        ]
+    return shared
+
+
+def _invocation(arguments: dict[str, Any]) -> Invocation:
+    """Takes the shared arguments out of `arguments`."""
+    flags = {
+        key: Node(value, flag)
+        for key, (flag, _) in _FLAGS.items()
+        if (value := arguments.pop(key)) is not None
+    }
+    if (discover := arguments.pop("discover", None)) is not None:
+        flags["discover"] = Node(str(discover), "--discover")
+    if targets := arguments.pop("targets", None):
+        flags["targets"] = Node(
+            [Node(text, f"argument {number}") for number, text in enumerate(targets, 1)], "arguments"
+        )
+    saved = arguments.pop("saved", None)
+    if saved and targets:
+        raise CannotTellError("give either targets or --from, not both")
+    inputs = ConfigInputs(arguments.pop("config"), os.environ, flags)
+    for name, nearest in inputs.misspelt_variables().items():
+        print(f"warning: {name} is not a setting; did you mean {nearest}?", file=sys.stderr)
+    return Invocation(inputs, inputs.load() if saved else load_config(inputs), saved)

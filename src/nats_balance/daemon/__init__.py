@@ -1,0 +1,1 @@
+"""The long-running exporter: the poll loop, the clock and signals."""

@@ -1,0 +1,1 @@
+"""Real nats-server processes on loopback, for the demo and the tests."""

@@ -1,0 +1,69 @@
+"""A five-server cluster with problems in it."""
+
+import asyncio
+import contextlib
+import itertools
+import tempfile
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from nats_balance.demo.jetstream import JetStream, connected
+from nats_balance.demo.servers import LocalClusterError, LocalServer, Ports, join, running, until_formed
+
+ZONES = ("a", "a", "b", "b", "c")
+STORAGE_LIMIT = 64 * 2**20
+_PILED_UP = [f"REGION_{number}" for number in range(1, 11)]
+_STEP_DOWN_SECONDS = 20
+
+
+@contextlib.asynccontextmanager
+async def demo_cluster(program: Path) -> AsyncIterator[list[LocalServer]]:
+    with (
+        tempfile.TemporaryDirectory(prefix="nats-balance-demo-") as folder,
+        contextlib.closing(Ports()) as ports,
+    ):
+        servers = [
+            LocalServer(f"nats-{number}", program, Path(folder), ports) for number in range(len(ZONES))
+        ]
+        join("demo", servers)
+        for number, (server, zone) in enumerate(zip(servers, ZONES, strict=True)):
+            server.settings["server_tags"] = [f"az:{zone}", *(["core"] if number % 2 == 0 else [])]
+            server.settings["jetstream"] |= {"max_file_store": STORAGE_LIMIT, "unique_tag": "az:"}
+        with running(servers):
+            await until_formed(servers)
+            async with connected(servers, "shop") as shop, connected(servers, "bank") as bank:
+                await _make_problems(shop, bank, hot=servers[0].name)
+            yield servers
+
+
+async def _make_problems(shop: JetStream, bank: JetStream, hot: str) -> None:
+    for stream in (*_PILED_UP, "ORDERS"):
+        await shop.add_stream(stream, placement={"tags": ["core"]})
+        await shop.lead_from(hot, stream)
+    for number in range(12):
+        await shop.add_consumer("ORDERS", f"worker-{number}")
+        if number < 9:
+            await shop.lead_from(hot, "ORDERS", f"worker-{number}")
+    for stream in ("PAYMENTS", "LEDGER", "REFUNDS", "AUDIT"):
+        await bank.add_stream(stream)
+        for number in range(3):
+            await bank.add_consumer(stream, f"reader-{number}")
+        await _fill(bank, stream, mebibytes=1)
+    await bank.add_stream("ARCHIVE", replicas=1)
+    await _fill(bank, "ARCHIVE", mebibytes=40)
+
+
+async def _fill(account: JetStream, stream: str, mebibytes: int) -> None:
+    await account.group(stream)
+    for _ in range(mebibytes * 4):
+        await account.client.request(stream, bytes(2**18), timeout=30)
+
+
+async def step_down_now_and_then(servers: list[LocalServer]) -> None:
+    async with connected(servers, "bank") as bank:
+        for stream in itertools.cycle(("PAYMENTS", "PAYMENTS", "LEDGER")):
+            await asyncio.sleep(_STEP_DOWN_SECONDS / 4)
+            # Visitors are welcome to kill servers, and then there may be no leader to step down.
+            with contextlib.suppress(LocalClusterError):
+                await bank.step_down(stream)
+            await asyncio.sleep(_STEP_DOWN_SECONDS * 3 / 4)

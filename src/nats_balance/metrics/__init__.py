@@ -1,0 +1,1 @@
+"""The metric families, each one record, and their exposition."""

@@ -1,0 +1,46 @@
+"""A metric family as one record."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from nats_balance.checks.assessment import Assessment
+from nats_balance.checks.model import Finding
+
+PREFIX = "nats_balance_"
+
+Sample = tuple[tuple[str | None, ...], float | None]
+"""Label values and a value. A label of None is left out; a value of None is unknown, so the series is."""
+
+
+@dataclass
+class ExporterStats:
+    last_poll: float | None = None
+    duration: float | None = None
+    errors: Counter[str] = field(default_factory=Counter)
+    requests: int = 0
+    received_bytes: int = 0
+    config_is_current: bool = True
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Everything that the metrics are made from."""
+
+    assessment: Assessment
+    listed: list[tuple[str, Finding]]
+    """The findings that get a series, with their check."""
+    stats: ExporterStats
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    labels: tuple[str, ...]
+    help: str
+    samples: Callable[[Scene], Iterable[Sample]]
+
+    @property
+    def type(self) -> Literal["counter", "gauge"]:
+        return "counter" if self.name.endswith("_total") else "gauge"

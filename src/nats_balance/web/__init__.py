@@ -1,0 +1,1 @@
+"""The exporter's own port. It serves prepared bytes and never waits for NATS."""
