@@ -1,0 +1,51 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.lab import Lab
+from tests.support.programs import need
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+VERSIONS = {"2.9": "nats-server-2.9", "2.10": "nats-server-2.10", "newest": "nats-server"}
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--nats-image", metavar="IMAGE", help="run the core tests in containers, such as nats:2.11"
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "core: runs on every nats-server version, or in containers with --nats-image"
+    )
+    for name in [name for name in os.environ if name.startswith("NATS_BALANCE_")]:
+        del os.environ[name]
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("core") and not metafunc.config.getoption("--nats-image"):
+        metafunc.parametrize("version", VERSIONS)
+
+
+@pytest.fixture
+def version():
+    return "newest"
+
+
+@pytest.fixture
+async def lab(request, tmp_path, version):
+    image = request.config.getoption("--nats-image")
+    if image and request.node.get_closest_marker("core"):
+        from tests.support.containers import ContainerServer
+
+        lab = Lab(tmp_path, image, ContainerServer)
+    else:
+        lab = Lab(tmp_path, need(VERSIONS[version]))
+    async with lab.stack:
+        yield lab

@@ -1,0 +1,177 @@
+"""The exporter under test: in this process, a poll at a time, or as the real command."""
+
+import asyncio
+import contextlib
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import aiohttp
+
+from nats_balance.config.binding import Binder
+from nats_balance.config.document import Node
+from nats_balance.config.schema import Config
+from nats_balance.daemon.monitor import Monitor
+from nats_balance.demo.servers import LocalClusterError, Ports, eventually
+from tests.support.scrape import Scrape
+
+COMMAND = (sys.executable, "-m", "nats_balance")
+
+
+def configure(**settings):
+    """A Config from settings in the shape of the file."""
+
+    def node(value):
+        if isinstance(value, dict):
+            return Node({key: node(item) for key, item in value.items()}, "test")
+        return Node([node(item) for item in value] if isinstance(value, list) else str(value), "test")
+
+    return Binder(Config).section(Config, node(settings))
+
+
+class Watcher:
+    """Polls when the test says so, which makes "between two polls" exact."""
+
+    def __init__(self, targets, **settings):
+        self.monitor = Monitor(configure(targets=list(targets), **{"interval": 1, **settings}))
+        self.report = self.scrape = None
+
+    async def poll(self):
+        publication = await self.monitor.poll()
+        self.report, self.scrape = json.loads(publication.report_json), Scrape(publication.metrics.decode())
+        return self.scrape
+
+    async def until(self, condition, patience=90):
+        """Poll until `condition(scrape)` holds."""
+
+        async def met():
+            await asyncio.sleep(0.1)
+            return condition(await self.poll())
+
+        try:
+            await eventually(met, "a condition on the metrics", patience)
+        except LocalClusterError as error:
+            raise AssertionError(
+                f"{error}; {self.scrape.elections}; the last report: "
+                f"{self.report['problems']} {self.report['checks']}"
+            ) from None
+        return self.scrape
+
+    async def until_well(self):
+        return await self.until(lambda scrape: all(scrape.status(check) == "ok" for check in HEALTH_CHECKS))
+
+    def messages(self, check):
+        return " ".join(
+            f["message"] for entry in self.report["checks"] if entry["id"] == check for f in entry["findings"]
+        )
+
+
+HEALTH_CHECKS = (
+    "meta_peer_lost",
+    "meta_no_leader",
+    "group_leaderless",
+    "group_degraded",
+    "server_unreachable",
+    "storage_pressure",
+)
+
+
+@dataclass
+class Finished:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+async def run_cli(*arguments, env=None, stdin="", command=COMMAND, cwd=None):
+    process = await asyncio.create_subprocess_exec(
+        *command,
+        *map(str, arguments),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env=os.environ | (env or {}),
+        cwd=cwd,
+    )
+    try:
+        out, err = await process.communicate(stdin.encode())
+    finally:
+        if process.returncode is None:
+            process.kill()
+    assert b"Traceback" not in err, err.decode()
+    return Finished(process.returncode, out.decode(), err.decode())
+
+
+class Daemon:
+    def __init__(self, process, port, log_file):
+        self.process, self.port, self.url, self._log_file = (
+            process,
+            port,
+            f"http://127.0.0.1:{port}",
+            log_file,
+        )
+
+    @property
+    def log(self):
+        return self._log_file.read_text()
+
+    async def get(self, path):
+        """Status and text; status 0 while nothing listens."""
+        assert self.process.poll() is None, self.log
+        try:
+            async with aiohttp.request("GET", self.url + path) as response:
+                return response.status, await response.text()
+        except aiohttp.ClientConnectionError:
+            return 0, ""
+
+    async def scrape(self):
+        return Scrape((await self.get("/metrics"))[1])
+
+    async def until(self, condition):
+        async def met():
+            scrape = await self.scrape()
+            return scrape if condition(scrape) else None
+
+        return await eventually(met, "a condition on the daemon's metrics")
+
+    async def until_ready(self):
+        return await self.until(lambda scrape: scrape.value("last_poll_timestamp_seconds"))
+
+    async def until_logged(self, text):
+        async def logged():
+            assert self.process.poll() is None, self.log
+            return text in self.log
+
+        await eventually(logged, f"{text!r} in the log")
+
+    async def next_polls(self, number=2):
+        scrape = await self.until_ready()
+        for _ in range(number):
+            last = scrape.value("last_poll_timestamp_seconds")
+            scrape = await self.until(lambda s, last=last: s.value("last_poll_timestamp_seconds") != last)
+        return scrape
+
+
+@contextlib.contextmanager
+def daemon(folder, *arguments, env=None, command=COMMAND, subcommand="serve"):
+    """The real command, on a loopback port, with its output in a file."""
+    with contextlib.closing(Ports()) as ports:
+        port = ports.take()
+        log_file = folder / f"exporter-{port}.log"
+        with log_file.open("wb") as log:
+            full = [*command, subcommand, "--listen", f"127.0.0.1:{port}", *map(str, arguments)]
+            process = subprocess.Popen(full, stdout=log, stderr=log, env=os.environ | (env or {}), cwd=folder)
+        try:
+            yield Daemon(process, port, log_file)
+        finally:
+            process.terminate()
+            try:
+                process.wait(30)
+            finally:
+                process.kill()

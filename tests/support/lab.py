@@ -1,0 +1,68 @@
+"""Real servers, clients and exporters for one test, all cleaned up after it."""
+
+import contextlib
+
+from nats_balance.demo.jetstream import connected
+from nats_balance.demo.servers import LocalServer, Ports, join, until_formed
+from tests.support.exporter import Watcher, daemon
+
+
+class Cluster(list):
+    def named(self, name):
+        return next(server for server in self if server.name == name)
+
+    def without(self, *names):
+        return Cluster(server for server in self if server.name not in names)
+
+    @property
+    def urls(self):
+        return [server.monitor_url for server in self]
+
+    @property
+    def names(self):
+        return [server.name for server in self]
+
+    async def meta_leader(self):
+        await until_formed(self)
+        return (await self[0].get("jsz"))["meta_cluster"]["leader"]
+
+
+class Lab:
+    def __init__(self, folder, program, backend=LocalServer):
+        self.folder, self.program, self._backend = folder, program, backend
+        self.stack = contextlib.AsyncExitStack()
+        self.ports = self.stack.enter_context(contextlib.closing(Ports()))
+
+    def server(self, name, program=None, host="127.0.0.1", subfolder=""):
+        """Not started yet, so that its settings can be changed."""
+        server = self._backend(name, program or self.program, self.folder / subfolder, self.ports, host)
+        self.stack.callback(server.kill)
+        return server
+
+    def servers(self, size, cluster="east", prefix="n"):
+        """Joined but not started. Each has its own name as a tag, for placing streams."""
+        servers = Cluster(self.server(f"{prefix}{number}", subfolder=cluster) for number in range(size))
+        join(cluster, servers)
+        for server in servers:
+            server.settings["server_tags"] = [f"is:{server.name}"]
+        return servers
+
+    async def start(self, servers):
+        for server in servers:
+            server.start()
+        await until_formed(servers)
+        return servers
+
+    async def cluster(self, size=3, **names):
+        return await self.start(self.servers(size, **names))
+
+    async def client(self, servers, user="shop"):
+        return await self.stack.enter_async_context(connected(servers, user))
+
+    def watch(self, targets, **settings):
+        watcher = Watcher(targets, **settings)
+        self.stack.push_async_callback(watcher.monitor.close)
+        return watcher
+
+    def daemon(self, *arguments, **options):
+        return self.stack.enter_context(daemon(self.folder, *arguments, **options))
