@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 GET := $(BIN)/python -m tools.get
 export PIP_NO_CACHE_DIR := 1
 
-.PHONY: demo test lint generate pin clean
+.PHONY: demo test test-deploy lint generate pin clean
 
 demo: $(VENV)/.runtime
 	$(GET) nats-server
@@ -15,6 +15,12 @@ test: $(VENV)/.dev
 	$(GET) --optional nats-server-2.9 nats-server-2.10 prometheus promtool
 	$(BIN)/pytest -n 3 --dist loadgroup --ignore tests/deploy $(ARGS)
 
+# Alerts end to end, the chart on an API server, the image and the container backend.
+test-deploy: $(VENV)/.dev
+	$(GET) nats-server
+	$(GET) --optional prometheus promtool alertmanager amtool helm kubectl kube-apiserver etcd
+	$(BIN)/pytest tests/deploy $(ARGS)
+
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -24,6 +30,7 @@ lint: $(VENV)/.dev
 # Rewrites the committed files that are made from the code.
 generate: $(VENV)/.dev
 	$(BIN)/python -m tools.generate
+	$(BIN)/python -m tools.dashboards
 
 # Needs uv. The pins carry hashes and no index address.
 PIN := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header

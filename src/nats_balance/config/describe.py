@@ -36,7 +36,8 @@ def _text(value: object) -> str:
         case Secret():
             return "(hidden)"
         case Target():
-            return f"{value.scheme}://{'(hidden)@' if value.user or value.password else ''}{Address(value.host, value.port)}{value.base_path}"
+            credentials = "(hidden)@" if value.user or value.password else ""
+            return f"{value.scheme}://{credentials}{Address(value.host, value.port)}{value.base_path}"
         case bool():
             return str(value).lower()
         case float():

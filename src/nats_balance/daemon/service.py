@@ -34,7 +34,8 @@ async def listening(loop: PollLoop) -> AsyncIterator[str]:
             raise ConfigError(
                 f"cannot listen on {config.listen}: {cause}; choose another address with --listen"
             ) from None
-        url = f"{'https' if guard.tls else 'http'}://{Address(config.listen.host or 'localhost', runner.addresses[0][1])}"
+        address = Address(config.listen.host or "localhost", runner.addresses[0][1])
+        url = f"{'https' if guard.tls else 'http'}://{address}"
         loop.log.info(
             "serving", url=url, version=__version__, targets=[target.label for target in config.targets]
         )
