@@ -1,0 +1,24 @@
+rule_files: [../rules.yaml]
+tests:
+  - name: NatsReplicaLag waits 15m, fires and resolves
+    input_series:
+      - series: 'nats_balance_finding{job="nats-balance", instance="a", check="replica_lag", severity="warning", nats_cluster="east", account="SHOP", stream="ORDERS", kind="stream"}'
+        values: 1x17 stale
+    alert_rule_test:
+      - {alertname: NatsReplicaLag, eval_time: 14m, exp_alerts: []}
+      - alertname: NatsReplicaLag
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels:
+              job: nats-balance
+              check: replica_lag
+              nats_cluster: east
+              account: SHOP
+              stream: ORDERS
+              kind: stream
+              severity: warning
+            exp_annotations:
+              summary: "east: stream SHOP/ORDERS has a replica far behind its leader"
+              description: "Check that server's free space, disk speed and network."
+              runbook_url: http://localhost:7778/runbooks/replica_lag
+      - {alertname: NatsReplicaLag, eval_time: 22m, exp_alerts: []}
