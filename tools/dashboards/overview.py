@@ -1,0 +1,122 @@
+"""Is it healthy, and is it balanced?"""
+
+from grafana_foundation_sdk.builders.dashboard import Dashboard
+
+from tools.dashboards.frame import frame
+from tools.dashboards.panels import FILL, SERVER, SKEW, STATUS, graph, listing, number, timeline
+from tools.dashboards.queries import (
+    BALANCE_CHECKS,
+    highest,
+    lowest,
+    share_over_fair_share,
+    storage_fill,
+    worst_status,
+)
+from tools.dashboards.raft import fault_tolerance, sick_groups
+
+_SCOPES = "check, domain, nats_cluster"
+
+
+def dashboard() -> Dashboard:
+    return frame(
+        "overview",
+        "Overview",
+        "Whether one JetStream system is healthy and balanced, from nats-balance.",
+        [
+            number(
+                "Is it healthy?",
+                "The worst status now among the checks of quorum, servers, groups and storage limits. "
+                "UNKNOWN means that the exporter cannot tell, or is not scraped.",
+                worst_status(f'check!~"{BALANCE_CHECKS}"', over=_SCOPES),
+                legend="health",
+                words=STATUS,
+            ),
+            number(
+                "Is it balanced?",
+                "The worst status now among the checks of leaders, co-location, replicas and storage skew. "
+                "It is UNKNOWN while any server of a cluster is silent.",
+                worst_status(f'check=~"{BALANCE_CHECKS}"', over=_SCOPES),
+                legend="balance",
+                words=STATUS,
+            ),
+        ],
+        [
+            number(
+                "Servers not answering",
+                "Known servers that did not answer the last poll, or that no target covers.",
+                f"sum without (domain, nats_cluster, server_name) (1 - {highest('server_up')})",
+                legend="servers",
+                steps={0: "green", 1: "red"},
+            ),
+            fault_tolerance(),
+            sick_groups(),
+            number(
+                "Fullest store",
+                "The highest use of a file or memory limit, among the servers that answer.",
+                storage_fill(over="domain, nats_cluster, server_name, storage"),
+                legend="fullest",
+                unit="percentunit",
+                steps=FILL,
+            ),
+        ],
+        [
+            listing(
+                "Findings",
+                "What the checks find now, at most 20 a check. An empty table is good news only if neither "
+                "status above is UNKNOWN. The exporter's status page has the remedies.",
+                highest("finding"),
+                [
+                    *("severity", "check", "domain", "nats_cluster", "server_name"),
+                    *("account", "stream", "kind", "storage", "forced"),
+                ],
+                empty="-",
+            ),
+            graph(
+                "Leaders over fair share",
+                "1 is even. By default the check warns above 1.5 and below 0.5.",
+                {f"{SERVER} {{{{kind}}}}": share_over_fair_share()},
+                unit="suffix:x",
+                steps=SKEW,
+            ),
+        ],
+        "History",
+        [
+            timeline(
+                "Checks",
+                "Each check's worst status over time. A gap means that the exporter was not scraped.",
+                worst_status(over="domain, nats_cluster"),
+                "{{check}}",
+                STATUS,
+            ).height(14),
+            timeline(
+                "Servers",
+                "Whether each server answered the exporter.",
+                highest("server_up"),
+                SERVER,
+                {0: ("NO ANSWER", "red"), 1: ("UP", "green")},
+            ).height(14),
+        ],
+        "The exporter",
+        [
+            timeline(
+                "Targets",
+                "Whether anything answered at each configured target.",
+                highest("target_up"),
+                "{{target}}",
+                {0: ("NO ANSWER", "red"), 1: ("UP", "green")},
+            ),
+            graph(
+                "Poll duration",
+                "How long a poll takes on the slowest copy. Above the interval, polls come less often.",
+                {"poll": highest("poll_duration_seconds")},
+                unit="s",
+            ),
+            number(
+                "Last config reload",
+                "After a refused reload the old config still runs.",
+                lowest("config_last_reload_successful"),
+                legend="config",
+                words={0: ("REFUSED", "orange"), 1: ("OK", "green")},
+            ).height(8),
+        ],
+    )

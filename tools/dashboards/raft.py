@@ -1,0 +1,141 @@
+"""Quorum, elections and what a loss would stop."""
+
+from grafana_foundation_sdk.builders import stat
+from grafana_foundation_sdk.builders.dashboard import Dashboard
+
+from tools.dashboards.frame import frame
+from tools.dashboards.panels import SERVER, STATUS, TOLERANCE, Panel, graph, listing, number, timeline
+from tools.dashboards.queries import across_copies, highest, lowest, selector, worst_status
+
+_GROUP_CHECKS = "group_leaderless|stream_unavailable|group_degraded|replica_lag|zone_fragile"
+_SCOPE = "{{domain}} {{nats_cluster}} {{kind}}"
+
+
+def fault_tolerance() -> stat.Panel:
+    return number(
+        "Meta fault tolerance",
+        "How many more servers the meta group can lose and keep its quorum. UNKNOWN on a standalone server.",
+        lowest("meta_fault_tolerance"),
+        steps=TOLERANCE,
+    )
+
+
+def sick_groups() -> stat.Panel:
+    sick = selector("groups", 'state!="healthy"')
+    counted = f"sum without (domain, nats_cluster, kind, state) ({sick})"
+    unknown = selector("check_status", 'check=~"group_degraded|group_leaderless"', 'status="unknown"')
+    # Zero is news only from a copy that can see every group.
+    blind = f"max without (domain, nats_cluster, check, status) ({unknown}) == 1"
+    return number(
+        "Sick groups",
+        "Replicated streams and consumers that are degraded or have no leader. UNKNOWN if none is seen "
+        "but some cannot be judged.",
+        across_copies("max", f"{counted} > 0 or ({counted} unless {blind})"),
+        legend="groups",
+        steps={0: "green", 1: "orange"},
+    )
+
+
+def dashboard() -> Dashboard:
+    return frame(
+        "raft",
+        "Raft",
+        "Quorum, elections and sick groups in a JetStream system, and what a loss would stop.",
+        [
+            number(
+                "Meta leader",
+                "Without one, no stream or consumer can be created, changed or deleted.",
+                lowest("meta_has_leader"),
+                words={0: ("NONE", "red"), 1: ("ELECTED", "green")},
+            ),
+            number(
+                "Meta peers",
+                "Members of the meta group, dead ones included. Only a removal lowers it.",
+                highest("meta_peers"),
+            ),
+            fault_tolerance(),
+            sick_groups(),
+        ],
+        [
+            graph(
+                "Meta group",
+                "A crash lowers the healthy count, and a removal the members. Only a leader knows its "
+                "peers' health, so that line has gaps while there is none.",
+                {
+                    "{{domain}} members": highest("meta_peers"),
+                    "{{domain}} healthy": lowest("meta_peers_healthy"),
+                    "{{domain}} fault tolerance": lowest("meta_fault_tolerance"),
+                },
+            ),
+            graph(
+                "Groups that are not known to be healthy",
+                "Degraded groups are short of healthy members. Unjudged ones have a leader that did not "
+                "answer the exporter.",
+                {
+                    f"{_SCOPE} {{{{state}}}}": highest("groups", 'state!="healthy"'),
+                    f"{_SCOPE} unjudged": highest("groups_unjudged"),
+                },
+            ),
+        ],
+        "Elections and restarts",
+        [
+            graph(
+                "Elections in the last 15 minutes",
+                "Step-downs and restarts count here, though the check excuses restarts. The count starts "
+                "again with the exporter.",
+                {_SCOPE: f"round({highest('election_rate')} * 900)"},
+            ),
+            graph(
+                "Server uptime",
+                "A drop is a restart. Elections with no drop beside them need another explanation.",
+                {SERVER: highest("server_uptime_seconds")},
+                unit="s",
+            ),
+        ],
+        "Sick groups",
+        [
+            listing(
+                "Streams with findings",
+                "At most 20 a check; a stream's consumers share a row. The timeline beside it shows "
+                "whether each check could be judged.",
+                highest("finding", f'check=~"{_GROUP_CHECKS}"'),
+                ["severity", "check", "domain", "nats_cluster", "account", "stream", "kind"],
+                empty="-",
+            ),
+            timeline(
+                "Group checks",
+                "zone_fragile appears where the servers span three or more zones.",
+                worst_status(f'check=~"{_GROUP_CHECKS}"', over="domain"),
+                "{{nats_cluster}} {{check}}",
+                STATUS,
+            ),
+        ],
+        "If one server were lost",
+        _losses("server", SERVER),
+        "If one zone were lost",
+        _losses("zone", "{{domain}} {{server_zone}}"),
+    )
+
+
+def _losses(what: str, legend: str) -> list[Panel]:
+    needs = " Empty where the servers have no zones." if what == "zone" else ""
+    return [
+        timeline(
+            f"Meta quorum without the {what}",
+            f"Whether the meta group would keep its quorum, given the members that are healthy now.{needs}",
+            lowest(f"{what}_loss_meta_has_quorum"),
+            legend,
+            {0: ("LOST", "red"), 1: ("KEPT", "green")},
+        ),
+        graph(
+            f"Groups that stop with the {what}",
+            f"Replicated streams and consumers that would stop.{needs}",
+            {f"{legend} {{{{kind}}}}": highest(f"{what}_loss_groups_without_quorum")},
+            steps={0: "green", 1: "orange"},
+        ),
+        graph(
+            f"R1 assets that go with the {what}",
+            f"Unreplicated streams and consumers that would be away until it returned.{needs}",
+            {f"{legend} {{{{kind}}}}": highest(f"{what}_loss_unreplicated_assets")},
+        ),
+    ]
