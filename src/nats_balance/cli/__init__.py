@@ -8,11 +8,12 @@ from typing import Annotated
 import typer
 
 from nats_balance import __version__
-from nats_balance.cli import check, check_config, demo, serve
+from nats_balance.cli import apply, can_restart, check, check_config, demo, plan, serve, snapshot, what_if
 from nats_balance.cli.exits import CANNOT_TELL, CannotTellError, Finished
 from nats_balance.config.values import ConfigError
 from nats_balance.demo.servers import LocalClusterError
 from nats_balance.logs import silence_libraries
+from nats_balance.planner.questions import UnanswerableError
 from nats_balance.sources.snapshot_file import SnapshotFileError
 from nats_balance.text import printable
 
@@ -23,7 +24,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for _command in (check.check, serve.serve, demo.demo, check_config.check_config):
+for _command in (
+    check.check,
+    serve.serve,
+    demo.demo,
+    what_if.what_if,
+    can_restart.can_restart,
+    plan.plan,
+    apply.apply,
+    snapshot.snapshot,
+    check_config.check_config,
+):
     app.command()(_command)
 
 
@@ -57,7 +68,7 @@ def main() -> None:
         app(prog_name="nats-balance")
     except Finished as finished:
         sys.exit(finished.code)
-    except (CannotTellError, ConfigError, SnapshotFileError, LocalClusterError) as error:
+    except (CannotTellError, ConfigError, SnapshotFileError, LocalClusterError, UnanswerableError) as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
     except SystemExit as stop:
         # Typer exits 1 or 2 on bad usage, which would read as a verdict.

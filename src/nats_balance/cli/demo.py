@@ -15,6 +15,7 @@ from nats_balance.daemon import service
 from nats_balance.daemon.loop import PollLoop
 from nats_balance.demo.scenario import demo_cluster, step_down_now_and_then
 from nats_balance.demo.servers import LocalServer
+from nats_balance.signals import until_signal
 
 _INTERVAL = 2
 
@@ -45,7 +46,7 @@ def demo(
         )
     # A closed terminal must not leave the servers behind either.
     asyncio.run(
-        service.until_signal(
+        until_signal(
             _run(Path(found).absolute(), invocation.config), (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
         )
     )

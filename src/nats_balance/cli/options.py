@@ -6,7 +6,7 @@ import inspect
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,7 +18,8 @@ from nats_balance.config.document import Node
 from nats_balance.config.fields import specs
 from nats_balance.config.files import check_files
 from nats_balance.config.loader import FILE_VARIABLE, ConfigInputs
-from nats_balance.config.schema import Config
+from nats_balance.config.schema import Config, Filters
+from nats_balance.config.values import duration
 from nats_balance.snapshot import Snapshot
 from nats_balance.sources import snapshot_file
 from nats_balance.sources.poller import Poller
@@ -54,6 +55,10 @@ class Invocation:
             else None
         )
 
+    def unfiltered(self) -> "Invocation":
+        """A stream that is filtered out can lose its quorum all the same."""
+        return replace(self, config=replace(self.config, filters=Filters()))
+
     def snapshot(self) -> Snapshot:
         async def poll_once() -> Snapshot:
             async with Poller(self.config) as poller:
@@ -66,6 +71,18 @@ def load_config(inputs: ConfigInputs) -> Config:
     config = inputs.load()
     check_files(config)
     return config
+
+
+def seconds(text: str, flag: str) -> float:
+    try:
+        return duration(0)(text)
+    except ValueError as error:
+        raise CannotTellError(f"{flag}: {error}") from None
+
+
+def split_names(values: list[str] | None) -> list[str]:
+    """An option's values, given by repeating it or with commas."""
+    return [name.strip() for value in values or () for name in value.split(",") if name.strip()]
 
 
 def print_json(value: object) -> None:

@@ -3,6 +3,7 @@ import asyncio
 from nats_balance.cli.options import Invocation, load_config, with_shared_options
 from nats_balance.daemon import service
 from nats_balance.daemon.loop import PollLoop
+from nats_balance.signals import until_signal
 
 
 @with_shared_options(serves=True)
@@ -18,4 +19,4 @@ def serve(invocation: Invocation) -> None:
       nats-balance serve --config nats-balance.yaml --listen 127.0.0.1:7778
     """
     loop = PollLoop(invocation.config, lambda: load_config(invocation.inputs), invocation.saved())
-    asyncio.run(service.until_signal(service.serve(loop)))
+    asyncio.run(until_signal(service.serve(loop)))

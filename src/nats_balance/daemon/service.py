@@ -4,8 +4,7 @@ import asyncio
 import contextlib
 import os
 import signal
-from collections.abc import AsyncIterator, Coroutine, Sequence
-from typing import Any
+from collections.abc import AsyncIterator
 
 from aiohttp import web
 
@@ -52,15 +51,3 @@ async def serve(loop: PollLoop) -> None:
     except asyncio.CancelledError:
         loop.log.info("stopped")
         raise
-
-
-async def until_signal(
-    work: Coroutine[Any, Any, None], signals: Sequence[signal.Signals] = (signal.SIGTERM, signal.SIGINT)
-) -> None:
-    """Run `work`, and let it clean up when a signal comes."""
-    task = asyncio.create_task(work)
-    for number in signals:
-        # Only once: a second Ctrl-C must not interrupt the cleaning up.
-        asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
-    with contextlib.suppress(asyncio.CancelledError):
-        await task

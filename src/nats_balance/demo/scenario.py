@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from nats_balance.demo.jetstream import JetStream, connected
-from nats_balance.demo.servers import LocalClusterError, LocalServer, Ports, join, running, until_formed
+from nats_balance.demo.servers import LocalClusterError, LocalServer, Ports, join, start_all
 
 ZONES = ("a", "a", "b", "b", "c")
 STORAGE_LIMIT = 64 * 2**20
@@ -29,11 +29,14 @@ async def demo_cluster(program: Path) -> AsyncIterator[list[LocalServer]]:
         for number, (server, zone) in enumerate(zip(servers, ZONES, strict=True)):
             server.settings["server_tags"] = [f"az:{zone}", *(["core"] if number % 2 == 0 else [])]
             server.settings["jetstream"] |= {"max_file_store": STORAGE_LIMIT, "unique_tag": "az:"}
-        with running(servers):
-            await until_formed(servers)
+        try:
+            await start_all(servers)
             async with connected(servers, "shop") as shop, connected(servers, "bank") as bank:
                 await _make_problems(shop, bank, hot=servers[0].name)
             yield servers
+        finally:
+            for server in servers:
+                server.kill()
 
 
 async def _make_problems(shop: JetStream, bank: JetStream, hot: str) -> None:

@@ -4,10 +4,11 @@ import asyncio
 import contextlib
 import json
 import random
+import shutil
 import signal
 import socket
 import subprocess
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +16,8 @@ import aiohttp
 
 T = TypeVar("T")
 Settings = dict[str, Any]
+PATIENCE = 90
+_OVERLOOKED_AFTER = 12
 
 ACCOUNTS: Settings = {
     "SYS": {"users": [{"user": "sys", "password": "sys"}]},
@@ -27,7 +30,9 @@ class LocalClusterError(Exception):
     """The local servers did not do what was asked of them."""
 
 
-async def eventually(condition: Callable[[], Awaitable[T | None]], what: str, patience: float = 90) -> T:
+async def eventually(
+    condition: Callable[[], Awaitable[T | None]], what: str, patience: float = PATIENCE
+) -> T:
     """The first true result of `condition`."""
     deadline = asyncio.get_running_loop().time() + patience
     while not (result := await condition()):
@@ -128,8 +133,9 @@ class LocalServer:
 
 def join(cluster: str, servers: Sequence[LocalServer]) -> None:
     """Configure the servers as one cluster."""
+    # Each lists itself too: the number of routes is its first guess at the meta group's size.
+    routes = [f"nats://{server.host}:{server.route_port}" for server in servers]
     for server in servers:
-        routes = [f"nats://{other.host}:{other.route_port}" for other in servers if other is not server]
         server.settings["cluster"] = {
             "name": cluster,
             "listen": f"{server.host}:{server.route_port}",
@@ -137,7 +143,7 @@ def join(cluster: str, servers: Sequence[LocalServer]) -> None:
         }
 
 
-async def until_formed(servers: Sequence[LocalServer]) -> None:
+async def until_formed(servers: Sequence[LocalServer], patience: float = PATIENCE) -> None:
     """Wait until the servers are healthy, and their meta leader sees all of them current."""
 
     async def formed() -> bool:
@@ -156,15 +162,28 @@ async def until_formed(servers: Sequence[LocalServer]) -> None:
                 led = current | {server.name} >= {other.name for other in servers}
         return led or "cluster" not in servers[0].settings
 
-    await eventually(formed, "the servers to form a cluster")
+    await eventually(formed, "the servers to form a cluster", patience)
 
 
-@contextlib.contextmanager
-def running(servers: Sequence[LocalServer]) -> Iterator[None]:
-    try:
-        for server in servers:
-            server.start()
-        yield
-    finally:
-        for server in servers:
+async def start_all(servers: Sequence[LocalServer]) -> None:
+    """Start new servers, and wait until they have formed their cluster."""
+    for server in servers:
+        server.start()
+    for _ in range(PATIENCE // _OVERLOOKED_AFTER):
+        with contextlib.suppress(LocalClusterError):
+            return await until_formed(servers, _OVERLOOKED_AFTER)
+        for server in await _overlooked(servers):
             server.kill()
+            shutil.rmtree(server.folder / "jetstream", ignore_errors=True)
+            server.start()
+    await until_formed(servers, _OVERLOOKED_AFTER)
+
+
+async def _overlooked(servers: Sequence[LocalServer]) -> list[LocalServer]:
+    """2.10 sometimes never admits a server that joined during the first election, until it joins afresh."""
+    for server in servers:
+        meta = (await server.get("jsz") or {}).get("meta_cluster", {})
+        if meta.get("leader") == server.name:
+            peers = {server.name, *(peer["name"] for peer in meta.get("replicas", []))}
+            return [other for other in servers if other.name not in peers]
+    return []

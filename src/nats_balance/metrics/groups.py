@@ -94,6 +94,16 @@ FAMILIES = (
         _groups((None,)),
     ),
     _of_meta("meta_peers", "Members of the meta group, dead ones included.", lambda _, meta: meta.size),
+    Family(
+        "meta_peers_expected",
+        ("domain",),
+        "The setting expected_peers; absent where it is not set.",
+        lambda scene: [
+            ((d.name,), scene.assessment.settings.meta_size_decreased.expected_peers)
+            for d in scene.assessment.domains
+            if d.record.clustered
+        ],
+    ),
     _of_meta(
         "meta_peers_healthy",
         "Members that the meta leader sees healthy, itself included.",

@@ -47,8 +47,9 @@ class Link:
             await nats_client.close(self._client)
 
     async def close(self) -> None:
-        self._task.cancel()
-        await asyncio.gather(self._task, return_exceptions=True)
+        # On Python 3.11, the client's use of wait_for can swallow a cancellation.
+        while self._task.cancel():
+            await asyncio.wait([self._task], timeout=0.1)
         await self.drop()
 
     async def _stay_connected(self) -> None:

@@ -75,7 +75,8 @@ async def connect(
 async def close(client: Client) -> None:
     # A half-open or frozen connection can fail or hang in any way, and we are done with it.
     with contextlib.suppress(Exception):
-        await asyncio.wait_for(client.close(), 1)
+        async with asyncio.timeout(1):
+            await asyncio.shield(client.close())
 
 
 def _credentials(target: Target, login: NatsLogin) -> dict[str, Any]:

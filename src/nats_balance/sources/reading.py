@@ -173,13 +173,13 @@ class ReadingBuilder:
         replicas = {leader: Replica(leader)} if leader else {}
         for peer in peers:
             name = short_name(peer.name)
-            replicas[name] = _as_its_leader_sees_it(name, peer) if leads else Replica(name)
+            replicas[name] = as_its_leader_sees_it(name, peer) if leads else Replica(name)
         replicas[self._name] = self._alone[0] if leads else Replica(self._name)
         self._stand_ins.update(filter(is_stand_in, replicas))
         return leader or None, tuple(replicas[name] for name in sorted(replicas))
 
 
-def _as_its_leader_sees_it(name: str, peer: wire.Peer) -> Replica:
+def as_its_leader_sees_it(name: str, peer: wire.Peer) -> Replica:
     lag = int(min(max(peer.lag, 0), 2**62))
     if peer.offline:
         return Replica(name, "offline", False, lag)

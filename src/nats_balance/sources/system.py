@@ -124,13 +124,15 @@ class SystemSource:
         )
         self._traffic.requests += 1
         await client.publish(_PING, b"", reply=self._reply_to, headers=_GZIP)
-        heard, expected = 0, 1
+        present: set[str] = set()
+        expected = 1
         while (waited := loop.time() - began) < patience:
             try:
-                message = await asyncio.wait_for(self._answers.get(), min(quiet, patience))
+                async with asyncio.timeout(min(quiet, patience)):
+                    message = await self._answers.get()
             except TimeoutError:
                 self._raise_if_denied(_PING)
-                if heard >= expected or (heard and waited > absentees) or not client.is_connected:
+                if len(present) >= expected or (present and waited > absentees) or not client.is_connected:
                     break
                 continue
             if message.headers and message.headers.get("Status") == _NO_RESPONDERS:
@@ -139,11 +141,10 @@ class SystemSource:
                 )
             with contextlib.suppress(ReadError):
                 varz = wire.decode(await self._open(message, "varz"), wire.Varz, "VARZ")
-                self._enrol(varz)
-                heard += 1
+                self._enrol(varz, present)
                 expected = max(expected, varz.jetstream.meta.cluster_size if varz.jetstream.meta else 0)
         self._raise_if_denied(_PING)
-        if not heard:
+        if not present:
             await self._link.drop()
             raise ReadError(
                 "timeout",
@@ -153,9 +154,19 @@ class SystemSource:
                 ),
             )
 
-    def _enrol(self, varz: wire.Varz) -> None:
-        if varz.server_id.isalnum():
-            self._roll[varz.server_id] = varz
+    def _enrol(self, varz: wire.Varz, present: set[str]) -> None:
+        if not varz.server_id.isalnum():
+            return
+        if varz.server_id not in self._roll:
+            # Its name under another id is its life before a restart; a true twin enrols again.
+            for server_id, known in list(self._roll.items()):
+                if (known.server_name, known.cluster.name) == (
+                    varz.server_name,
+                    varz.cluster.name,
+                ) and server_id not in present:
+                    del self._roll[server_id]
+        self._roll[varz.server_id] = varz
+        present.add(varz.server_id)
 
     def _raise_if_denied(self, subject: str) -> None:
         for refusal in self._link.denied:

@@ -1,0 +1,51 @@
+from typing import Annotated
+
+import typer
+
+from nats_balance.analysis.facts import analyse
+from nats_balance.cli.exits import CANNOT_TELL, NO, YES, CannotTellError, Finished
+from nats_balance.cli.options import AsJson, Invocation, print_json, split_names, with_shared_options
+from nats_balance.planner.questions import find_server, find_zone, require_a_view
+from nats_balance.planner.what_if import predict
+from nats_balance.report.outages import prediction_json, print_prediction
+from nats_balance.report.terminal import console
+
+
+@with_shared_options()
+def what_if(
+    invocation: Invocation,
+    servers: Annotated[
+        list[str] | None,
+        typer.Option("--lose-server", metavar="NAME", help="A server to lose; repeat for more."),
+    ] = None,
+    zones: Annotated[
+        list[str] | None, typer.Option("--lose-zone", metavar="ZONE", help="A zone to lose; repeat for more.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what would stop if servers or zones were lost.
+
+    Exits 0 if nothing would, 1 if something would, and 3 when it cannot tell.
+
+    \b
+    Examples:
+      nats-balance what-if dns+http://nats-headless:8222 --lose-zone eu-west-1a
+      nats-balance what-if --from incident.json --lose-server nats-0 --lose-server nats-3
+    """
+    server_names, zone_names = split_names(servers), split_names(zones)
+    if not server_names and not zone_names:
+        raise CannotTellError("say what to lose, with --lose-server or --lose-zone")
+    snapshot = invocation.unfiltered().snapshot()
+    domains = analyse(snapshot, invocation.config.checks)
+    require_a_view(snapshot, domains)
+    lost = [find_server(domains, name) for name in server_names] + [
+        s for zone in zone_names for s in find_zone(domains, zone)
+    ]
+    prediction = predict(
+        snapshot, domains, list({(server.domain, server.name): server for server in lost}.values())
+    )
+    if as_json:
+        print_json(prediction_json(prediction))
+    else:
+        print_prediction(prediction, console())
+    raise Finished(NO if prediction.stops_something else CANNOT_TELL if prediction.doubts else YES)

@@ -1,0 +1,1 @@
+"""What-if answers and moves. Pure: it carries nothing out."""

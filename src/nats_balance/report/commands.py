@@ -1,0 +1,84 @@
+"""A plan as commands for the `nats` CLI."""
+
+import json
+import shlex
+from collections.abc import Iterator
+from itertools import groupby
+
+from nats_balance.planner.plan import Move, Plan
+from nats_balance.planner.replicas import StreamMove
+from nats_balance.text import printable, size
+
+
+def plan_commands(plan: Plan) -> Iterator[str]:
+    """Lines of a shell script.
+
+    Step-down subjects carry no account, so each block needs its own credentials.
+    """
+    yield from map(_comment, plan.notes)
+    for (domain, account), moves in groupby(sorted([*plan.meta_moves, *plan.moves], key=_owner), key=_owner):
+        who = f"account {account}" if account else "the system account"
+        yield ""
+        yield _comment(f"With the credentials of {who}{f', in domain {domain}' if domain else ''}:")
+        yield from (_step_down(move, plan.can_choose_leaders) for move in moves)
+    if plan.stream_moves:
+        yield ""
+        yield _comment(
+            "Stream moves copy data, so they are commented out. Run them "
+            "one at a time, with the system account:"
+        )
+        for move in plan.stream_moves:
+            steering = (
+                "" if move.steering_tag else ", which has no tag of its own, so the server may pick another"
+            )
+            yield _comment(f"{size(move.group.bytes)} to {move.destination}{steering}")
+            yield _comment(f"  {_stream_move(move)}")
+
+
+def _owner(move: Move) -> tuple[str, str]:
+    return move.group.asset.domain, move.group.asset.account
+
+
+def _step_down(move: Move, can_choose: bool) -> str:
+    asset = move.group.asset
+    if not asset.stream:
+        return _shell(
+            "nats", "server", "cluster", "step-down", "-f", *([f"--host={move.target}"] if can_choose else [])
+        )
+    flags = [f"--js-domain={asset.domain}"] if asset.domain else []
+    flags += [f"--preferred={move.target}"] if can_choose else []
+    names = [name for name in (asset.stream, asset.consumer) if name]
+    # A name may start with a dash, or with the @ that makes the CLI read a file.
+    separator = ["--"] if any(name.startswith(("-", "@")) for name in names) else []
+    return _shell("nats", asset.kind, "cluster", "step-down", "-f", *flags, *separator, *names)
+
+
+def _stream_move(move: StreamMove) -> str:
+    asset = move.group.asset
+    body = {
+        "server": move.source,
+        "cluster": move.group.cluster,
+        **({"tags": [move.steering_tag]} if move.steering_tag else {}),
+    }
+    return _shell(
+        "nats", "request", f"$JS.API.ACCOUNT.STREAM.MOVE.{asset.account}.{asset.stream}", json.dumps(body)
+    )
+
+
+def _shell(*words: str) -> str:
+    return " ".join(shlex.quote(word) if word.isprintable() else _escaped(word) for word in words)
+
+
+def _escaped(word: str) -> str:
+    """As $'...', so that a control character neither reaches the terminal nor ends a comment."""
+    return (
+        "$'"
+        + "".join(
+            chr(byte) if chr(byte).isalnum() and byte < 128 else f"\\x{byte:02x}" for byte in word.encode()
+        )
+        + "'"
+    )
+
+
+def _comment(text: str) -> str:
+    return f"# {printable(text)}"
