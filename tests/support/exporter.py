@@ -60,7 +60,13 @@ class Watcher:
         return self.scrape
 
     async def until_well(self):
-        return await self.until(lambda scrape: all(scrape.status(check) == "ok" for check in HEALTH_CHECKS))
+        def well(scrape):
+            current = {(own["check"], own["status"]) for own, value in scrape.select("check_status") if value}
+            return {pair for pair in current if pair[0] in HEALTH_CHECKS} == {
+                (check, "ok") for check in HEALTH_CHECKS
+            }
+
+        return await self.until(well)
 
     def messages(self, check):
         return " ".join(

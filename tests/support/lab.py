@@ -3,7 +3,7 @@
 import contextlib
 
 from nats_balance.demo.jetstream import connected
-from nats_balance.demo.servers import LocalServer, Ports, join, until_formed
+from nats_balance.demo.servers import LocalServer, Ports, join, start_all, until_formed
 from tests.support.exporter import Watcher, daemon
 
 
@@ -48,9 +48,7 @@ class Lab:
         return servers
 
     async def start(self, servers):
-        for server in servers:
-            server.start()
-        await until_formed(servers)
+        await start_all(servers)
         return servers
 
     async def cluster(self, size=3, **names):

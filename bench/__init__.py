@@ -1,0 +1,1 @@
+"""The benchmark, and the simulated fleet that it and the fast tests read."""

@@ -1,0 +1,113 @@
+from collections import Counter
+
+import pytest
+
+from tests.support import solver
+from tests.support.workload import ask_the_api, leaders, populate, step_down_meta, writing
+
+pytestmark = pytest.mark.core
+
+
+def assert_gauges_match(scrape, facts, names):
+    def everywhere(counts):
+        return {name: counts[name] for name in names}
+
+    def over_mean(counts):
+        return pytest.approx({name: counts[name] * len(names) / sum(counts.values()) for name in names})
+
+    for kind in ("stream", "consumer"):
+        led = leaders(facts, kind)
+        seats = [fact.members for fact in facts if fact.kind == kind and len(fact.members) > 1]
+        fair = solver.fair_loads(names, seats)
+        held = Counter(member for fact in facts if fact.kind == kind for member in fact.members)
+        assert scrape.by_server("server_leaders", kind=kind) == everywhere(led)
+        assert scrape.by_server("server_leader_share_ratio", kind=kind) == pytest.approx(
+            {n: led[n] / len(seats) for n in names}
+        )
+        assert scrape.by_server("server_leader_fair_share_ratio", kind=kind) == pytest.approx(
+            {n: float(fair[n] / len(seats)) for n in names}
+        )
+        assert scrape.by_server("server_replicas", kind=kind) == everywhere(held)
+        assert scrape.by_server("server_replica_skew_ratio", kind=kind) == over_mean(held)
+        assert scrape.by("state", "groups", kind=kind) == {
+            "healthy": len(seats),
+            "degraded": 0,
+            "leaderless": 0,
+        }
+    for storage, limit in (("file", 2**30), ("memory", 2**28)):
+        used = stored(facts, storage)
+        assert scrape.by_server("server_storage_bytes", storage=storage) == everywhere(used)
+        assert scrape.by_server("server_storage_skew_ratio", storage=storage) == over_mean(used)
+        assert scrape.by_server("server_storage_limit_bytes", storage=storage) == dict.fromkeys(names, limit)
+    top = {
+        (own["server_name"], own["account"], own["stream"]): size
+        for own, size in scrape.select("server_top_stream_bytes")
+    }
+    assert top == {(m, f.account, f.stream): f.bytes for f in facts if f.kind == "stream" for m in f.members}
+
+    stream, *consumers = [
+        f for f in facts if (f.account, f.stream) == ("SHOP", "ORDERS") and len(f.members) > 1
+    ]
+    shared = sum(consumer.leader == stream.leader for consumer in consumers) / len(consumers)
+    assert scrape.by("account", "stream_colocation_ratio", stream="ORDERS") == {"SHOP": shared}
+    assert scrape.value("colocated_streams") == (shared > 0.5)
+
+
+def stored(facts, storage):
+    used = Counter()
+    for fact in facts:
+        used.update(dict.fromkeys(fact.members, fact.bytes if fact.storage == storage else 0))
+    return used
+
+
+async def test_both_sources_equal_the_jetstream_api(lab):
+    cluster = await lab.cluster(5)
+    shop, bank = await lab.client(cluster), await lab.client(cluster, "bank")
+    await populate(shop, bank)
+    facts = await ask_the_api(SHOP=shop, BANK=bank)
+    total = sum(fact.bytes * len(fact.members) for fact in facts)
+    watchers = lab.watch(cluster.urls), lab.watch([cluster[0].client_url("sys")])
+
+    for watcher in watchers:
+        await watcher.until_well()
+        scrape = await watcher.until(
+            lambda s: sum(size for _, size in s.select("server_storage_bytes")) == total
+        )
+        assert_gauges_match(scrape, facts, cluster.names)
+        assert scrape.by_server("server_up", nats_cluster="east") == dict.fromkeys(cluster.names, 1)
+        meta = [
+            scrape.value(f"meta_{name}")
+            for name in ("peers", "peers_healthy", "has_leader", "fault_tolerance")
+        ]
+        assert meta == [5, 5, 1, 2]
+    assert watchers[0].scrape.statuses == watchers[1].scrape.statuses
+
+    for _ in range(3):
+        await shop.step_down("ORDERS")
+    await shop.step_down("ORDERS", "c1")
+    await step_down_meta(await lab.client(cluster, "sys"), cluster)
+    expected = {"stream": 3, "consumer": 1, "meta": 1}
+    facts = await ask_the_api(SHOP=shop, BANK=bank)
+    for watcher in watchers:
+        if "leader_changes" not in watcher.scrape.by("method", "election_method_info"):
+            await watcher.until(lambda scrape: scrape.elections == expected)
+            assert (await watcher.poll()).elections == expected
+        assert_gauges_match(await watcher.until_well(), facts, cluster.names)
+
+
+async def test_a_healthy_cluster_under_writes_has_no_finding_in_100_polls(lab):
+    cluster = await lab.cluster(3)
+    shop = await lab.client(cluster)
+    streams = ["A", "B", "C"]
+    for stream in streams:
+        await shop.add_stream(stream, max_msgs=10_000)
+        await shop.add_consumer(stream, "reader")
+    watcher = lab.watch(cluster.urls)
+    await watcher.until_well()
+
+    async with writing(shop, streams, writers=30) as acknowledged:
+        for _ in range(100):
+            assert set((await watcher.poll()).statuses.values()) <= {"ok", "info"}, watcher.report["checks"]
+
+    assert sum(map(len, acknowledged.values())) > 100
+    assert watcher.scrape.elections == {"meta": 0, "stream": 0, "consumer": 0}

@@ -1,0 +1,54 @@
+"""Cuts a server off from its peers, while its monitoring port stays open."""
+
+import asyncio
+import contextlib
+
+
+class Network:
+    """Every route goes through a relay of its own, which can be cut."""
+
+    def __init__(self):
+        self._isolated = set()
+        self._connections = []
+
+    @classmethod
+    async def between(cls, lab, servers):
+        network = cls()
+        # Gossip would let the servers dial each other directly, so they advertise a dead port.
+        dead_port = lab.ports.take()
+        for caller in servers:
+            routes = [f"nats://{caller.host}:{caller.route_port}"]
+            for callee in servers.without(caller.name):
+                port = lab.ports.take()
+                relay = await asyncio.start_server(
+                    lambda r, w, a=caller, b=callee: network._relay(a, b, r, w), "127.0.0.1", port
+                )
+                lab.stack.callback(relay.close)
+                routes.append(f"nats://127.0.0.1:{port}")
+            caller.settings["cluster"] |= {"routes": routes, "advertise": f"127.0.0.1:{dead_port}"}
+        return network
+
+    def isolate(self, name):
+        self._isolated.add(name)
+        for ends, writer in self._connections:
+            if name in ends:
+                writer.close()
+
+    def heal(self):
+        self._isolated.clear()
+
+    async def _relay(self, caller, callee, reader, writer):
+        ends = {caller.name, callee.name}
+        with contextlib.suppress(OSError, asyncio.CancelledError), contextlib.closing(writer):
+            far_reader, far_writer = await asyncio.open_connection(callee.host, callee.route_port)
+            with contextlib.closing(far_writer):
+                if ends.isdisjoint(self._isolated):
+                    self._connections += [(ends, writer), (ends, far_writer)]
+                    await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer))
+
+
+async def pump(reader, writer):
+    with contextlib.suppress(OSError), contextlib.closing(writer):
+        while data := await reader.read(2**16):
+            writer.write(data)
+            await writer.drain()

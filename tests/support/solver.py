@@ -1,0 +1,59 @@
+"""Independent answers to the balancing problems: brute force and integer programming, no flows."""
+
+from fractions import Fraction
+from itertools import combinations
+
+import numpy as np
+from scipy.optimize import Bounds, LinearConstraint, milp
+
+
+def fair_loads(servers, seats):
+    """Repeatedly take the set of servers with the most groups per server that have nowhere else to go."""
+    loads, left, seats = {}, set(servers), [set(group) for group in seats]
+    while left:
+        subsets = [
+            set(subset) for size in range(1, len(left) + 1) for subset in combinations(sorted(left), size)
+        ]
+        density = {
+            frozenset(subset): Fraction(sum(group <= subset for group in seats), len(subset))
+            for subset in subsets
+        }
+        densest = max(density, key=density.get)
+        loads |= dict.fromkeys(densest, density[densest])
+        seats = [group - densest for group in seats if not group <= densest]
+        left -= densest
+    return loads
+
+
+def best_spread(servers, groups, caps=()):
+    """The least sum of squared loads, and the fewest moves that reach it.
+
+    `groups` holds (allowed servers, current leader); `caps` holds (group indexes, server, most on it).
+    """
+    if not groups:
+        return 0, 0
+    choices = [(index, server) for index, (allowed, _) in enumerate(groups) for server in allowed]
+    # The k-th unit on a server costs 2k - 1, which adds up to the square of its load.
+    units = [(server, k) for server in servers for k in range(1, len(groups) + 1)]
+    weight = len(groups) + 1
+    cost = [server != groups[index][1] for index, server in choices] + [
+        weight * (2 * k - 1) for _, k in units
+    ]
+    rows = [([i == index for i, _ in choices] + [0] * len(units), 1, 1) for index in range(len(groups))]
+    rows += [
+        ([s == server for _, s in choices] + [-(s == server) for s, _ in units], 0, 0) for server in servers
+    ]
+    rows += [
+        ([i in indexes and s == server for i, s in choices] + [0] * len(units), 0, most)
+        for indexes, server, most in caps
+    ]
+    matrix, low, high = (np.array(column, dtype=float) for column in zip(*rows, strict=True))
+    result = milp(
+        np.array(cost, dtype=float),
+        constraints=LinearConstraint(matrix, low, high),
+        bounds=Bounds(0, 1),
+        integrality=1,
+        options={"mip_rel_gap": 0},
+    )
+    assert result.success, result.message
+    return divmod(round(result.fun), weight)

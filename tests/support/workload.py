@@ -1,0 +1,121 @@
+"""Things to put in a real cluster, and what the JetStream API then says about them."""
+
+import asyncio
+import contextlib
+import itertools
+from collections import Counter
+from dataclasses import dataclass
+
+import nats.errors
+
+from nats_balance.demo.servers import eventually
+
+
+@dataclass
+class Fact:
+    account: str
+    stream: str
+    consumer: str
+    leader: str
+    members: list
+    bytes: int = 0
+    storage: str = ""
+
+    @property
+    def kind(self):
+        return "consumer" if self.consumer else "stream"
+
+
+async def populate(shop, bank):
+    """Both accounts have an ORDERS, so mixing accounts up would show."""
+    for number in range(5):
+        await shop.add_stream(f"S{number}")
+    await shop.add_stream("ORDERS")
+    await shop.add_stream("SINGLE", replicas=1)
+    await bank.add_stream("ORDERS", storage="memory")
+    for number in range(5):
+        await shop.add_consumer("ORDERS", f"c{number}")
+    await shop.add_consumer("ORDERS", "unreplicated", num_replicas=1)
+    await bank.add_consumer("ORDERS", "c0")
+    for account, stream, messages in (
+        (shop, "ORDERS", 30),
+        (shop, "SINGLE", 50),
+        (shop, "S1", 7),
+        (bank, "ORDERS", 11),
+    ):
+        await publish(account, stream, messages)
+
+
+async def publish(account, stream, messages, size=1000):
+    await account.insist(f"STREAM.INFO.{stream}")
+    for _ in range(messages):
+        await account.client.request(stream, bytes(size), timeout=30)
+
+
+async def ask_the_api(**accounts):
+    """Every stream and consumer, from the clients' API and not from any monitoring page."""
+
+    def where(cluster):
+        return cluster["leader"], sorted(
+            [cluster["leader"], *(peer["name"] for peer in cluster.get("replicas", []))]
+        )
+
+    facts = []
+    for account, client in accounts.items():
+        for stream in (await client.insist("STREAM.NAMES"))["streams"] or []:
+            info = await client.insist(f"STREAM.INFO.{stream}")
+            facts.append(
+                Fact(
+                    account,
+                    stream,
+                    "",
+                    *where(await client.group(stream)),
+                    info["state"]["bytes"],
+                    info["config"]["storage"],
+                )
+            )
+            for consumer in (await client.insist(f"CONSUMER.NAMES.{stream}"))["consumers"] or []:
+                facts.append(Fact(account, stream, consumer, *where(await client.group(stream, consumer))))
+    return facts
+
+
+def leaders(facts, kind):
+    return Counter(fact.leader for fact in facts if fact.kind == kind and len(fact.members) > 1)
+
+
+async def step_down_meta(system, cluster):
+    before = await cluster.meta_leader()
+    await system.insist("META.LEADER.STEPDOWN")
+
+    async def moved():
+        return await cluster.meta_leader() != before
+
+    await eventually(moved, "a new meta leader")
+
+
+@contextlib.asynccontextmanager
+async def writing(account, streams, writers=8):
+    """Publishes for as long as the block runs. Gives the bodies that were acknowledged, by stream."""
+    acknowledged = {stream: [] for stream in streams}
+
+    ended = asyncio.Event()
+
+    async def write(stream, writer):
+        for number in itertools.takewhile(lambda _: not ended.is_set(), range(10**6)):
+            body = f"{writer}-{number}".encode()
+            try:
+                reply = await account.client.request(stream, body, timeout=2)
+            except (TimeoutError, nats.errors.Error):
+                await asyncio.sleep(0.05)
+            else:
+                if b'"error"' not in reply.data:
+                    acknowledged[stream].append(body)
+
+    tasks = [
+        asyncio.create_task(write(streams[n % len(streams)], n)) for n in range(max(writers, len(streams)))
+    ]
+    try:
+        yield acknowledged
+    finally:
+        ended.set()
+        await asyncio.gather(*tasks)
