@@ -1,0 +1,76 @@
+{{/*
+Turns a login from the values into its config section, and the Secret keys that this names.
+Takes the folder to mount them under, and the login.
+*/}}
+{{- define "nats-balance.login" -}}
+{{- $folder := first . -}}
+{{- $login := last . | default dict -}}
+{{- $config := dict -}}
+{{- $sources := list -}}
+{{- $tls := dict -}}
+{{- $parts := list
+  (list $login $config
+    (dict "url" "url" "user" "user" "tlsFirst" "tls_first")
+    (dict "passwordKey" "password_file" "tokenKey" "token_file" "credsKey" "creds_file" "nkeyKey" "nkey_file"))
+  (list ($login.tls | default dict) $tls
+    (dict "serverName" "server_name" "insecureSkipVerify" "insecure_skip_verify")
+    (dict "caKey" "ca_file" "certKey" "cert_file" "keyKey" "key_file"))
+-}}
+{{- range $part := $parts -}}
+  {{- $given := index $part 0 -}}
+  {{- $section := index $part 1 -}}
+  {{- range $value, $setting := index $part 2 -}}
+    {{- with get $given $value }}{{ $_ := set $section $setting . }}{{ end -}}
+  {{- end -}}
+  {{- $items := list -}}
+  {{- range $value, $setting := index $part 3 -}}
+    {{- with get $given $value -}}
+      {{- $path := printf "%s/%s" $folder $setting -}}
+      {{- $items = append $items (dict "key" . "path" $path) -}}
+      {{- $_ := set $section $setting (printf "/etc/nats-balance/secrets/%s" $path) -}}
+    {{- end -}}
+  {{- end -}}
+  {{- if $items -}}
+    {{- $sources = append $sources (dict "secret" (dict "name" $given.existingSecret "items" $items)) -}}
+  {{- end -}}
+{{- end -}}
+{{- with $tls }}{{ $_ := set $config "tls" . }}{{ end -}}
+{{- toJson (dict "config" $config "sources" $sources) -}}
+{{- end }}
+
+{{/* The exporter's config, and the Secret keys that it names. */}}
+{{- define "nats-balance.exporterSettings" -}}
+{{- $config := deepCopy (.Values.config | default dict) -}}
+{{- range $key, $instead := dict "accounts" "apply.accounts" "listen" "service.port" "web_config_file" "web.existingSecret" -}}
+  {{- if hasKey $config $key }}{{ fail (printf "config.%s cannot be set; use %s" $key $instead) }}{{ end -}}
+{{- end -}}
+{{- if not $config.targets -}}
+  {{- $scheme := ternary "dns+https" "dns+http" .Values.nats.monitorTls -}}
+  {{- $host := printf "%s-headless.%s.svc" (include "nats-balance.natsFullname" .) (include "nats-balance.natsNamespace" .) -}}
+  {{- $_ := set $config "targets" (list (printf "%s://%s:%d" $scheme $host (int .Values.nats.monitorPort))) -}}
+{{- end -}}
+{{- $sources := list -}}
+{{- range $name, $given := .Values.credentials -}}
+  {{- $login := include "nats-balance.login" (list $name $given) | fromJson -}}
+  {{- with $login.config }}{{ $config = mergeOverwrite $config (dict $name .) }}{{ end -}}
+  {{- $sources = concat $sources $login.sources | default list -}}
+{{- end -}}
+{{- toJson (dict "config" $config "sources" $sources) -}}
+{{- end }}
+
+{{/* The same, with the accounts' logins. */}}
+{{- define "nats-balance.applySettings" -}}
+{{- $settings := include "nats-balance.exporterSettings" . | fromJson -}}
+{{- $url := printf "nats://%s.%s.svc:%d" (include "nats-balance.natsFullname" .) (include "nats-balance.natsNamespace" .) (int .Values.nats.clientPort) -}}
+{{- $accounts := dict -}}
+{{- range $id, $given := .Values.apply.accounts -}}
+  {{- /* An account's id may hold any character, so it is kept out of paths. */ -}}
+  {{- $login := include "nats-balance.login" (list (printf "account-%d" (len $accounts)) $given) | fromJson -}}
+  {{- $_ := set $accounts $id (merge $login.config (dict "url" $url)) -}}
+  {{- $_ = set $settings "sources" (concat $settings.sources $login.sources | default list) -}}
+{{- else -}}
+  {{- fail "apply.enabled needs at least one account in apply.accounts" -}}
+{{- end -}}
+{{- $_ := set $settings.config "accounts" $accounts -}}
+{{- toJson $settings -}}
+{{- end }}

@@ -1,0 +1,55 @@
+{{/* What the exporter's pods and the apply job's share. */}}
+{{- define "nats-balance.pod" -}}
+automountServiceAccountToken: false
+{{- /* A Service named nats-balance-* would set variables that read as settings. */}}
+enableServiceLinks: false
+{{- with .Values.podSecurityContext }}
+securityContext: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- range $key := list "imagePullSecrets" "serviceAccountName" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- with get $.Values $key }}
+{{ toYaml (dict $key .) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "nats-balance.container" -}}
+{{- $image := .Values.image -}}
+{{- if $image.digest -}}
+image: {{ printf "%s@%s" $image.repository $image.digest | quote }}
+{{- else -}}
+image: {{ printf "%s:%s" $image.repository ($image.tag | default .Chart.AppVersion) | quote }}
+{{- end }}
+imagePullPolicy: {{ $image.pullPolicy }}
+{{- range $key := list "securityContext" "resources" }}
+{{- with get $.Values $key }}
+{{ toYaml (dict $key .) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Takes the root and the settings. No subPath, so that rotated Secrets reach a running pod. */}}
+{{- define "nats-balance.mounts" -}}
+- {name: config, mountPath: /etc/nats-balance/config, readOnly: true}
+{{- if (last .).sources }}
+- {name: secrets, mountPath: /etc/nats-balance/secrets, readOnly: true}
+{{- end }}
+{{- with (first .).Values.extraVolumeMounts }}
+{{ toYaml . }}
+{{- end }}
+{{- end }}
+
+{{/* Takes the root, the ConfigMap's name and the settings. */}}
+{{- define "nats-balance.volumes" -}}
+- name: config
+  configMap:
+    name: {{ index . 1 }}
+{{- with (last .).sources }}
+- name: secrets
+  projected:
+    sources: {{- toYaml . | nindent 6 }}
+{{- end }}
+{{- with (first .).Values.extraVolumes }}
+{{ toYaml . }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,162 @@
+# No image is published. Build one from the Dockerfile, push it to your registry and name it here.
+image:
+  repository: nats-balance
+  # Defaults to the chart's appVersion.
+  tag: ""
+  # Wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Where the official NATS chart is installed. config.targets, if set, wins over this.
+nats:
+  release: nats
+  # Only if that release sets fullnameOverride or nameOverride.
+  fullname: ""
+  # Defaults to this release's namespace.
+  namespace: ""
+  monitorPort: 8222
+  # The monitoring port speaks TLS; see credentials.http.tls.
+  monitorTls: false
+  clientPort: 4222
+
+# The exporter's config file, such as targets, interval, filters, zones and checks. It goes into a
+# ConfigMap, so keep secrets out of it. ${NAME} is filled from extraEnv.
+config: {}
+
+# Logins from existing Secrets. A value that ends in Key names a key of the Secret beside it, and
+# only the keys that you name are mounted.
+credentials:
+  # For monitoring ports, or a proxy in front of them.
+  http: {}
+  #   existingSecret: monitoring-login
+  #   user: monitor
+  #   passwordKey: password        # or tokenKey
+  #   tls:
+  #     existingSecret: nats-tls
+  #     caKey: ca.crt
+  #     certKey: tls.crt           # with keyKey, for mutual TLS
+  #     keyKey: tls.key
+  #     serverName: nats.example.com
+  #     insecureSkipVerify: false
+  # For the system account, with a nats:// or tls:// target. It takes the same values, and also
+  # credsKey, nkeyKey and tlsFirst.
+  nats: {}
+
+# TLS and basic auth on the exporter's own port.
+web:
+  # Holds a web config in the exporter-toolkit format, and the files that it names by relative path.
+  existingSecret: ""
+  configKey: web.yaml
+  # Set this if that config turns TLS on, so that probes and scrapes use HTTPS.
+  tls: false
+
+# Each copy polls every server. Two keep alerts working through a node failure.
+replicaCount: 1
+
+service:
+  port: 7778
+  annotations: {}
+
+serviceMonitor:
+  enabled: false
+  # kube-prometheus-stack selects by `release: <its release name>`.
+  labels: {}
+  # Keep it at 30s or less, or one sample can outlast the shortest alert's wait.
+  interval: 15s
+  scrapeTimeout: 10s
+  # Sets the nats_system label, which names this system in alerts and dashboards.
+  system: ""
+  relabelings: []
+  metricRelabelings: []
+  # As in a ServiceMonitor endpoint, to match `web`.
+  tlsConfig: {}
+  basicAuth: {}
+
+prometheusRule:
+  enabled: false
+  # kube-prometheus-stack selects by `release: <its release name>`.
+  labels: {}
+  # PromQL matchers for this release's series. Defaults to the job and namespace that its
+  # ServiceMonitor gives them.
+  selector: ""
+  # runbook_url is the base, a slash, the runbook's name and the suffix. The default is the
+  # exporter's own copy, through kubectl port-forward.
+  runbookBaseUrl: http://localhost:7778/runbooks
+  runbookSuffix: ""
+  # Added to every alert.
+  alertLabels: {}
+  # By alert name: enabled, for, keepFiringFor, severity, labels, annotations.
+  alerts: {}
+  #   NatsLeaderImbalance: {for: 2h, severity: info}
+  #   NatsMetaSizeEven: {enabled: false}
+
+# A ConfigMap for Grafana's sidecar. One Grafana needs it from one release only.
+dashboards:
+  enabled: false
+  # Defaults to this release's namespace.
+  namespace: ""
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers that may reach the exporter's port. Empty allows any.
+  from: []
+  # Outgoing traffic may go to DNS, and to NATS's two ports in its namespace. These rules add to that.
+  extraEgress: []
+
+# A CronJob that evens out leaders with `nats-balance apply`. It is the only part that changes NATS.
+apply:
+  enabled: false
+  schedule: "17 * * * *"
+  suspend: false
+  # Hold back while any server has run for less than this.
+  minUptime: 10m
+  # Time between step-downs.
+  pace: 1s
+  # Step-downs are elections: more than 15 minutes of them can raise NatsFrequentElections.
+  activeDeadlineSeconds: 840
+  # By account id, with the values of credentials.nats and a url, which defaults to the NATS
+  # release's Service. Only this job's pods get them.
+  accounts: {}
+  #   SHOP: {existingSecret: shop-login, credsKey: user.creds}
+  # For this job's pods alone, beside the top-level extraEnv.
+  extraEnv: []
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 128Mi
+  limits:
+    memory: 512Mi
+
+# These two meet the restricted pod security profile.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+fullnameOverride: ""
+commonLabels: {}
+podLabels: {}
+podAnnotations: {}
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+serviceAccountName: ""
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+# By default, copies prefer different nodes.
+affinity: {}
+topologySpreadConstraints: []
