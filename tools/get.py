@@ -60,12 +60,14 @@ def ways() -> dict[str, list[Way]]:
         "nats-server-2.10": [from_debian("trixie", "nats-server"), from_release("2.10.27")],
         "prometheus": [on_path("prometheus"), from_debian("sid", "prometheus")],
         "promtool": [on_path("promtool"), from_debian("sid", "promtool")],
-        "alertmanager": [on_path("alertmanager"), from_debian("sid", "prometheus-alertmanager")],
+        # Debian's build reads its templates from /usr/share, so it must be installed, not unpacked.
+        "alertmanager": [on_path("alertmanager"), on_path("prometheus-alertmanager")],
         "amtool": [on_path("amtool"), from_debian("sid", "prometheus-alertmanager", "amtool")],
         "helm": [on_path("helm"), from_conda_forge("kubernetes-helm")],
         "kubectl": [from_conda_forge("kubernetes-client"), on_path("kubectl")],
         "kube-apiserver": [on_path("kube-apiserver"), from_conda_forge("kubernetes-server")],
         "etcd": [on_path("etcd"), from_conda_forge("etcd")],
+        "docker-compose": [on_path("docker-compose"), from_conda_forge("docker-compose")],
     }
 
 
