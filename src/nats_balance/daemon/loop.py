@@ -57,7 +57,7 @@ class PollLoop:
         try:
             while True:
                 began = self._clock()
-                await self._poll()
+                await self.poll()
                 # Jitter keeps copies of the exporter from hitting the servers together.
                 due = began + self.monitor.config.interval * random.uniform(1 - _JITTER, 1 + _JITTER)
                 with contextlib.suppress(TimeoutError):
@@ -71,7 +71,7 @@ class PollLoop:
         finally:
             await self.monitor.close()
 
-    async def _poll(self) -> None:
+    async def poll(self) -> None:
         monitor = self.monitor
         try:
             if self._saved:

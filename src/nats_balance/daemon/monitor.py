@@ -40,13 +40,12 @@ class Monitor:
         assessment = assess(poll.snapshot, domains, self.config.checks, past)
         self.stats.errors.update(poll.errors)
         self.stats.last_poll, self.stats.duration = time.time(), self._clock() - began
-        return self._publish(assessment, poll.notices)
+        return self._publish(assessment, poll.notices, began)
 
     def show(self, snapshot: Snapshot, *notices: str) -> Publication:
         """A snapshot on its own, without history."""
-        return self._publish(
-            assess(snapshot, analyse(snapshot, self.config.checks), self.config.checks), notices
-        )
+        assessment = assess(snapshot, analyse(snapshot, self.config.checks), self.config.checks)
+        return self._publish(assessment, notices, self._clock() - (time.time() - snapshot.taken_at))
 
     async def reconfigure(self, config: Config) -> None:
         """Counters and history stay."""
@@ -62,6 +61,8 @@ class Monitor:
         if self._poller:
             await self._poller.close()
 
-    def _publish(self, assessment: Assessment, notices: Sequence[str]) -> Publication:
+    def _publish(self, assessment: Assessment, notices: Sequence[str], polled_at: float) -> Publication:
         self._listed = list_findings(assessment, self._listed)
-        return publish(Scene(assessment, self._listed, self.stats), build_report(assessment, notices))
+        return publish(
+            Scene(assessment, self._listed, self.stats), build_report(assessment, notices), polled_at
+        )

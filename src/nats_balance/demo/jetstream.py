@@ -96,7 +96,13 @@ async def connected(servers: Sequence[LocalServer], user: str) -> AsyncIterator[
 
     urls = [server.client_url(user) for server in servers]
     client = await nats.connect(
-        urls, user=user, password=user, error_cb=ignore, reconnect_time_wait=0.2, dont_randomize=True
+        urls,
+        user=user,
+        password=user,
+        error_cb=ignore,
+        reconnect_time_wait=0.2,
+        max_reconnect_attempts=-1,
+        dont_randomize=True,
     )
     try:
         yield JetStream(client)

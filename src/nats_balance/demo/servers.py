@@ -171,7 +171,8 @@ async def start_all(servers: Sequence[LocalServer]) -> None:
         server.start()
     for _ in range(PATIENCE // _OVERLOOKED_AFTER):
         with contextlib.suppress(LocalClusterError):
-            return await until_formed(servers, _OVERLOOKED_AFTER)
+            await until_formed(servers, _OVERLOOKED_AFTER)
+            return
         for server in await _overlooked(servers):
             server.kill()
             shutil.rmtree(server.folder / "jetstream", ignore_errors=True)

@@ -79,15 +79,11 @@ class _Mover:
                 self._alike[placement.tags, group.members, placement.storage].append((group, placement))
 
     def ease_storage(self, server: str, storage: Storage) -> None:
-        skew, pressure = self._settings.storage_skew, self._settings.storage_pressure
-
         def too_full() -> bool:
-            fills = {name: self._fill(name, storage) for name in self._held}
-            skewed = (
-                fills[server] * len(fills) > skew.info * sum(fills.values())
-                and self._used[server, storage] >= skew.min_bytes
+            return (
+                self._is_skewed(server, storage)
+                or self._fill(server, storage) >= self._settings.storage_pressure.warning
             )
-            return skewed or fills[server] >= pressure.warning
 
         def routes() -> list[_Route]:
             return [route for route in self._routes() if (route.source, route.storage) == (server, storage)]
@@ -110,7 +106,7 @@ class _Mover:
                 if server == (route.source if overfull else route.destination)
             ]
 
-        why = "the servers that it may trade with hold about as many, or lack the space"
+        why = "the servers that it may trade with hold about as many, or would get too full"
         self._repeat(f"{server}'s replica count", uneven, routes, self._best_for_count, why)
 
     def _repeat(
@@ -129,11 +125,7 @@ class _Mover:
                 )
                 return
             if not (choice := choose(open_routes := routes())):
-                why = (
-                    why_none
-                    if open_routes
-                    else "tags, zones or the number of servers leave its streams no other place"
-                )
+                why = why_none if open_routes else "tags, zones or the number of servers allow none"
                 further = "further " if len(self.advice.moves) > before else ""
                 self.advice.notes.append(f"No {further}move helps {what}: {why}.")
                 return
@@ -183,6 +175,12 @@ class _Mover:
         useful = [
             r for r in routes if self._held[r.source] - self._held[r.destination] >= 2 and self._fits(r, 0)
         ]
+        # Evening out the count must not cause storage skew.
+        useful = [
+            r
+            for r in useful
+            if not ((size := r.streams[0][0].bytes) and self._is_skewed(r.destination, r.storage, size))
+        ]
         best = min(
             useful,
             key=lambda r: (self._held[r.destination] - self._held[r.source], r.streams[0][0].bytes),
@@ -193,6 +191,11 @@ class _Mover:
     def _fill(self, server: str, storage: Storage, change: float = 0) -> float:
         limit = self._limit[server, storage]
         return (self._used[server, storage] + change) / limit if limit else 0
+
+    def _is_skewed(self, server: str, storage: Storage, gained: int = 0) -> bool:
+        settings, total = self._settings.storage_skew, sum(self._fill(name, storage) for name in self._held)
+        over_the_mean = self._fill(server, storage, gained) * len(self._held) > settings.info * total
+        return over_the_mean and self._used[server, storage] + gained >= settings.min_bytes
 
     def _room(self, route: _Route) -> float:
         key = route.destination, route.storage

@@ -8,7 +8,13 @@ from rich.text import Text
 from nats_balance.checks.model import STATUSES
 from nats_balance.report.model import CheckReport, KindRow, Report, ServerRow, StorageRow
 from nats_balance.report.terminal import STYLES, say, table
-from nats_balance.report.wording import cluster_title, meta_summary, server_state, verdict_summary
+from nats_balance.report.wording import (
+    checks_by_doubt,
+    cluster_title,
+    meta_summary,
+    server_state,
+    verdict_summary,
+)
 from nats_balance.text import listing, printable, size
 
 _BAR = 10
@@ -25,12 +31,8 @@ def print_report(report: Report, out: Console) -> None:
     for check in sorted(report.checks, key=lambda check: -STATUSES.index(check.status)):
         if check.findings:
             _print_findings(check, out)
-    unknown: dict[str, list[str]] = {}
-    for check in report.checks:
-        for reason in check.unknown:
-            unknown.setdefault(reason, []).append(check.id)
     out.print()
-    for reason, checks in unknown.items():
+    for reason, checks in checks_by_doubt(report).items():
         say(out, f"Cannot tell {listing(checks, 4)}: {reason}.", STYLES["unknown"])
     say(out, f"{report.status.upper()}: {verdict_summary(report)}", f"bold {STYLES[report.status]}")
 

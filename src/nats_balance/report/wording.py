@@ -43,3 +43,12 @@ def verdict_summary(report: Report) -> str:
     tally = Counter(check.status for check in report.checks)
     parts = [f"{tally[status]} {status}" for status in reversed(STATUSES) if tally[status]]
     return f"{count(len(report.checks), 'check')}: {', '.join(parts)}." if parts else "no check is enabled."
+
+
+def checks_by_doubt(report: Report) -> dict[str, list[str]]:
+    """The checks that could not judge everything, by the reason."""
+    doubts: dict[str, list[str]] = {}
+    for check in report.checks:
+        for reason in check.unknown:
+            doubts.setdefault(reason, []).append(check.id)
+    return doubts

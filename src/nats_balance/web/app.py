@@ -1,5 +1,6 @@
 """The routes."""
 
+import time
 from typing import Protocol
 
 from aiohttp import web
@@ -7,12 +8,10 @@ from aiohttp.typedefs import Handler
 
 from nats_balance.metrics.exposition import CONTENT_TYPE
 from nats_balance.web.guard import Guard
+from nats_balance.web.page import CONTENT_SECURITY_POLICY, runbook_pages, with_age
 from nats_balance.web.publication import Publication
 
 _PROBES = ("/healthz", "/readyz")
-_LINKS = "".join(
-    f'<li><a href="{path}">{path}</a></li>' for path in ("metrics", "api/report", "healthz", "readyz")
-)
 
 
 class State(Protocol):
@@ -24,6 +23,12 @@ class State(Protocol):
 
     @property
     def ready(self) -> bool: ...
+
+
+def _html(text: str) -> web.Response:
+    return web.Response(
+        text=text, content_type="text/html", headers={"Content-Security-Policy": CONTENT_SECURITY_POLICY}
+    )
 
 
 def make_app(state: State, guard: Guard) -> web.Application:
@@ -66,11 +71,21 @@ def make_app(state: State, guard: Guard) -> web.Application:
         )
 
     async def page(_: web.Request) -> web.Response:
-        return web.Response(
-            text=f"<!doctype html><title>nats-balance</title><ul>{_LINKS}</ul>", content_type="text/html"
-        )
+        publication = state.publication
+        return _html(with_age(publication.page, time.monotonic() - publication.polled_at))
+
+    async def runbook(request: web.Request) -> web.Response:
+        found = runbook_pages().get(request.match_info["name"].removesuffix(".md"))
+        return _html(found) if found else web.Response(text="no such runbook\n", status=404)
 
     app = web.Application(middlewares=[protect])
-    routes = {"/metrics": metrics, "/api/report": report, "/healthz": healthz, "/readyz": readyz, "/": page}
+    routes = {
+        "/metrics": metrics,
+        "/api/report": report,
+        "/healthz": healthz,
+        "/readyz": readyz,
+        "/": page,
+        "/runbooks/{name}": runbook,
+    }
     app.add_routes(web.get(path, handler) for path, handler in routes.items())
     return app
