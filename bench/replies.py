@@ -85,7 +85,7 @@ def _meta(fleet: Fleet, name: str) -> Reply:
         "cluster_size": size,
         "quorum_needed": size // 2 + 1,
         **dict.fromkeys(("pending", "pending_requests", "pending_infos"), 0),
-        "snapshot": {"pending_entries": 0, "pending_size": 0, "last_time": _MOMENT, "last_duration": 213221},
+        "snapshot": {"pending_entries": 0, "pending_size": 0, "last_time": _MOMENT},
     }
 
 

@@ -1,3 +1,4 @@
+import contextlib
 import os
 
 import pytest
@@ -5,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.lab import Lab
 from tests.support.programs import need
+from tests.support.simulated import Simulation
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -17,6 +19,9 @@ VERSIONS = {"2.9": "nats-server-2.9", "2.10": "nats-server-2.10", "newest": "nat
 def pytest_addoption(parser):
     parser.addoption(
         "--nats-image", metavar="IMAGE", help="run the core tests in containers, such as nats:2.11"
+    )
+    parser.addoption(
+        "--chaos-seed", type=int, default=1, help="the order and the victims of the chaos test's faults"
     )
 
 
@@ -49,3 +54,16 @@ async def lab(request, tmp_path, version):
         lab = Lab(tmp_path, need(VERSIONS[version]))
     async with lab.stack:
         yield lab
+
+
+@pytest.fixture
+async def simulate():
+    """Serves a simulated fleet."""
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def start(fleet):
+            simulation = Simulation(fleet)
+            await stack.enter_async_context(simulation.stack)
+            return await simulation.start()
+
+        yield start

@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 
 import aiohttp
@@ -34,11 +35,13 @@ def configure(**settings):
 class Watcher:
     """Polls when the test says so, which makes "between two polls" exact."""
 
-    def __init__(self, targets, **settings):
-        self.monitor = Monitor(configure(targets=list(targets), **{"interval": 1, **settings}))
+    def __init__(self, targets, clock=time.monotonic, before_poll=lambda: None, **settings):
+        self.monitor = Monitor(configure(targets=list(targets), **{"interval": 1, **settings}), clock)
+        self._before_poll = before_poll
         self.report = self.scrape = None
 
     async def poll(self):
+        self._before_poll()
         publication = await self.monitor.poll()
         self.report, self.scrape = json.loads(publication.report_json), Scrape(publication.metrics.decode())
         return self.scrape

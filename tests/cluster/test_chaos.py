@@ -1,0 +1,88 @@
+"""Our election counts against the servers' own advisories, through a seeded series of faults."""
+
+import asyncio
+import json
+import random
+import signal
+
+from nats_balance.demo.servers import until_formed
+from tests.support.partition import Network
+
+STREAMS = [f"S{number}" for number in range(8)]
+
+
+async def test_counts_stay_near_the_advisories(lab, request):
+    cluster = lab.servers(5)
+    network = await Network.between(lab, cluster)
+    await lab.start(cluster)
+    shop = await lab.client(cluster)
+    for stream in STREAMS:
+        await shop.add_stream(stream)
+        await shop.add_consumer(stream, "c")
+    watchers = {
+        "HTTP": lab.watch(cluster.urls, timeout=2),
+        "system account": lab.watch([cluster[0].client_url("sys")], timeout=2),
+    }
+    announced = set()
+
+    async def note(message):
+        if "LEADER_ELECTED" in message.subject:
+            announced.add(json.loads(message.data)["id"])
+
+    # A witness on every server, so that no fault hides an advisory from all of them.
+    for server in cluster:
+        witness = (await lab.client([server], "sys")).client
+        await witness.subscribe("$JS.EVENT.ADVISORY.>", cb=note)
+    for watcher in watchers.values():
+        await watcher.until_well()
+    announced.clear()
+
+    async def keep_polling(watcher):
+        while not calm.is_set():
+            await watcher.poll()
+            await asyncio.sleep(1)
+
+    async def step_downs(_victim):
+        for _ in range(6):
+            await shop.step_down(chance.choice(STREAMS), chance.choice(("", "c")))
+
+    async def restart(victim):
+        await asyncio.to_thread(victim.stop)
+        victim.start()
+
+    def outage(begin, end):
+        async def fault(victim):
+            begin(victim)
+            # The length of the fault itself: from under Raft's 10 s of patience to well over it.
+            await asyncio.sleep(chance.uniform(5, 25))
+            end(victim)
+
+        return fault
+
+    faults = [
+        step_downs,
+        restart,
+        outage(lambda server: server.kill(), lambda server: server.start()),
+        outage(lambda server: server.send(signal.SIGSTOP), lambda server: server.send(signal.SIGCONT)),
+        outage(lambda server: network.isolate(server.name), lambda _: network.heal()),
+    ]
+    chance, calm, observer = (
+        random.Random(request.config.getoption("--chaos-seed")),
+        asyncio.Event(),
+        lab.watch(cluster.urls),
+    )
+    polling = asyncio.gather(*map(keep_polling, watchers.values()))
+    for fault in chance.sample(faults, len(faults)):
+        await fault(chance.choice(cluster))
+        await until_formed(cluster)
+        await observer.until_well()
+    calm.set()
+    await polling
+    for watcher in watchers.values():
+        await watcher.until_well()
+
+    counted = {name: sum((await watcher.poll()).elections.values()) for name, watcher in watchers.items()}
+    print(f"\nadvisories {len(announced)}, counted {counted}")
+    assert len(announced) >= 10
+    assert 0.8 * len(announced) <= counted["system account"] <= len(announced)
+    assert 0.7 * len(announced) <= counted["HTTP"] <= 1.3 * len(announced)

@@ -1,0 +1,72 @@
+"""A simulated fleet behind real HTTP ports, for speed, scale and bad input."""
+
+import contextlib
+from collections import Counter
+
+from aiohttp import web
+
+from bench.replies import answer
+from bench.serving import indented, monitoring_ports
+from nats_balance.sources.poller import Poller
+from tests.support.exporter import Watcher, configure
+
+
+class Simulation:
+    def __init__(self, fleet):
+        self.fleet = fleet
+        self.now = 1000.0
+        self.misbehave = {}
+        """By server: an async function of the request and the right reply, which returns a response."""
+        self.edit = {}
+        """By server: a function of the page and the reply, which changes the reply in place."""
+        self.requests = Counter()
+        self.urls = {}
+        self.stack = contextlib.AsyncExitStack()
+
+    async def start(self):
+        self.urls = await self.stack.enter_async_context(monitoring_ports(self.fleet.servers, self._handle))
+        return self
+
+    def watch(self, servers=None, **settings):
+        """Each of its polls is 15 simulated seconds after the last."""
+        watcher = Watcher(
+            [self.urls[name] for name in servers or self.urls],
+            clock=lambda: self.now,
+            before_poll=self.tick,
+            **settings,
+        )
+        self.stack.push_async_callback(watcher.monitor.close)
+        return watcher
+
+    def tick(self, seconds=15):
+        self.now += seconds
+        for server in self.fleet.servers.values():
+            server.uptime += seconds
+
+    def restart(self, name):
+        self.fleet.servers[name].starts += 1
+        self.fleet.servers[name].uptime = 0
+
+    async def snapshot(self, **settings):
+        async with Poller(configure(targets=list(self.urls.values()), **settings)) as poller:
+            return (await poller.poll()).snapshot
+
+    async def _handle(self, name, request):
+        page = request.match_info["page"]
+        self.requests[name, page] += 1
+        if self.fleet.servers[name].dead:
+            raise web.HTTPServiceUnavailable
+        reply = answer(self.fleet, name, page, request.query)
+        if name in self.edit:
+            self.edit[name](page, reply)
+        if name in self.misbehave:
+            return await self.misbehave[name](request, indented(reply))
+        return web.Response(body=indented(reply))
+
+
+def views_in(reply):
+    """The `cluster` block of every stream and consumer in a /jsz reply."""
+    streams = [
+        stream for account in reply.get("account_details", []) for stream in account.get("stream_detail", [])
+    ]
+    return [asset["cluster"] for stream in streams for asset in (stream, *stream.get("consumer_detail", []))]

@@ -1,0 +1,131 @@
+"""Replies recorded from real servers, replayed."""
+
+import copy
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bench.fleet import Fleet
+from bench.replies import answer
+from bench.serving import indented
+from nats_balance.sources.pieces import JszCutter
+from tests.support.gauges import assert_gauges_match
+from tests.support.mutation import mutate
+from tests.support.record import FOLDER
+from tests.support.replay import replaying
+from tests.support.workload import Fact
+
+RECORDINGS = {file.stem: json.loads(file.read_text()) for file in sorted(FOLDER.glob("*.json"))}
+NAMES = ["n0", "n1", "n2"]
+each_version = pytest.mark.parametrize("recording", RECORDINGS.values(), ids=RECORDINGS)
+
+
+def test_three_generations_are_recorded():
+    assert {version.rpartition(".")[0] for version in RECORDINGS} >= {"2.9", "2.10", "2.15"}
+
+
+@each_version
+async def test_a_healthy_cluster(recording):
+    async with replaying(recording["healthy"]) as watcher:
+        scrape = await watcher.poll()
+
+    assert_gauges_match(scrape, [Fact(**fact) for fact in recording["facts"]], NAMES)
+    method = "terms" if recording["healthy"]["n0"]["raftz SYS"] else "leader_changes"
+    assert set(scrape.by("method", "election_method_info")) == {method}
+    assert not any(scrape.by("reason", "poll_errors_total").values())
+
+
+@each_version
+async def test_one_server_killed(recording):
+    (dead,) = set(NAMES) - set(recording["one killed"])
+    async with replaying(recording["one killed"]) as watcher:
+        scrape = await watcher.poll()
+
+    assert scrape.by_server("server_up") == {name: name != dead for name in NAMES}
+    assert scrape.findings("meta_peer_lost", "server_name", "severity") == {(dead, "critical")}
+    replicated = {
+        (f["account"], f["stream"], "consumer" if f["consumer"] else "stream")
+        for f in recording["facts"]
+        if len(f["members"]) > 1
+    }
+    assert scrape.findings("group_degraded", "account", "stream", "kind") == replicated
+
+
+@each_version
+@settings(max_examples=60)
+@given(chance=st.randoms(use_true_random=True))
+async def test_mutated_replies_never_crash_or_spoil_the_exposition(recording, chance):
+    replies = copy.deepcopy(recording["healthy"])
+    async with replaying(replies) as watcher:
+        await watcher.poll()
+        victim = chance.choice(NAMES)
+        for _ in range(3):
+            mutate(replies[victim], chance)
+            # Scrape refuses repeated series, NaN and anything that does not parse.
+            scrape = await watcher.poll()
+            assert scrape.by("target", "target_up")
+            assert scrape.value("poll_errors_total", reason="internal") == 0
+
+
+@each_version
+@pytest.mark.parametrize("chunk", [1, 7, 1000, 10**6])
+def test_a_reply_cut_into_pieces_loses_nothing(recording, chunk):
+    reply = copy.deepcopy(recording["healthy"]["n0"]["jsz"])
+    reply["account_details"] += [{"id": f'odd\n    }},\n  ]"{n}'} for n in range(5)]
+    reply["later"] = {"a": {"b": 1}, "c": {"d": 2}}
+    body, cutter = indented(reply), JszCutter(piece_bytes=100)
+
+    pieces = [
+        piece for start in range(0, len(body), chunk) if (piece := cutter.feed(body[start : start + chunk]))
+    ]
+    documents = [json.loads(piece) for piece in (*pieces, cutter.rest())]
+
+    assert [account for document in documents for account in document["account_details"]] == reply[
+        "account_details"
+    ]
+    assert {document["server_id"] for document in documents} == {reply["server_id"]}
+    assert len(documents) > 5 or chunk > 7
+
+
+def shape(value, path=""):
+    """Every path to a field, with its type. Maps by name or id count as lists."""
+    if isinstance(value, list) or (isinstance(value, dict) and path.endswith((".peers", "raftz", "raftz[]"))):
+        return {
+            found
+            for item in (value.values() if isinstance(value, dict) else value)
+            for found in shape(item, f"{path}[]")
+        }
+    if isinstance(value, dict):
+        return {found for key, item in value.items() for found in shape(item, f"{path}.{key}")}
+    return {(path, type(value).__name__)}
+
+
+@pytest.mark.parametrize(
+    ("name", "query"),
+    [("jsz", {"consumers": 1}), ("jsz config", {"config": 1}), ("raftz SHOP", {"acc": "SHOP"})],
+)
+def test_the_simulated_fleet_answers_in_the_shape_and_size_of_a_real_server(name, query):
+    recording = RECORDINGS["2.15.1"]
+    fleet = Fleet.of(3)
+    for fact in recording["facts"]:
+        on, leader = [int(member[1:]) for member in fact["members"]], int(fact["leader"][1:])
+        if fact["consumer"]:
+            fleet.accounts[fact["account"]][fact["stream"]].add_consumer(
+                fact["consumer"], f"nats-{leader}", [f"nats-{n}" for n in on]
+            )
+        else:
+            fleet.add_stream(fact["stream"], on, leader, fact["account"], fact["bytes"])
+    page = name.split()[0]
+
+    real = [recording["healthy"][server][name] for server in NAMES]
+    simulated = [answer(fleet, server, page, query) for server in fleet.servers]
+
+    real_shape, simulated_shape = (
+        {found for reply in replies for found in shape(reply, page)} for replies in (real, simulated)
+    )
+    assert simulated_shape == real_shape
+    assert len(b"".join(map(indented, simulated))) == pytest.approx(
+        len(b"".join(map(indented, real))), rel=0.05
+    )

@@ -1,0 +1,135 @@
+import io
+import json
+import os
+
+import msgspec
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from rich.console import Console
+
+from bench.fleet import Fleet
+from nats_balance.analysis.facts import analyse
+from nats_balance.config.schema import Config
+from nats_balance.daemon.monitor import Monitor
+from nats_balance.planner.plan import make_plan
+from nats_balance.planner.questions import UnanswerableError
+from nats_balance.planner.what_if import judge_restart, predict
+from nats_balance.report.text import print_report
+from nats_balance.sources import snapshot_file
+from nats_balance.sources.snapshot_file import SnapshotFileError
+from tests.support.exporter import daemon, run_cli
+from tests.support.mutation import mutate
+from tests.support.programs import ROOT
+from tests.support.scrape import Scrape
+
+SAMPLES = ROOT / "tests" / "samples"
+SAMPLE = SAMPLES / "snapshot-1.json"
+
+
+def test_every_format_has_a_sample():
+    assert {file.name for file in SAMPLES.glob("snapshot-*.json")} == {
+        f"snapshot-{n + 1}.json" for n in range(snapshot_file.VERSION)
+    }
+
+
+async def test_the_first_format_opens_whole():
+    stored = json.loads(SAMPLE.read_text())["snapshot"]
+    assert json.loads(msgspec.json.encode(snapshot_file.load(SAMPLE))) == stored
+
+    report = (await run_cli("check", "--json", "--from", SAMPLE)).json
+    assert {check["id"] for check in report["checks"] if check["status"] == "warning"} == {
+        "leader_imbalance",
+        "leader_colocation",
+        "replica_imbalance",
+    }
+
+
+async def test_every_read_only_command_says_the_same_from_a_snapshot(simulate, tmp_path):
+    fleet = Fleet.of(3, zones="abc")
+    for number in range(9):
+        fleet.add_stream(f"S{number}", [0, 1, 2], size=number).add_consumer("c")
+    urls, file = (await simulate(fleet)).urls.values(), tmp_path / "saved.json"
+    assert (await run_cli("snapshot", "-o", file, *urls)).code == 0
+
+    for command in (
+        ["check"],
+        ["plan"],
+        ["what-if", "--lose-zone", "a,b"],
+        ["can-restart", "--server", "nats-0"],
+    ):
+        assert await run_cli(*command, "--from", file) == await run_cli(*command, *urls)
+    assert (await run_cli("apply", "--from", file)).code == 3
+    with daemon(tmp_path, "--from", file) as exporter:
+        scrape = await exporter.until_ready()
+    assert scrape.value("last_poll_timestamp_seconds") == snapshot_file.load(file).taken_at
+    assert scrape.status("leader_imbalance") == "warning"
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda data: data[:-200], "is damaged"),
+        (lambda _: b"", "is damaged"),
+        (lambda _: b'{"x":' + b"[" * 10**6, "is damaged"),
+        (lambda _: b'{"server_id": "N"}', "is not a snapshot"),
+        (lambda data: data.replace(b'"version":1,', b'"version":2,'), "format 2, newer than this release"),
+        (lambda data: data.replace(b'"leader":"nats-0"', b'"leader":"other"'), "not one of its members"),
+    ],
+)
+def test_a_damaged_or_newer_file_is_named(tmp_path, damage, message):
+    file = tmp_path / "bad.json"
+    file.write_bytes(damage(SAMPLE.read_bytes()))
+    with pytest.raises(SnapshotFileError, match=f"bad.json.*{message}"):
+        snapshot_file.load(file)
+
+
+def test_an_oversized_file_is_refused_unread(tmp_path):
+    file = tmp_path / "huge.json"
+    file.touch()
+    os.truncate(file, snapshot_file.MAX_BYTES + 1)
+    with pytest.raises(SnapshotFileError, match="larger than the limit"):
+        snapshot_file.load(file)
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    file = tmp_path / "saved.json"
+    file.write_text("old")
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(SnapshotFileError, match="No space left"):
+        snapshot_file.save(snapshot_file.load(SAMPLE), file)
+    assert (list(tmp_path.iterdir()), file.read_text()) == ([file], "old")
+
+
+@settings(max_examples=300)
+@given(chance=st.randoms(use_true_random=True))
+def test_a_mutated_snapshot_is_refused_or_works_everywhere(tmp_path_factory, chance):
+    document = json.loads(SAMPLE.read_text())
+    mutate(
+        document["snapshot"]
+        if chance.random() < 0.5
+        else document["snapshot"][chance.choice(["servers", "domains"])],
+        chance,
+        times=3,
+    )
+    file = tmp_path_factory.getbasetemp() / "mutated.json"
+    file.write_text(json.dumps(document))
+    try:
+        snapshot = snapshot_file.load(file)
+    except SnapshotFileError:
+        return
+
+    publication = Monitor(Config()).show(snapshot)
+    assert Scrape(publication.metrics.decode()).statuses
+    print_report(publication.report, Console(file=io.StringIO()))
+    domains = analyse(snapshot, Config().checks)
+    for server in filter(lambda server: server.member, snapshot.servers):
+        assert predict(snapshot, domains, [server]).lost == [judge_restart(snapshot, domains, server).server]
+    try:
+        plan = make_plan(snapshot, domains)
+    except UnanswerableError:
+        return
+    assert all(move.target in move.group.members for move in plan.moves)

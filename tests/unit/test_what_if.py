@@ -1,0 +1,88 @@
+import pytest
+
+from bench.fleet import Fleet
+from tests.support.exporter import run_cli
+
+
+@pytest.fixture
+async def simulation(simulate):
+    fleet = Fleet.of(5, zones="aabbc")
+    fleet.add_stream("SPREAD", [0, 2, 4])
+    fleet.add_stream("CROWDED", [0, 1, 4]).add_consumer("c")
+    fleet.add_stream("PAIR", [2, 3])
+    fleet.add_stream("SINGLE", [3])
+    return await simulate(fleet)
+
+
+def names(groups):
+    return {"/".join(filter(None, (group["stream"], group["consumer"]))) for group in groups}
+
+
+async def ask(simulation, *arguments, servers=None, **options):
+    return await run_cli(
+        *arguments, *(simulation.urls[name] for name in servers or simulation.urls), **options
+    )
+
+
+async def test_servers_and_zones(simulation):
+    fine = await ask(simulation, "what-if", "--lose-zone", "c")
+    assert (fine.code, "Nothing stops" in fine.out) == (0, True)
+
+    result = await ask(
+        simulation,
+        "what-if",
+        "--json",
+        "--lose-zone",
+        "A",
+        "--lose-server",
+        "nats-3",
+        env={"NATS_BALANCE_FILTERS_EXCLUDE_STREAMS": "*"},
+    )
+
+    assert (result.code, result.json["meta_has_quorum"]) == (1, False)
+    assert names(result.json["groups_without_quorum"]) == {"CROWDED", "CROWDED/c", "PAIR"}
+    assert names(result.json["unreplicated_lost"]) == {"SINGLE"}
+
+
+async def test_it_never_says_safe_when_it_cannot_tell(simulation):
+    partial = await ask(simulation, "what-if", "--lose-server", "nats-4", servers=["nats-4"])
+    assert (partial.code, "Nothing stops" in partial.out) == (3, False)
+    mistyped = await ask(simulation, "what-if", "--lose-server", "nats-9")
+    assert (mistyped.code, "no member is named nats-9" in mistyped.err) == (3, True)
+
+    simulation.fleet.servers["nats-1"].tags = []
+    unzoned = await ask(simulation, "what-if", "--lose-zone", "c")
+    assert (unzoned.code, unzoned.out, "the zone of nats-1 is not known" in unzoned.err) == (3, "", True)
+
+
+async def test_a_ready_server_whose_replicas_are_far_behind_blocks_the_next_restart(simulation):
+    spread = simulation.fleet.accounts["APP"]["SPREAD"]
+    spread.lag = {"nats-2": 20, "nats-4": 20}
+    assert (await ask(simulation, "can-restart", "--server", "nats-0")).code == 0
+
+    spread.lag["nats-2"] = 50_000
+    result = await ask(simulation, "can-restart", "--server", "nats-0", "--wait", "1s")
+    assert (result.code, "Waiting" in result.err) == (1, True)
+    assert "stream APP/SPREAD on nats-0, nats-2 (50,000 behind)" in result.out
+    assert names(
+        (await ask(simulation, "what-if", "--json", "--lose-server", "nats-4")).json["groups_without_quorum"]
+    ) == {"SPREAD"}
+
+
+async def test_r1_and_r2_are_listed_and_do_not_block(simulation):
+    result = await ask(simulation, "can-restart", "--json", "--server", "nats-3")
+    assert (result.code, names(result.json["interrupted"]), result.json["blocking"]) == (
+        0,
+        {"PAIR", "SINGLE"},
+        [],
+    )
+
+    simulation.fleet.accounts["APP"]["PAIR"].replicas = 3
+    assert (await ask(simulation, "can-restart", "--server", "nats-3")).code == 1
+
+
+async def test_the_meta_group_blocks_too(simulation):
+    for name in ("nats-1", "nats-4"):
+        simulation.fleet.servers[name].dead = True
+    result = await ask(simulation, "can-restart", "--json", "--server", "nats-3")
+    assert (result.code, result.json["meta_blocks"]) == (1, True)
