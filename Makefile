@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 GET := $(BIN)/python -m tools.get
 export PIP_NO_CACHE_DIR := 1
 
-.PHONY: demo test test-deploy lint generate pin clean
+.PHONY: demo test test-deploy bench lint generate pin clean
 
 demo: $(VENV)/.runtime
 	$(GET) nats-server
@@ -18,8 +18,12 @@ test: $(VENV)/.dev
 # Alerts end to end, the chart on an API server, the image and the container backend.
 test-deploy: $(VENV)/.dev
 	$(GET) nats-server
-	$(GET) --optional prometheus promtool alertmanager amtool helm kubectl kube-apiserver etcd
+	$(GET) --optional prometheus promtool alertmanager amtool helm kubectl kube-apiserver etcd docker-compose
 	$(BIN)/pytest tests/deploy $(ARGS)
+
+bench: $(VENV)/.runtime
+	$(GET) nats-server
+	$(BIN)/python -m bench $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
