@@ -77,7 +77,7 @@ groups:
       - record: domain:nats_balance_server_just_restarted:group
         expr: |
           group without (instance, pod, node, pod_template_hash, replica, prometheus_replica, nats_cluster, server_name) (
-            nats_balance_server_uptime_seconds{job!=""} < 120
+            nats_balance_server_uptime_seconds{job!=""} < 90
             and resets(nats_balance_server_uptime_seconds{job!=""}[1h]) <= 1
           )
 
@@ -109,8 +109,10 @@ groups:
             / (nats_balance_server_storage_limit_bytes{job!=""} > 0)
           )
 
-      # Lost service. The first two inhibit their consequences in Alertmanager, so they keep firing
-      # for longer than any alert that they inhibit.
+      # An alert keeps firing for at least as long as those that it inhibits in Alertmanager.
+      # Otherwise they would be sent just after the recovery.
+
+      # Lost service.
 
       - alert: NatsSystemUnreachable
         expr: |
@@ -193,7 +195,7 @@ groups:
       - alert: NatsJetStreamDisabled
         expr: system:nats_balance_finding:max{job!="", check="jetstream_disabled"}
         for: 5m
-        keep_firing_for: 1m
+        keep_firing_for: 3m
         labels:
           severity: critical
         annotations:
@@ -210,7 +212,7 @@ groups:
       - alert: NatsMetaQuorumAtRisk
         expr: system:nats_balance_finding:max{job!="", check="meta_peer_lost", severity="critical"}
         for: 5m
-        keep_firing_for: 1m
+        keep_firing_for: 3m
         labels:
           severity: critical
         annotations:
@@ -227,7 +229,7 @@ groups:
             system:nats_balance_finding:max{job!="", check="meta_peer_lost"}
           )
         for: 5m
-        keep_firing_for: 1m
+        keep_firing_for: 3m
         labels:
           severity: warning
         annotations:
@@ -310,7 +312,7 @@ groups:
           and predict_linear(system:nats_balance_server_storage_used:ratio{job!=""}[1h], 4 * 3600) > 1
           and predict_linear(system:nats_balance_server_storage_used:ratio{job!=""}[15m], 4 * 3600) > 1
         for: 30m
-        keep_firing_for: 15m
+        keep_firing_for: 1m
         labels:
           severity: warning
         annotations:
@@ -324,7 +326,7 @@ groups:
       - alert: NatsServerUnreachable
         expr: system:nats_balance_finding:max{job!="", check="server_unreachable", severity="warning"}
         for: 5m
-        keep_firing_for: 1m
+        keep_firing_for: 3m
         labels:
           severity: warning
         annotations:
@@ -341,7 +343,7 @@ groups:
           unless ignoring (check, severity, nats_cluster, account, stream, kind)
           domain:nats_balance_server_just_restarted:group{job!=""}
         for: 15m
-        keep_firing_for: 3m
+        keep_firing_for: 2m
         labels:
           severity: warning
         annotations:
@@ -359,7 +361,7 @@ groups:
           unless ignoring (check, severity, nats_cluster, account, stream, kind)
           domain:nats_balance_server_just_restarted:group{job!=""}
         for: 15m
-        keep_firing_for: 3m
+        keep_firing_for: 2m
         labels:
           severity: warning
         annotations:
@@ -391,7 +393,7 @@ groups:
           unless ignoring (check, severity, nats_cluster, account, stream, kind)
           domain:nats_balance_server_just_restarted:group{job!=""}
         for: 30m
-        keep_firing_for: 3m
+        keep_firing_for: 2m
         labels:
           severity: warning
         annotations:
@@ -554,7 +556,7 @@ groups:
           )
           unless ignoring (nats_cluster) domain:nats_balance_server_just_restarted:group{job!=""}
         for: 15m
-        keep_firing_for: 3m
+        keep_firing_for: 2m
         labels:
           severity: warning
         annotations:

@@ -19,4 +19,4 @@ tests:
               summary: "east: n1 runs with JetStream off"
               description: "None of its replicas work. A full disk is a likely cause; read its log."
               runbook_url: http://localhost:7778/runbooks/jetstream_disabled
-      - {alertname: NatsJetStreamDisabled, eval_time: 10m, exp_alerts: []}
+      - {alertname: NatsJetStreamDisabled, eval_time: 12m, exp_alerts: []}

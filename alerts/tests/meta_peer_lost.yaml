@@ -20,7 +20,7 @@ tests:
               description: >-
                 Bring it back under its own name, and restart no other server until it has caught up.
               runbook_url: http://localhost:7778/runbooks/meta_peer_lost
-      - {alertname: NatsMetaQuorumAtRisk, eval_time: 10m, exp_alerts: []}
+      - {alertname: NatsMetaQuorumAtRisk, eval_time: 12m, exp_alerts: []}
 
   - name: NatsMetaPeerLost waits 5m, fires and resolves
     input_series:
@@ -42,7 +42,7 @@ tests:
               description: >-
                 It is offline, silent or far behind. NATS does not replace it or its replicas.
               runbook_url: http://localhost:7778/runbooks/meta_peer_lost
-      - {alertname: NatsMetaPeerLost, eval_time: 10m, exp_alerts: []}
+      - {alertname: NatsMetaPeerLost, eval_time: 12m, exp_alerts: []}
 
   - name: a loss that leaves a server to spare does not page
     input_series:

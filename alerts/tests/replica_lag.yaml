@@ -21,4 +21,4 @@ tests:
               summary: "east: stream SHOP/ORDERS has a replica far behind its leader"
               description: "Check that server's free space, disk speed and network."
               runbook_url: http://localhost:7778/runbooks/replica_lag
-      - {alertname: NatsReplicaLag, eval_time: 22m, exp_alerts: []}
+      - {alertname: NatsReplicaLag, eval_time: 21m, exp_alerts: []}

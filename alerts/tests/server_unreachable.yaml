@@ -20,4 +20,4 @@ tests:
               description: >-
                 Balance cannot be judged meanwhile. The status page says whether the peers miss it too.
               runbook_url: http://localhost:7778/runbooks/server_unreachable
-      - {alertname: NatsServerUnreachable, eval_time: 10m, exp_alerts: []}
+      - {alertname: NatsServerUnreachable, eval_time: 12m, exp_alerts: []}

@@ -21,4 +21,4 @@ tests:
               summary: "east: losing one zone would cost stream SHOP/ORDERS its quorum"
               description: "nats-balance what-if --lose-zone lists everything that would stop."
               runbook_url: http://localhost:7778/runbooks/zone_fragile
-      - {alertname: NatsZoneFragile, eval_time: 37m, exp_alerts: []}
+      - {alertname: NatsZoneFragile, eval_time: 36m, exp_alerts: []}
