@@ -1,0 +1,144 @@
+"""What the chart renders."""
+
+import json
+import re
+
+import pytest
+import yaml
+
+from nats_balance import __version__
+from tests.deploy.chart import EVERYTHING, NAMESPACE, helm, refusal, render
+from tests.shipped.files import CASES, CHART, RULES, alerts_in, dashboards, read_yaml, rules_in, run
+from tests.support.exporter import COMMAND
+from tests.support.programs import need
+
+
+def config_of(manifests, suffix="nats-balance"):
+    return yaml.safe_load(manifests.one("ConfigMap", suffix)["data"]["config.yaml"])
+
+
+def rules(**values):
+    return render({"prometheusRule": {"enabled": True, **values}}).one("PrometheusRule")["spec"]
+
+
+def test_the_defaults_need_no_operator_and_the_program_accepts_them(tmp_path):
+    manifests = render()
+    assert sorted(item["kind"] for item in manifests) == ["ConfigMap", "Deployment", "Service"]
+    assert manifests.exporter_pod["spec"]["containers"][0]["image"] == f"nats-balance:{__version__}"
+    _, *arguments = manifests.materialise(manifests.exporter_pod, {}, tmp_path)
+    assert f"dns+http://nats-headless.{NAMESPACE}.svc:8222" in run(*COMMAND, "check-config", *arguments)
+
+
+@pytest.mark.parametrize(
+    ("nats", "target"),
+    [
+        ({"release": "bus"}, f"dns+http://bus-nats-headless.{NAMESPACE}.svc:8222"),
+        ({"release": "my-nats", "namespace": "bus"}, "dns+http://my-nats-headless.bus.svc:8222"),
+        ({"fullname": "js", "monitorTls": True}, f"dns+https://js-headless.{NAMESPACE}.svc:8222"),
+    ],
+)
+def test_it_finds_a_stock_nats_release(nats, target):
+    assert config_of(render({"nats": nats}))["targets"] == [target]
+
+
+def test_only_the_exporters_pods_are_behind_the_service_and_none_looks_like_nats():
+    manifests = render(EVERYTHING)
+    wanted = manifests.one("Service")["spec"]["selector"].items()
+    exporter, job = (pod["metadata"]["labels"] for pod in (manifests.exporter_pod, manifests.apply_pod))
+    assert wanted <= exporter.items()
+    assert not wanted <= job.items()
+    assert "nats" not in {*exporter.values(), *job.values()}
+    scraped = manifests.one("ServiceMonitor")["spec"]["selector"]["matchLabels"]
+    assert scraped.items() <= manifests.one("Service")["metadata"]["labels"].items()
+
+
+def test_the_exporter_gets_no_accounts_credentials():
+    manifests = render(EVERYTHING)
+    exporter = json.dumps([manifests.exporter_pod, config_of(manifests)])
+    job = json.dumps([manifests.apply_pod, config_of(manifests, "-apply")])
+    for secret in ("shop.creds", "bank", "accounts", "NATS_BALANCE_LOG_LEVEL"):
+        assert secret in job
+        assert secret not in exporter
+    assert config_of(manifests, "-apply")["accounts"]["SHOP"]["url"] == "nats://bus-nats.nats.svc:4222"
+
+
+def test_a_new_config_restarts_the_pods():
+    before, after = (render({"config": {"interval": value}}).exporter_pod for value in ("15s", "30s"))
+    assert before["metadata"]["annotations"] != after["metadata"]["annotations"]
+
+
+def test_a_packaged_chart_holds_the_shipped_rules_and_dashboards(tmp_path):
+    run(helm(), "package", CHART, "--destination", tmp_path)
+    values = {"dashboards": {"enabled": True}, "prometheusRule": {"enabled": True}}
+    manifests = render(values, chart=next(tmp_path.glob("*.tgz")))
+
+    shelf = manifests.one("ConfigMap", "-dashboards")
+    assert shelf["metadata"]["labels"]["grafana_dashboard"] == "1"
+    assert {name: json.loads(text) for name, text in shelf["data"].items()} == dashboards()
+    narrowed = re.sub(
+        r'job!=""|job=~".*?"', f'job="nats-balance", namespace="{NAMESPACE}"', RULES.read_text()
+    )
+    assert manifests.one("PrometheusRule")["spec"] == yaml.safe_load(narrowed)
+
+
+def test_the_rendered_rules_fire_for_their_own_release_alone(tmp_path):
+    (tmp_path / "rules.yaml").write_text(yaml.safe_dump(rules()))
+    (tmp_path / "tests").mkdir()
+    suite = read_yaml(CASES / "meta_no_leader.yaml")
+    for case in suite["tests"]:
+        case["input_series"] = [
+            series | {"series": series["series"].replace("{", f'{{namespace="{namespace}", ')}
+            for series in case["input_series"]
+            for namespace in (NAMESPACE, "another")
+        ]
+        for alert in (alert for test in case["alert_rule_test"] for alert in test["exp_alerts"]):
+            alert["exp_labels"]["namespace"] = NAMESPACE
+    (tmp_path / "tests" / "case.yaml").write_text(yaml.safe_dump(suite))
+    assert "SUCCESS" in run(need("promtool"), "test", "rules", tmp_path / "tests" / "case.yaml")
+
+
+def test_alerts_can_be_overridden_one_by_one():
+    changes = {"for": "2h", "keepFiringFor": "0s", "severity": "info", "annotations": {"summary": "Uneven"}}
+    document = rules(
+        selector='job="jetstream"',
+        runbookBaseUrl="https://wiki.example.com/nats/",
+        runbookSuffix=".md",
+        alertLabels={"team": "bus"},
+        alerts={
+            "NatsLeaderImbalance": changes | {"labels": {"team": "capacity"}},
+            "NatsMetaSizeEven": {"enabled": False},
+        },
+    )
+    alerts = alerts_in(document)
+    assert set(alerts_in(read_yaml(RULES))) - set(alerts) == {"NatsMetaSizeEven"}
+    changed = alerts["NatsLeaderImbalance"]
+    assert (changed["for"], changed["keep_firing_for"]) == ("2h", "0s")
+    assert changed["labels"] == {"severity": "info", "team": "capacity"}
+    assert changed["annotations"]["summary"] == "Uneven"
+    assert changed["annotations"]["runbook_url"] == "https://wiki.example.com/nats/leader_imbalance.md"
+    assert alerts["NatsMetaNoLeader"]["labels"] == {"severity": "critical", "team": "bus"}
+    assert all('{job="jetstream"' in rule["expr"] for rule in rules_in(document))
+
+
+def test_the_longest_release_name_gives_valid_names():
+    manifests = render(EVERYTHING, release="r" * 53)
+    assert len(manifests.one("Service", "")["metadata"]["name"]) <= 63
+    assert len(manifests.one("CronJob", "-apply")["metadata"]["name"]) <= 52
+
+
+@pytest.mark.parametrize(
+    ("values", "hint"),
+    [
+        ({"servicemonitor": {"enabled": True}}, "servicemonitor"),
+        ({"prometheusRule": {"enabled": True, "alerts": {"NatsNoLeader": {}}}}, "NatsMetaNoLeader"),
+        ({"prometheusRule": {"alerts": {"NatsMetaNoLeader": {"for": "5 minutes"}}}}, "for"),
+        ({"config": {"accounts": {"SHOP": {}}}}, "use apply.accounts"),
+        ({"config": {"listen": ":80"}}, "use service.port"),
+        ({"credentials": {"nats": {"credsKey": "sys.creds"}}}, "existingSecret"),
+        ({"credentials": {"nats": {"existingSecret": "sys"}}}, "credsKey"),
+        ({"apply": {"enabled": True}}, "at least one account"),
+        ({"web": {"tls": True}}, "web.existingSecret"),
+    ],
+)
+def test_a_mistake_in_the_values_is_refused(values, hint):
+    assert hint in refusal(values)

@@ -1,0 +1,133 @@
+"""Every dashboard query, in a real Prometheus that watches two systems with the same names."""
+
+import re
+import time
+
+from nats_balance.checks.model import STATUSES
+from nats_balance.demo.servers import eventually
+from tests.deploy.monitoring import Prometheus
+from tests.shipped.files import dashboards, panels_of
+
+PANELS = [panel for dashboard in dashboards().values() for panel in panels_of(dashboard)]
+OK, INFO, UNKNOWN, _, CRITICAL = range(len(STATUSES))
+
+
+class View:
+    """Does Grafana's part: fills the variables in, and runs the queries."""
+
+    def __init__(self, prometheus, **chosen):
+        self._prometheus, self._chosen, self.variables = prometheus, chosen, {}
+
+    def _filled(self, text):
+        return re.sub(r"\$(\w+)", lambda match: self.variables[match[1]], text)
+
+    async def choose(self, dashboard):
+        """Returns each variable's options. One without options is empty, as in Grafana."""
+        offered = {}
+        for variable in dashboard["templating"]["list"][1:]:
+            name = variable["name"]
+            series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
+            options = await self._prometheus.api(f"label/{label}/values", **{"match[]": self._filled(series)})
+            offered[name] = options
+            self.variables[name] = self._chosen.get(name) or variable.get("allValue") or [*options, ""][0]
+        return offered
+
+    async def run(self, target):
+        query, now = self._filled(target["expr"]), time.time()
+        if target["instant"]:
+            return await self._prometheus.query(query)
+        return (await self._prometheus.api("query_range", query=query, start=now - 60, end=now, step=1))[
+            "result"
+        ]
+
+    async def values(self, title):
+        target = next(panel for panel in PANELS if panel["title"] == title)["targets"][0]
+        return [
+            float(series["value"][1]) for series in await self._prometheus.query(self._filled(target["expr"]))
+        ]
+
+    async def until(self, shown):
+        async def showing():
+            return {title: await self.values(title) for title in shown} == shown
+
+        await eventually(showing, f"the panels to show {shown}")
+
+    async def without_data(self):
+        empty = set()
+        for panel in PANELS:
+            for target in panel["targets"]:
+                series = await self.run(target)
+                legends = [
+                    re.sub(
+                        r"\{\{(\w+)\}\}", lambda m, s=item: s["metric"].get(m[1], ""), target["legendFormat"]
+                    )
+                    for item in series
+                    if "legendFormat" in target
+                ]
+                assert len(legends) == len(set(legends)), panel["title"]
+                if not series:
+                    empty.add((panel["title"], target["refId"]))
+        return empty
+
+
+async def start_system(lab, folder):
+    cluster = lab.servers(3, cluster="nats")
+    for server, zone in zip(cluster, "abc", strict=True):
+        server.folder = lab.folder / folder / server.name
+        server.settings["log_file"] = str(server.folder / "log")
+        server.settings["jetstream"]["store_dir"] = str(server.folder)
+        server.settings["server_tags"] = [f"az:{zone}"]
+    return await lab.start(cluster)
+
+
+async def test_every_query_returns_data_and_the_headlines_tell_the_truth(lab):
+    eu, us = await start_system(lab, "eu"), await start_system(lab, "us")
+    shop = await lab.client(eu)
+    await shop.add_stream("ORDERS")
+    await shop.lead_from("n0", "ORDERS")
+    await shop.client.request("ORDERS", b"an order", timeout=30)
+    for consumer in ("a", "b", "c"):
+        await shop.add_consumer("ORDERS", consumer)
+        await shop.lead_from("n0", "ORDERS", consumer)
+    copies = [lab.daemon(*eu.urls, "--interval", "1s") for _ in range(2)]
+    exporters = [(copy, {"cluster": "eu"}) for copy in copies]
+    exporters.append((lab.daemon(*us.urls, "--interval", "1s"), {"cluster": "us"}))
+    prometheus = await Prometheus.start(lab, exporters)
+
+    view, other = View(prometheus, cluster="eu", nats_cluster="nats"), View(prometheus, cluster="us")
+    for dashboard in dashboards().values():
+        await other.choose(dashboard)
+        assert await view.choose(dashboard) == {
+            "job": ["nats-balance"],
+            "namespace": [],
+            "cluster": ["eu", "us"],
+            "nats_system": [],
+            "nats_cluster": ["nats"],
+        }
+    well = {"Is it healthy?": [OK], "Servers not answering": [0], "Sick groups": [0], "Meta peers": [3]}
+    await view.until(well | {"Is it balanced?": [INFO], "Meta fault tolerance": [1]})
+    assert sorted(await view.values("Consumer leaders")) == [0, 0, 3]
+    assert sorted(await view.values("Consumer leaders over fair share")) == [0, 0, 3]
+    empty_while_well = await view.without_data()
+
+    eu.named("n2").kill()
+    await view.until(
+        {
+            "Is it healthy?": [CRITICAL],
+            "Is it balanced?": [UNKNOWN],
+            "Servers not answering": [1],
+            "Sick groups": [4],
+            "Meta fault tolerance": [0],
+        }
+    )
+    assert empty_while_well & await view.without_data() == set()
+    await other.until(well | {"Is it balanced?": [OK]})
+
+    for server in eu:
+        server.kill()
+    await view.until({"Is it healthy?": [UNKNOWN], "Servers not answering": [3], "Sick groups": []})
+
+    for copy in copies:
+        copy.process.terminate()
+    await view.until({panel["title"]: [] for panel in PANELS if panel["type"] == "stat"})
+    await prometheus.assert_every_rule_ran_without_error()

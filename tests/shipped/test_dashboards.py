@@ -1,0 +1,91 @@
+import itertools
+import json
+import re
+
+import jsonschema
+import pytest
+
+from tests.shipped.files import DASHBOARDS, RULES, dashboards, outside_schema, panels_of
+from tools.dashboards import render
+from tools.dashboards.queries import COPY_LABELS
+
+each_dashboard = pytest.mark.parametrize("dashboard", dashboards().values(), ids=dashboards())
+
+
+def test_the_committed_files_are_what_the_generator_writes():
+    assert {file.name: file.read_text() for file in DASHBOARDS.glob("*.json")} == render(), "make generate"
+
+
+def test_uids_stay_because_links_and_bookmarks_hold_them():
+    assert {dashboard["uid"] for dashboard in dashboards().values()} == {
+        "nats-balance-overview",
+        "nats-balance-balance",
+        "nats-balance-raft",
+    }
+
+
+def validate(value, name, definition):
+    schema = json.loads(outside_schema(f"{name}.schema.json").read_text())
+    jsonschema.Draft7Validator(schema | {"$ref": f"#/definitions/{definition}"}).validate(value)
+
+
+@each_dashboard
+def test_it_passes_grafanas_schemas(dashboard):
+    validate(dashboard, "dashboard", "Dashboard")
+    for panel in panels_of(dashboard):
+        if panel["type"] in ("stat", "timeseries"):
+            validate(panel["options"], panel["type"], "Options")
+        if panel["type"] == "timeseries":
+            validate(panel["fieldConfig"]["defaults"]["custom"], "timeseries", "FieldConfig")
+
+
+@each_dashboard
+def test_panels_fit_the_grid_and_do_not_overlap(dashboard):
+    cells = [
+        cell
+        for box in (panel["gridPos"] for panel in dashboard["panels"])
+        for cell in itertools.product(
+            range(box["x"], box["x"] + box["w"]), range(box["y"], box["y"] + box["h"])
+        )
+    ]
+    assert len(cells) == len(set(cells))
+    assert {x for x, _ in cells} == set(range(24))
+    assert len({panel["id"] for panel in dashboard["panels"]}) == len(dashboard["panels"])
+
+
+@each_dashboard
+def test_panels_are_core_ones_with_descriptions_units_and_legends(dashboard):
+    for panel in panels_of(dashboard):
+        assert panel["type"] in ("stat", "timeseries", "table", "state-timeline")
+        assert panel["description"]
+        assert panel["fieldConfig"]["defaults"]["unit"]
+        assert panel["type"] == "table" or all(target["legendFormat"] for target in panel["targets"])
+        assert panel["type"] != "timeseries" or panel["options"]["legend"]["showLegend"]
+
+
+@each_dashboard
+def test_a_missing_number_is_unknown_and_neither_green_nor_an_old_one(dashboard):
+    for panel in panels_of(dashboard):
+        defaults = panel["fieldConfig"]["defaults"]
+        assert defaults["thresholds"]["steps"][0] == {"value": None, "color": "purple"}
+        if panel["type"] == "stat":
+            assert defaults["noValue"] == "UNKNOWN"
+            assert all(target["instant"] and not target["range"] for target in panel["targets"])
+
+
+@each_dashboard
+def test_it_needs_no_editing_to_find_its_data_source(dashboard):
+    text = json.dumps(dashboard)
+    assert set(re.findall(r'"datasource": (\{.*?"\})', text)) == {
+        '{"type": "prometheus", "uid": "${datasource}"}'
+    }
+    variables = {variable["name"] for variable in dashboard["templating"]["list"]}
+    assert set(re.findall(r"\$\{?(\w+)", text)) - {"__all"} == variables
+    assert "__inputs" not in dashboard
+    assert dashboard.get("id") is None
+
+
+def test_dashboards_and_rules_agree_on_which_labels_mark_a_copy():
+    merges = re.findall(r"without \((instance.*?)\)", RULES.read_text())
+    assert merges
+    assert [labels for labels in merges if not labels.startswith(COPY_LABELS)] == []

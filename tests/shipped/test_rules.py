@@ -1,0 +1,63 @@
+import re
+
+import pytest
+
+from nats_balance.checks.assessment import CHECKS
+from nats_balance.metrics.exposition import SECTIONS
+from nats_balance.metrics.family import PREFIX
+from tests.shipped.files import CASES, RULES, alerts_in, labels_of, read_yaml, rules_in, run
+from tests.support.programs import ROOT, need
+
+DOCUMENT = read_yaml(RULES)
+ALERTS = alerts_in(DOCUMENT)
+
+
+def test_promtool_accepts_the_rules():
+    assert "SUCCESS" in run(need("promtool"), "check", "rules", "--lint=all", "--lint-fatal", RULES)
+
+
+def test_promtool_cases_pass():
+    files = sorted(CASES.glob("*.yaml"))
+    assert run(need("promtool"), "test", "rules", *files).count("SUCCESS") == len(files)
+
+
+def test_every_alert_has_a_firing_case_and_a_quiet_one():
+    expectations = [
+        expectation
+        for file in CASES.glob("*.yaml")
+        for case in read_yaml(file)["tests"]
+        for expectation in case.get("alert_rule_test", [])
+    ]
+    assert {e["alertname"] for e in expectations if e["exp_alerts"]} == set(ALERTS)
+    assert {e["alertname"] for e in expectations if not e["exp_alerts"]} == set(ALERTS)
+
+
+@pytest.mark.parametrize("check", [check.id for check in CHECKS])
+def test_every_check_has_its_rule_and_its_cases(check):
+    own = [rule for rule in ALERTS.values() if labels_of(rule).get("check") == check]
+    assert own, f"alerts/rules.yaml has no alert for {check}"
+    assert all(rule["annotations"]["runbook_url"].endswith(f"/{check}") for rule in own)
+    assert (CASES / f"{check}.yaml").exists()
+
+
+def test_rules_read_only_series_and_checks_that_exist():
+    known = {PREFIX + family.name for families in SECTIONS.values() for family in families} | {"up"}
+    for rule in rules_in(DOCUMENT):
+        assert set(re.findall(r"([\w:]+)\{", rule["expr"])) <= known, rule
+        assert set(re.findall(r'check!?="(\w+)"', rule["expr"])) <= {check.id for check in CHECKS}
+        known.add(rule.get("record"))
+
+
+def test_every_selector_has_a_job_matcher_for_the_chart_to_narrow():
+    for rule in rules_in(DOCUMENT):
+        rest = re.sub(r'[\w:]+\{(job!=""|job=~"\.\*nats-balance\.\*")', "", rule["expr"])
+        assert not re.search(r"nats_balance_|\bup\b|\{", rest), rule
+
+
+def test_the_manual_lists_every_alert_with_its_severity_and_wait():
+    manual = (ROOT / "docs" / "alerts.md").read_text()
+    rows = re.findall(r"^\| \[(\w+)\]\(runbooks/(\w+)\.md\) \| (\w+) \| (\w+) \|", manual, re.MULTILINE)
+    assert {name: rest for name, *rest in rows} == {
+        name: [rule["annotations"]["runbook_url"].rpartition("/")[2], rule["labels"]["severity"], rule["for"]]
+        for name, rule in ALERTS.items()
+    }

@@ -1,0 +1,58 @@
+import re
+import shlex
+
+import pytest
+from typer.main import get_command
+
+from nats_balance.checks.assessment import CHECKS
+from nats_balance.cli import app
+from nats_balance.config.fields import leaves
+from nats_balance.config.schema import Config
+from tests.shipped.files import RULES, RUNBOOKS, alerts_in, read_yaml
+
+BOOKS = {file.stem: file.read_text() for file in RUNBOOKS.glob("*.md")}
+SECTIONS = ["What it means", "Confirm it", "Fix it now", "Fix it for good", "When to ignore it"]
+each_runbook = pytest.mark.parametrize("name", sorted(BOOKS))
+
+
+def test_every_check_has_a_runbook():
+    assert {check.id for check in CHECKS} <= set(BOOKS)
+
+
+def test_every_alert_links_to_a_runbook_that_names_it_and_none_is_left_over():
+    linked = {
+        alert: rule["annotations"]["runbook_url"].rpartition("/")[2]
+        for alert, rule in alerts_in(read_yaml(RULES)).items()
+    }
+    assert set(linked.values()) == set(BOOKS)
+    assert [alert for alert, name in linked.items() if f"`{alert}`" not in BOOKS[name]] == []
+
+
+@each_runbook
+def test_a_runbook_has_every_section_and_links_only_to_its_siblings(name):
+    assert re.findall(r"^## (.*)", BOOKS[name], re.MULTILINE) == SECTIONS
+    assert set(re.findall(r"\]\((.*?)\)", BOOKS[name])) <= {f"{sibling}.md" for sibling in BOOKS}
+
+
+def test_every_runbook_that_mentions_peer_remove_warns_of_it():
+    mentions = {name for name, text in BOOKS.items() if "peer-remove" in text}
+    warns = {
+        name for name in mentions if "peer-remove destroys an R1 stream" in " ".join(BOOKS[name].split())
+    }
+    assert "stream_unavailable" in warns
+    assert warns == mentions
+
+
+def test_our_commands_and_flags_in_the_runbooks_exist():
+    commands = get_command(app).commands
+    lines = re.findall(r"(?:^|`)nats-balance ([^`\n]+)", "\n".join(BOOKS.values()), re.MULTILINE)
+    assert lines
+    for command, *arguments in map(shlex.split, lines):
+        flags = {flag for parameter in commands[command].params for flag in parameter.opts}
+        assert {argument for argument in arguments if argument.startswith("-")} <= flags, command
+
+
+def test_settings_in_the_runbooks_exist():
+    named = set(re.findall(r"`((?:checks|filters)\.[\w.]+)`", "\n".join(BOOKS.values())))
+    assert named
+    assert named <= {".".join(key) for key, _ in leaves(Config)}
