@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: several unknown checks make one alert
+    interval: 1m
     input_series:
       - series: 'nats_balance_server_up{job="nats-balance", instance="a", nats_cluster="east", server_name="n0"}'
         values: 1x25
@@ -27,6 +28,7 @@ tests:
       - {alertname: NatsBalanceCannotJudge, eval_time: 22m, exp_alerts: []}
 
   - name: another copy can judge
+    interval: 1m
     input_series:
       - series: 'nats_balance_server_up{job="nats-balance", instance="a", nats_cluster="east", server_name="n0"}'
         values: 1x20

@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: refused, then mended
+    interval: 1m
     input_series:
       - series: 'nats_balance_config_last_reload_successful{job="nats-balance", instance="a"}'
         values: 0x11 1x2

@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: two copies raise one alert, though the newer does not know the dead server's cluster
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="meta_peer_lost", severity="warning", pod="a", nats_cluster="east", server_name="n1"}'
         values: 1x6
@@ -25,6 +26,7 @@ tests:
               runbook_url: http://localhost:7778/runbooks/meta_peer_lost
 
   - name: a change of pod does not start the wait again
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="meta_peer_lost", severity="warning", pod="a", nats_cluster="east", server_name="n1"}'
         values: 1x2 stale
@@ -47,6 +49,7 @@ tests:
               runbook_url: http://localhost:7778/runbooks/meta_peer_lost
 
   - name: systems with the same names stay apart by any label
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="meta_peer_lost", severity="warning", cluster="eu", nats_cluster="east", server_name="n1"}'
         values: 1x6

@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: never found
+    interval: 1m
     input_series:
       - series: 'up{job="node", instance="a"}'
         values: 1x15
@@ -17,6 +18,7 @@ tests:
               runbook_url: http://localhost:7778/runbooks/exporter_absent
 
   - name: the only system goes
+    interval: 1m
     input_series:
       - series: 'up{job="nats-balance", instance="a"}'
         values: 1x2 stale
@@ -34,6 +36,7 @@ tests:
               runbook_url: http://localhost:7778/runbooks/exporter_absent
 
   - name: one of two systems goes
+    interval: 1m
     input_series:
       - series: 'up{job="nats-balance", instance="a", cluster="eu"}'
         values: 1x2 stale
@@ -53,6 +56,7 @@ tests:
               runbook_url: http://localhost:7778/runbooks/exporter_absent
 
   - name: a new pod with new labels takes over
+    interval: 1m
     input_series:
       - series: 'up{job="nats-balance", instance="a", helm_sh_chart="one"}'
         values: 1x2 stale

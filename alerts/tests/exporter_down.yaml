@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: down, then back
+    interval: 1m
     input_series:
       - series: 'up{job="nats-balance", instance="a"}'
         values: 1x9 0x14 1x9
@@ -21,6 +22,7 @@ tests:
       - {alertname: NatsBalanceExporterDown, eval_time: 28m, exp_alerts: []}
 
   - name: a crash loop
+    interval: 1m
     input_series:
       - series: 'up{job="nats-balance", instance="a"}'
         values: 0 0 0 1 0 0 0 1 0 0 0 1 0 0 0 1
@@ -39,6 +41,7 @@ tests:
               runbook_url: http://localhost:7778/runbooks/exporter_down
 
   - name: a job of any name, once it has been seen
+    interval: 1m
     input_series:
       - series: 'up{job="jetstream", instance="a"}'
         values: 1 0x20
@@ -61,6 +64,7 @@ tests:
               runbook_url: http://localhost:7778/runbooks/exporter_down
 
   - name: a move to another node that takes 6 minutes
+    interval: 1m
     input_series:
       - series: 'up{job="nats-balance", instance="a"}'
         values: 1x9 0x5 1x20
@@ -72,6 +76,7 @@ tests:
       - {alertname: NatsBalanceExporterDown, eval_time: 22m, exp_alerts: []}
 
   - name: one of two copies
+    interval: 1m
     input_series:
       - series: 'up{job="nats-balance", instance="a"}'
         values: 0x20

@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: polls stop
+    interval: 1m
     input_series:
       - series: 'up{job="nats-balance", instance="a"}'
         values: 1x20
@@ -20,6 +21,7 @@ tests:
               runbook_url: http://localhost:7778/runbooks/exporter_stale
 
   - name: the first poll never ends
+    interval: 1m
     input_series:
       - series: 'up{job="nats-balance", instance="a"}'
         values: 1x20
@@ -36,6 +38,7 @@ tests:
               runbook_url: http://localhost:7778/runbooks/exporter_stale
 
   - name: another copy still polls, though its clock is wrong
+    interval: 1m
     input_series:
       - series: 'up{job="nats-balance", instance="a"}'
         values: 1x20

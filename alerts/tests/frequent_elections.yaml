@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: NatsFrequentElections waits 30m, fires and resolves
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="frequent_elections", severity="warning", kind="meta"}'
         values: 1x32 stale

@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: NatsGroupDegraded waits 15m, fires and resolves
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="group_degraded", severity="warning", nats_cluster="east", account="SHOP", stream="ORDERS", kind="consumer"}'
         values: 1x17 stale
@@ -24,6 +25,7 @@ tests:
       - {alertname: NatsGroupDegraded, eval_time: 21m, exp_alerts: []}
 
   - name: a server that keeps restarting does not hold it back
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="group_degraded", severity="warning", nats_cluster="east", account="SHOP", stream="ORDERS", kind="stream"}'
         values: 1x25
@@ -47,6 +49,7 @@ tests:
               runbook_url: http://localhost:7778/runbooks/group_degraded
 
   - name: another server's restart does not resolve it
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="group_degraded", severity="warning", nats_cluster="east", account="SHOP", stream="ORDERS", kind="stream"}'
         values: 1x25

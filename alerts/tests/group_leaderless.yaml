@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: NatsGroupLeaderless waits 1m, fires and resolves
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="group_leaderless", severity="critical", nats_cluster="east", account="SHOP", stream="ORDERS", kind="stream"}'
         values: 1x3 stale

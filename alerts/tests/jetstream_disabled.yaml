@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: NatsJetStreamDisabled waits 5m, fires and resolves
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="jetstream_disabled", severity="critical", nats_cluster="east", server_name="n1"}'
         values: 1x7 stale

@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: NatsLeaderColocation waits 30m, fires and resolves
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="leader_colocation", severity="warning", nats_cluster="east", account="SHOP", stream="ORDERS"}'
         values: 1x32 stale
@@ -23,6 +24,7 @@ tests:
       - {alertname: NatsLeaderColocation, eval_time: 49m, exp_alerts: []}
 
   - name: a stream with few consumers raises nothing
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="leader_colocation", severity="info", nats_cluster="east", account="SHOP", stream="ORDERS"}'
         values: 1x35

@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: NatsLeaderImbalance waits 30m, fires and resolves
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="leader_imbalance", severity="warning", nats_cluster="east", server_name="n1", kind="stream"}'
         values: 1x32 stale
@@ -23,6 +24,7 @@ tests:
       - {alertname: NatsLeaderImbalance, eval_time: 49m, exp_alerts: []}
 
   - name: a restart does not resolve it
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="leader_imbalance", severity="warning", nats_cluster="east", server_name="n1", kind="stream"}'
         values: 1x31 stale _x4 1x5

@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: nine servers restart in turn, 4 minutes each with no pause between
+    interval: 1m
     input_series:
       - series: 'up{job="nats-balance", instance="a"}'
         values: 1x60
@@ -66,6 +67,7 @@ tests:
         exp_samples: []
 
   - name: leaders are lopsided for 20 minutes, and 10 minutes of step-downs mend that
+    interval: 1m
     input_series:
       - series: 'up{job="nats-balance", instance="a"}'
         values: 1x60

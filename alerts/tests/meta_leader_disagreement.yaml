@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: NatsMetaLeaderDisagreement waits 1m, fires and resolves
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="meta_leader_disagreement", severity="critical"}'
         values: 1x3 stale

@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: NatsMetaNoLeader waits 1m, fires and resolves
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="meta_no_leader", severity="critical"}'
         values: 1x3 stale
@@ -25,6 +26,7 @@ tests:
       - {alertname: NatsMetaNoLeader, eval_time: 9m, exp_alerts: []}
 
   - name: in a supercluster it names the domain
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="meta_no_leader", severity="critical", domain="hub"}'
         values: 1x2

@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: NatsMetaQuorumAtRisk waits 5m, fires and resolves
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="meta_peer_lost", severity="critical", nats_cluster="east", server_name="n1"}'
         values: 1x7 stale
@@ -23,6 +24,7 @@ tests:
       - {alertname: NatsMetaQuorumAtRisk, eval_time: 12m, exp_alerts: []}
 
   - name: NatsMetaPeerLost waits 5m, fires and resolves
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="meta_peer_lost", severity="warning", nats_cluster="east", server_name="n1"}'
         values: 1x7 stale
@@ -45,6 +47,7 @@ tests:
       - {alertname: NatsMetaPeerLost, eval_time: 12m, exp_alerts: []}
 
   - name: a loss that leaves a server to spare does not page
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="meta_peer_lost", severity="warning", nats_cluster="east", server_name="n1"}'
         values: 1x10

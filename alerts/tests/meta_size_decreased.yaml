@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: NatsMetaSizeDecreased waits 2m, fires and resolves
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="meta_size_decreased", severity="critical"}'
         values: 1x4 stale

@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: the size falls between two pods
+    interval: 1m
     input_series:
       - series: 'nats_balance_server_up{job="nats-balance", instance="a", nats_cluster="east", server_name="n0"}'
         values: 1x70
@@ -32,6 +33,7 @@ tests:
       - {alertname: NatsMetaSizeDecreasedUnseen, eval_time: 66m, exp_alerts: []}
 
   - name: the operator has set the new size
+    interval: 1m
     input_series:
       - series: 'nats_balance_server_up{job="nats-balance", instance="a", nats_cluster="east", server_name="n0"}'
         values: 1x70
@@ -51,6 +53,7 @@ tests:
       - {alertname: NatsMetaSizeDecreasedUnseen, eval_time: 15m, exp_alerts: []}
 
   - name: the exporter reports the fall itself
+    interval: 1m
     input_series:
       - series: 'nats_balance_server_up{job="nats-balance", instance="a", nats_cluster="east", server_name="n0"}'
         values: 1x70
@@ -68,6 +71,7 @@ tests:
       - {alertname: NatsMetaSizeDecreasedUnseen, eval_time: 15m, exp_alerts: []}
 
   - name: the larger size was a guess without a leader
+    interval: 1m
     input_series:
       - series: 'nats_balance_server_up{job="nats-balance", instance="a", nats_cluster="east", server_name="n0"}'
         values: 1x70

@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: NatsMetaSizeEven waits 30m, fires and resolves
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="meta_size_even", severity="warning"}'
         values: 1x32 stale

@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: NatsReplicaImbalance waits 30m, fires and resolves
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="replica_imbalance", severity="warning", nats_cluster="east", server_name="n1", kind="stream"}'
         values: 1x32 stale
@@ -23,6 +24,7 @@ tests:
       - {alertname: NatsReplicaImbalance, eval_time: 49m, exp_alerts: []}
 
   - name: skew that placement forces raises nothing
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="replica_imbalance", severity="info", nats_cluster="east", server_name="n1", kind="stream", forced="true"}'
         values: 1x35

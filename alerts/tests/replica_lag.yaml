@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: NatsReplicaLag waits 15m, fires and resolves
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="replica_lag", severity="warning", nats_cluster="east", account="SHOP", stream="ORDERS", kind="stream"}'
         values: 1x17 stale

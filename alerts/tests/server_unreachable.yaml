@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: NatsServerUnreachable waits 5m, fires and resolves
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="server_unreachable", severity="warning", nats_cluster="east", server_name="n1"}'
         values: 1x7 stale

@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: steady growth
+    interval: 1m
     input_series:
       - series: 'nats_balance_server_storage_bytes{job="nats-balance", instance="a", nats_cluster="east", server_name="n1", storage="file"}'
         values: 600+2x70
@@ -23,6 +24,7 @@ tests:
               runbook_url: http://localhost:7778/runbooks/storage_filling_up
 
   - name: growth that takes days
+    interval: 1m
     input_series:
       - series: 'nats_balance_server_storage_bytes{job="nats-balance", instance="a", nats_cluster="east", server_name="n1", storage="file"}'
         values: 600+0.1x70
@@ -32,6 +34,7 @@ tests:
       - {alertname: NatsStorageFillingUp, eval_time: 70m, exp_alerts: []}
 
   - name: a catch-up that ends
+    interval: 1m
     input_series:
       - series: 'nats_balance_server_storage_bytes{job="nats-balance", instance="a", nats_cluster="east", server_name="n1", storage="file"}'
         values: 0+80x10 800x59
@@ -44,6 +47,7 @@ tests:
       - {alertname: NatsStorageFillingUp, eval_time: 70m, exp_alerts: []}
 
   - name: no limit
+    interval: 1m
     input_series:
       - series: 'nats_balance_server_storage_bytes{job="nats-balance", instance="a", nats_cluster="east", server_name="n1", storage="file"}'
         values: 600+2x70

@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: NatsStorageAlmostFull waits 5m, fires and resolves
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="storage_pressure", severity="critical", nats_cluster="east", server_name="n1", storage="file"}'
         values: 1x7 stale
@@ -24,6 +25,7 @@ tests:
       - {alertname: NatsStorageAlmostFull, eval_time: 10m, exp_alerts: []}
 
   - name: NatsStoragePressure waits 15m, fires and resolves
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="storage_pressure", severity="warning", nats_cluster="east", server_name="n1", storage="file"}'
         values: 1x17 stale
@@ -46,6 +48,7 @@ tests:
       - {alertname: NatsStoragePressure, eval_time: 20m, exp_alerts: []}
 
   - name: use that hovers at the critical line still raises the warning
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="storage_pressure", severity="warning", nats_cluster="east", server_name="n1", storage="file"}'
         values: 1x3 stale _x3 1x3 stale

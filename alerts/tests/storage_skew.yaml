@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: NatsStorageSkew waits 30m, fires and resolves
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="storage_skew", severity="warning", nats_cluster="east", server_name="n1", storage="file"}'
         values: 1x32 stale
@@ -24,6 +25,7 @@ tests:
       - {alertname: NatsStorageSkew, eval_time: 49m, exp_alerts: []}
 
   - name: NatsStorageSkewMild waits 30m, fires and resolves
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="storage_skew", severity="info", nats_cluster="east", server_name="n1", storage="file"}'
         values: 1x32 stale
@@ -46,6 +48,7 @@ tests:
       - {alertname: NatsStorageSkewMild, eval_time: 49m, exp_alerts: []}
 
   - name: skew that placement forces raises nothing
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="storage_skew", severity="info", nats_cluster="east", server_name="n1", storage="file", forced="true"}'
         values: 1x35

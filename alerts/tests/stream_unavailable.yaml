@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: NatsStreamUnavailable waits 5m, fires and resolves
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="stream_unavailable", severity="critical", nats_cluster="east", account="SHOP", stream="ORDERS"}'
         values: 1x7 stale

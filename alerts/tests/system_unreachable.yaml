@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: every server stops answering, then returns
+    interval: 1m
     input_series:
       - series: 'nats_balance_server_up{job="nats-balance", instance="a", nats_cluster="east", server_name="n1"}'
         values: 1 0x4 1x9
@@ -26,6 +27,7 @@ tests:
       - {alertname: NatsSystemUnreachable, eval_time: 12m, exp_alerts: []}
 
   - name: the exporter has never reached a server
+    interval: 1m
     input_series:
       - series: 'nats_balance_build_info{job="nats-balance", instance="a", version="1.0.0", python_version="3.11.7"}'
         values: 1x5
@@ -47,6 +49,7 @@ tests:
               runbook_url: http://localhost:7778/runbooks/system_unreachable
 
   - name: a standalone server stops answering
+    interval: 1m
     input_series:
       - series: 'nats_balance_server_up{job="nats-balance", instance="a", server_name="solo"}'
         values: 0x5
@@ -69,6 +72,7 @@ tests:
               runbook_url: http://localhost:7778/runbooks/system_unreachable
 
   - name: a leaf domain is down while the hub answers
+    interval: 1m
     input_series:
       - series: 'nats_balance_server_up{job="nats-balance", instance="a", nats_cluster="east", server_name="n0"}'
         values: 1x5
@@ -96,6 +100,7 @@ tests:
               runbook_url: http://localhost:7778/runbooks/system_unreachable
 
   - name: one silent server is not enough
+    interval: 1m
     input_series:
       - series: 'nats_balance_server_up{job="nats-balance", instance="a", nats_cluster="east", server_name="n0"}'
         values: 1x5
@@ -107,6 +112,7 @@ tests:
       - {alertname: NatsSystemUnreachable, eval_time: 5m, exp_alerts: []}
 
   - name: one copy that has never reached a server is not enough
+    interval: 1m
     input_series:
       - series: 'nats_balance_build_info{job="nats-balance", instance="a", version="1.0.0", python_version="3.11.7"}'
         values: 1x5

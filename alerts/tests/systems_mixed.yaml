@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: two exporters with different targets
+    interval: 1m
     input_series:
       - series: 'nats_balance_build_info{job="nats-balance", instance="a", version="1.0.0", python_version="3.11.7"}'
         values: 1x30
@@ -26,6 +27,7 @@ tests:
               runbook_url: http://localhost:7778/runbooks/systems_mixed
 
   - name: two copies
+    interval: 1m
     input_series:
       - series: 'nats_balance_build_info{job="nats-balance", instance="a", version="1.0.0", python_version="3.11.7"}'
         values: 1x30

@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: silent for 15 minutes, then back
+    interval: 1m
     input_series:
       - series: 'nats_balance_target_up{job="nats-balance", instance="a", target="http://n1:8222"}'
         values: 0x16 1x5

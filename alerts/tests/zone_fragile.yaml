@@ -1,6 +1,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: NatsZoneFragile waits 30m, fires and resolves
+    interval: 1m
     input_series:
       - series: 'nats_balance_finding{job="nats-balance", instance="a", check="zone_fragile", severity="warning", nats_cluster="east", account="SHOP", stream="ORDERS", kind="stream"}'
         values: 1x32 stale
