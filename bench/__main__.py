@@ -66,13 +66,11 @@ async def simulated(name: str, broker: str) -> None:
         for source, targets in (("HTTP", fleet["urls"]), ("system account", [broker])):
             ours = await measure("exporter", targets, [])
             print(
-                f"  {source}: {ours['cpu']:.2f} CPU-s a poll "
-                f"({ours['cpu'] / baseline['cpu']:.2f}x; first poll "
-                f"{ours['first_cpu']:.2f}), "
-                f"{ours['seconds']:.1f} s long, peak {ours['peak'] / MIB:.0f} MiB, {ours['series']} series, "(
-                    f"slowest scrape {ours['slowest'] * 1000:.0f} ms, "
-                    f"{ours['requests']:.0f} requests, {ours['bytes'] / 1e6:.1f} MB"
-                ),
+                f"  {source}: {ours['cpu']:.2f} CPU-s a poll ({ours['cpu'] / baseline['cpu']:.2f}x; "
+                f"first poll {ours['first_cpu']:.2f}), {ours['seconds']:.1f} s long, "
+                f"peak {ours['peak'] / MIB:.0f} MiB, {ours['series']} series, "
+                f"slowest scrape {ours['slowest'] * 1000:.0f} ms, "
+                f"{ours['requests']:.0f} requests, {ours['bytes'] / 1e6:.1f} MB",
                 flush=True,
             )
     finally:
