@@ -10,11 +10,12 @@ from collections.abc import Awaitable, Callable
 
 import aiohttp
 
+import nats_balance.cli  # noqa: F401 - so that memory is that of the real command
 from nats_balance.analysis.facts import analyse
 from nats_balance.config.loader import ConfigInputs
 from nats_balance.config.schema import Config
 from nats_balance.daemon.loop import PollLoop
-from nats_balance.daemon.service import listening
+from nats_balance.daemon.service import listening, tune_interpreter
 from nats_balance.planner.plan import make_plan
 from nats_balance.sources.poller import Poller
 
@@ -53,6 +54,7 @@ async def baseline(targets: list[str], accounts: list[str]) -> Figures:
 async def exporter(targets: list[str], _accounts: list[str]) -> Figures:
     config = _config(targets)
     loop = PollLoop(config, lambda: config)
+    tune_interpreter()
     async with listening(loop) as url:
         costs = [await _cpu_seconds(loop.poll) for _ in range(POLLS)]
         stats, report = loop.monitor.stats, loop.publication.report

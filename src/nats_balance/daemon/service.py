@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import gc
 import os
 import signal
+import sys
 from collections.abc import AsyncIterator
 
 from aiohttp import web
@@ -43,7 +45,17 @@ async def listening(loop: PollLoop) -> AsyncIterator[str]:
         await runner.cleanup()
 
 
+def tune_interpreter() -> None:
+    """For a process that churns through millions of short-lived objects while it answers scrapes."""
+    # A scrape needs the interpreter's lock back from the analysing thread a dozen times.
+    sys.setswitchinterval(0.001)
+    # Polls make almost no cycles, so look for them seldom, and never among the imported modules.
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)
+
+
 async def serve(loop: PollLoop) -> None:
+    tune_interpreter()
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, loop.request_reload)
     try:
         async with listening(loop):

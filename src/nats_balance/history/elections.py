@@ -3,12 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from msgspec import Struct
 
 from nats_balance.analysis.facts import DomainFacts
-from nats_balance.evidence import META_GROUP, Advisory, Evidence
+from nats_balance.evidence import META_GROUP, Advisory, Evidence, Term
 from nats_balance.history.lifecycle import Lifecycle
 from nats_balance.history.track import Circumstances, Track
 from nats_balance.snapshot import Asset, Group, quorum
@@ -22,117 +23,115 @@ class Elected(Struct, frozen=True, gc=False):
     """They happened between this time and the poll that found them."""
 
 
+@dataclass(frozen=True)
+class _Observation:
+    """One poll of one domain."""
+
+    now: float
+    ready: frozenset[str]
+    listening: bool
+    evidence: Evidence
+    advisories: dict[Asset, list[Advisory]]
+    lifecycle: Lifecycle
+
+
+@dataclass
 class ElectionFinder:
-    def __init__(self) -> None:
-        self._tracks: dict[str, dict[Asset, Track]] = {}
-        self._last_poll = -math.inf
-        self._last_gap: dict[str, float] = {}
+    """For one domain."""
+
+    _tracks: dict[Asset, Track] = field(default_factory=dict)
+    _last_poll: float = -math.inf
+    _last_gap: float = -math.inf
 
     def update(
-        self, domains: list[DomainFacts], evidence: Evidence, lifecycle: Lifecycle, now: float
+        self, domain: DomainFacts, evidence: Evidence, lifecycle: Lifecycle, now: float
     ) -> list[Elected]:
         advisories: dict[Asset, list[Advisory]] = defaultdict(list)
         for advisory in evidence.advisories:
             advisories[advisory.asset].append(advisory)
-        self._tracks = {domain.name: self._tracks.get(domain.name, {}) for domain in domains}
-        found: list[Elected] = []
-        for domain in domains:
-            ready = frozenset(name for name, server in domain.members.items() if server.state == "ready")
-            # From the small side of a partition, the large side's advisories do not arrive.
-            if (
-                evidence.gap
-                or domain.name not in evidence.with_advisories
-                or len(ready) < quorum(len(domain.members))
-            ):
-                self._last_gap[domain.name] = now
-            found += self._update_domain(domain, ready, evidence, advisories, lifecycle, now)
+        ready = frozenset(name for name, server in domain.members.items() if server.state == "ready")
+        seen = _Observation(
+            now, ready, domain.name in evidence.with_advisories, evidence, advisories, lifecycle
+        )
+        # From the small side of a partition, the large side's advisories do not arrive.
+        if evidence.gap or not seen.listening or len(ready) < quorum(len(domain.members)):
+            self._last_gap = now
+        found = [*self._in_listed_groups(domain, seen), *self._in_unlisted_groups(domain, seen)]
         self._last_poll = now
         return found
 
-    def _update_domain(
-        self,
-        domain: DomainFacts,
-        ready: frozenset[str],
-        evidence: Evidence,
-        advisories: dict[Asset, list[Advisory]],
-        lifecycle: Lifecycle,
-        now: float,
-    ) -> Iterator[Elected]:
-        unseen, tracks = self._tracks[domain.name], {}
-        listening = domain.name in evidence.with_advisories
-        accounts_read = {account for _, account, _ in evidence.terms}
-        for group in _replicated_groups(domain):
-            asset = group.asset
-            heard = advisories.get(asset) if advisories else None
-            in_flux = asset in evidence.in_flux
-            track = unseen.pop(asset, None)
-            if track is None or not track.is_same_incarnation(group):
-                track, times = _first_sight(group, heard, in_flux)
-            elif heard:
-                times = track.by_advisories(heard)
-            else:
-                times, track.awaited = 0, None
-            track.group, tracks[asset], after = group, track, self._last_poll
-            term = (
-                evidence.terms.get(
-                    (domain.name, asset.account, group.raft_group if asset.stream else META_GROUP)
-                )
-                if asset.account in accounts_read
-                else None
-            )
-            if in_flux:
-                pass  # The poll may have seen either side of that election; the next one settles it.
-            elif term and term.leader and not track.is_stale(term):
-                if heard and track.term and term.leader_term <= track.term:
-                    times = min(
-                        times, term.leader_term - 1
-                    )  # Rebuilt under its old name: one was a creation.
-                read_before = track.term_at if track.term else after
-                if term.leader_term == track.term and not track.credited:
-                    track.term_at, track.runaway = now, term.runaway
-                elif more := track.by_term(term, self._circumstances(track, listening, lifecycle), now):
-                    times, after = times + more, read_before
-            else:
-                track.runaway |= bool(term and term.runaway)
-                if not heard and (group.leader != track.leader or group.leader_since != track.since):
-                    times += track.by_leader(group, ready)
-            if times:
-                yield Elected(asset, group.cluster, times, after)
-        for asset, track in unseen.items():
-            # It was deleted or is R1 now, unless none of its servers could tell us.
-            members = [member for member in track.group.members if member in domain.members]
-            if members and (ready.isdisjoint(members) or not asset.stream):
-                tracks[asset] = track
-                if asset in advisories and (times := track.by_advisories(advisories[asset])):
-                    yield Elected(asset, track.group.cluster, times, self._last_poll)
-        self._tracks[domain.name] = tracks
+    def _in_listed_groups(self, domain: DomainFacts, seen: _Observation) -> Iterator[Elected]:
+        with_news = {account for _, account, _ in seen.evidence.terms}
+        with_news |= {asset.account for asset in (*seen.advisories, *seen.evidence.in_flux)}
+        cohorts = [*filter(None, [domain.meta]), *(cohort for cohort in domain.cohorts if cohort.replicated)]
+        for group in (group for cohort in cohorts for group in cohort.groups):
+            track = self._tracks.get(group.asset)
+            if track and group.asset.account not in with_news and track.is_undisturbed_by(group):
+                track.group, track.seen_at = group, seen.now
+            elif elected := self._observe(group, track, seen):
+                yield elected
 
-    def _circumstances(self, track: Track, listening: bool, lifecycle: Lifecycle) -> Circumstances:
+    def _observe(self, group: Group, track: Track | None, seen: _Observation) -> Elected | None:
+        asset, after = group.asset, self._last_poll
+        heard, in_flux = seen.advisories.get(asset), asset in seen.evidence.in_flux
+        if track is None or not track.is_same_incarnation(group):
+            track, times = _first_sight(group, heard, in_flux)
+            self._tracks[asset] = track
+        elif heard:
+            times = track.by_advisories(heard)
+        else:
+            times, track.awaited = 0, None
+        track.group, track.seen_at = group, seen.now
+        term = seen.evidence.terms.get(
+            (asset.domain, asset.account, group.raft_group if asset.stream else META_GROUP)
+        )
+        if in_flux:
+            pass  # The poll may have seen either side of that election; the next one settles it.
+        elif term and term.leader and not track.is_stale(term):
+            if heard and track.term and term.leader_term <= track.term:
+                # Rebuilt under its old name, so one advisory was for its creation.
+                times = min(times, term.leader_term - 1)
+            last_read = track.term_at if track.term else after
+            if more := self._by_term(track, term, seen):
+                times, after = times + more, last_read
+        else:
+            track.runaway |= bool(term and term.runaway)
+            times += 0 if heard else track.by_leader(group, seen.ready)
+        return Elected(asset, group.cluster, times, after) if times else None
+
+    def _by_term(self, track: Track, term: Term, seen: _Observation) -> int:
         group = track.group
+        if term.leader_term == track.term and not track.credited:
+            track.term_at, track.runaway = seen.now, term.runaway
+            return 0
         members = [
-            member for name in group.members if (member := lifecycle.members.get((group.asset.domain, name)))
+            member
+            for name in group.members
+            if (member := seen.lifecycle.members.get((group.asset.domain, name)))
         ]
         unheard = group.witnessed and any(replica.contact != "heard" for replica in group.replicas)
-        return Circumstances(
-            heard_all=self._last_gap.get(group.asset.domain, -math.inf) <= track.term_at and listening,
-            listening=listening,
+        around = Circumstances(
+            heard_all=seen.listening and self._last_gap <= track.term_at,
+            listening=seen.listening,
             member_missed=unheard or any(member.missed_at >= track.term_at for member in members),
             member_returned=any(member.returned_at >= track.term_at for member in members),
         )
+        return track.by_term(term, around, seen.now)
 
-
-def _replicated_groups(domain: DomainFacts) -> Iterator[Group]:
-    if domain.meta:
-        yield from domain.meta.groups
-    for cohort in domain.cohorts:
-        if cohort.replicated:
-            yield from cohort.groups
+    def _in_unlisted_groups(self, domain: DomainFacts, seen: _Observation) -> Iterator[Elected]:
+        for track in [track for track in self._tracks.values() if track.seen_at != seen.now]:
+            asset = track.group.asset
+            members = [member for member in track.group.members if member in domain.members]
+            # It was deleted or is R1 now, unless none of its servers could tell us.
+            if not members or (asset.stream and not seen.ready.isdisjoint(members)):
+                del self._tracks[asset]
+            elif asset in seen.advisories and (times := track.by_advisories(seen.advisories[asset])):
+                yield Elected(asset, track.group.cluster, times, self._last_poll)
 
 
 def _first_sight(group: Group, heard: list[Advisory] | None, in_flux: bool) -> tuple[Track, int]:
     """A new group's first leader is no election."""
-    if heard:
-        heard = [advisory for advisory in heard if not _before_creation(advisory, group)]
+    heard = [advisory for advisory in heard or () if not _before_creation(advisory, group)]
     if heard:
         return Track(group, heard[-1].leader if group.asset.stream else ""), len(heard) - 1
     if in_flux:

@@ -39,7 +39,8 @@ class Past:
 
 class History:
     def __init__(self) -> None:
-        self._lifecycle, self._finder, self._log = Lifecycle(), ElectionFinder(), ElectionLog()
+        self._lifecycle, self._log = Lifecycle(), ElectionLog()
+        self._finders: dict[str, ElectionFinder] = {}
         self._streams: dict[str, dict[Asset, Group]] = {}
         self._meta_sizes: dict[str, dict[int, float]] = {}
         """By domain: when each size was last seen."""
@@ -49,7 +50,13 @@ class History:
     def update(self, domains: list[DomainFacts], evidence: Evidence, config: Config, now: float) -> Past:
         settings = config.checks.frequent_elections
         self._lifecycle.update(domains, now, max(settings.window, RATE_SECONDS) + 2 * settings.restart_grace)
-        self._log.add(self._finder.update(domains, evidence, self._lifecycle, now), now, settings.window)
+        self._finders = {
+            domain.name: self._finders.get(domain.name) or ElectionFinder() for domain in domains
+        }
+        found = [
+            item for d in domains for item in self._finders[d.name].update(d, evidence, self._lifecycle, now)
+        ]
+        self._log.add(found, now, settings.window)
         self._began = min(self._began, now)
         scopes = _scopes(domains)
         self._disputed = {

@@ -35,6 +35,17 @@ class Track(Struct, gc=False):
     runaway: bool = False
     awaited: Literal["counted", "uncounted"] | None = None
     """A poll saw the newest election before its advisory arrived."""
+    seen_at: float = 0
+
+    def is_undisturbed_by(self, group: Group) -> bool:
+        """True for nearly every group at every poll, so it is asked first."""
+        same_tenure = group.leader == self.leader and group.leader_since == self.since
+        return (
+            same_tenure
+            and not self.awaited
+            and group.raft_group == self.group.raft_group
+            and group.created == self.group.created
+        )
 
     def is_same_incarnation(self, group: Group) -> bool:
         if group.raft_group and self.group.raft_group:

@@ -19,7 +19,7 @@ from nats_balance.sources.discovery import Discovery
 from nats_balance.sources.endpoint import SMALL_PAGE_BYTES, Document, Endpoint, Query, Traffic
 from nats_balance.sources.errors import ReadError, from_os_error, too_large
 from nats_balance.sources.http_errors import from_client_error, from_response, not_json
-from nats_balance.sources.pieces import JszCutter
+from nats_balance.sources.pieces import JszCutter, cut_whole
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class HttpSource:
             connector=aiohttp.TCPConnector(limit=0, use_dns_cache=False, keepalive_timeout=60),
             timeout=aiohttp.ClientTimeout(total=None),
             cookie_jar=aiohttp.DummyCookieJar(),
-            read_bufsize=2**18,
+            read_bufsize=2**17,
         )
 
     async def endpoints(self) -> Sequence[Endpoint]:
@@ -91,7 +91,8 @@ class HttpSource:
                         yield piece
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError) as error:
             raise from_client_error(error, secure=self._scheme == "https") from None
-        yield cutter.rest()
+        for rest in cut_whole(cutter.rest()) if page == "jsz" else [cutter.rest()]:
+            yield rest
 
     def _request(self, host: str, page: str, query: Query) -> "aiohttp.client._RequestContextManager":
         target = self.target

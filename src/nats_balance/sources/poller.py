@@ -10,11 +10,12 @@ from typing import Self
 from nats_balance.config.schema import Config
 from nats_balance.config.targets import Target
 from nats_balance.evidence import Evidence
-from nats_balance.snapshot import Failure, Snapshot, TargetStatus
+from nats_balance.snapshot import Asset, Failure, Group, Snapshot, TargetStatus
 from nats_balance.sources.advisories import AdvisoryInbox
 from nats_balance.sources.endpoint import Endpoint, Source, Traffic
 from nats_balance.sources.errors import ReadError
 from nats_balance.sources.http import HttpSource
+from nats_balance.sources.reader import ServerReader
 from nats_balance.sources.roster import Absences, Roster
 from nats_balance.sources.system import SystemSource
 from nats_balance.sources.terms import Terms, Turns, replicated_accounts
@@ -65,6 +66,7 @@ class Poller:
         # A poller that replaces another has not heard what was announced in between.
         self._inbox.note_gap()
         self._turns = Turns(config.limits.term_accounts_per_poll, config.interval)
+        self._known: dict[Asset, Group] = {}
         self._in_flight = asyncio.Semaphore(config.limits.requests_in_flight)
         self._polled = [_Polled(self._source(target)) for target in config.targets]
 
@@ -144,7 +146,9 @@ class Poller:
             return
         polled.listed.add(endpoint.address)
         if endpoint.address not in polled.watches:
-            polled.watches[endpoint.address] = Watch(endpoint, self._config)
+            polled.watches[endpoint.address] = Watch(
+                endpoint, self._config, ServerReader(self._config, self._known)
+            )
         watch = polled.watches[endpoint.address]
         watch.endpoint = endpoint
         if watch.backing_off:
@@ -176,10 +180,14 @@ class Poller:
         readings = [watch.reading for watch in watches if watch.reading]
         assembly = self.roster.assemble(readings, self._absences())
         by_id = {reading.server.id: reading.server for reading in readings}
+        readings.clear()
         for watch in watches:
+            # One at a time, because freeing a reading holds the interpreter's lock.
             watch.reading = None
             if server := by_id.get(watch.server_id):
                 watch.last_seen = server.domain, server.name
+        self._known.clear()
+        self._known.update({group.asset: group for group in assembly.groups if len(group.replicas) > 1})
         snapshot = Snapshot(
             taken_at,
             self._target_statuses(),

@@ -30,13 +30,13 @@ async def read_page(endpoint: Endpoint, page: Page, query: Query, layout: type[T
 class ServerReader:
     """Remembers the stream configs of one server, which are bulky and seldom change."""
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, config: Config, known: dict[Asset, Group]) -> None:
+        self._config, self._known = config, known
         self._placements: dict[Asset, tuple[str, Placement]] = {}
         self._read_all_at = float("-inf")
 
     async def read(self, endpoint: Endpoint, varz: wire.Varz) -> Reading:
-        builder = ReadingBuilder(varz, endpoint.address, self._config)
+        builder = ReadingBuilder(varz, endpoint.address, self._config, self._known)
         async with aclosing(endpoint.get("jsz", {**_ALL_STREAMS, "consumers": True})) as documents:
             async for document in documents:
                 jsz = wire.decode(document, wire.Jsz, "/jsz")
@@ -45,7 +45,9 @@ class ServerReader:
                     await asyncio.sleep(0)
         reading = builder.finish(jsz)
         if reading.meta:
+            await asyncio.sleep(0)
             await self._add_placements(endpoint, reading)
+            await asyncio.sleep(0)
             _mark_streams_without_raft(reading)
         return reading
 
@@ -61,10 +63,11 @@ class ServerReader:
             for account in outdated:
                 await self._read_configs(endpoint, {**_ALL_STREAMS, "acc": account})
         known = self._placements
-        self._placements = {
-            group.asset: known[group.asset] for group in reading.streams if group.asset in known
-        }
-        reading.placements = {asset: placement for asset, (_, placement) in self._placements.items()}
+        reading.placements = {s.asset: found[1] for s in reading.streams if (found := known.get(s.asset))}
+        for deleted in (
+            known.keys() - reading.placements.keys() if len(known) > len(reading.placements) else ()
+        ):
+            del known[deleted]
 
     def _config_fits(self, stream: Group) -> bool:
         """A replica count that differs from the members is a finding, so it must not be an old one."""
@@ -79,6 +82,8 @@ class ServerReader:
                     for stream in account.stream_detail or ():
                         if stream.config:
                             asset = Asset(jsz.config.domain, account.id, stream.name)
+                            if known := self._known.get(asset):
+                                asset = known.asset
                             self._placements[asset] = stream.created, _placement(asset, stream.config)
                 await asyncio.sleep(0)
 
@@ -97,8 +102,10 @@ def _placement(asset: Asset, config: wire.StreamConfig) -> Placement:
 def _mark_streams_without_raft(reading: Reading) -> None:
     """Until its Raft node starts, a replicated stream is listed like an R1 stream that this server leads."""
     for stream in reading.streams:
-        placement = reading.placements.get(stream.asset)
-        if len(stream.replicas) == 1 and not stream.raft_group and placement and placement.replicas > 1:
+        placement = (
+            None if stream.raft_group or len(stream.replicas) > 1 else reading.placements.get(stream.asset)
+        )
+        if placement and placement.replicas > 1:
             if (reading.server.uptime or _BOOT_SECONDS) < _BOOT_SECONDS:
                 reading.server = replace(
                     reading.server, state="booting", storage={}, replicas={}, largest_streams=()

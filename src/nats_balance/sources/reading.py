@@ -3,7 +3,6 @@
 import heapq
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -35,8 +34,9 @@ class Reading:
 
 
 class ReadingBuilder:
-    def __init__(self, varz: wire.Varz, address: str, config: Config) -> None:
-        self._varz, self._config = varz, config
+    def __init__(self, varz: wire.Varz, address: str, config: Config, known: dict[Asset, Group]) -> None:
+        """`known` holds any recent view of each group, whose names a new view shares to save memory."""
+        self._varz, self._config, self._known = varz, config, known
         # An unnamed server goes by its id, which changes at every start.
         self._name = varz.server_name if varz.server_name not in ("", varz.server_id) else address
         self._cluster = varz.cluster.name or varz.gateway.name
@@ -46,7 +46,7 @@ class ReadingBuilder:
         self._stand_ins: set[str] = set()
         self._accounts_listed = self._streams_listed = 0
         # Thousands of groups have the same few sets of replicas, so they share the tuples.
-        self._shared: dict[Any, tuple[str | None, tuple[Replica, ...]]] = {}
+        self._shared: dict[tuple[object, ...], tuple[str | None, tuple[Replica, ...]]] = {}
 
     def add(self, account: wire.Account, domain: str) -> None:
         groups, filters, view = self._groups, self._config.filters, self._view
@@ -56,14 +56,18 @@ class ReadingBuilder:
             self._streams_listed += 1
             if filtering and not filters.admits(account.id, stream.name):
                 continue
-            asset = Asset(domain, account.id, stream.name)
-            groups[asset] = group = view(
-                asset, stream.cluster, stream.created, stream.state.bytes if stream.state else 0
-            )
+            size = stream.state.bytes if stream.state else 0
+            group = view(Asset(domain, account.id, stream.name), stream.cluster, stream.created, size)
+            groups[group.asset] = group
             self._streams.append(group)
             for consumer in stream.consumer_detail or ():
-                asset = Asset(domain, account.id, stream.name, consumer.name)
-                groups[asset] = view(asset, consumer.cluster, consumer.created, 0)
+                group = view(
+                    Asset(domain, account.id, stream.name, consumer.name),
+                    consumer.cluster,
+                    consumer.created,
+                    0,
+                )
+                groups[group.asset] = group
         if len(groups) > self._config.limits.groups:
             raise ReadError(
                 "too_large",
@@ -141,30 +145,32 @@ class ReadingBuilder:
             raft_group = cluster.raft_group if cluster else ""
             return Group(asset, self._cluster, self._name, True, self._alone, raft_group, created, "", size)
         leads = cluster.leader == self._name
-        key: Any
+        key: list[object] = [cluster.leader]
         if leads:
-            key = tuple(
-                [
-                    (p.name, p.offline, p.current, p.lag, p.active == 0, p.active > _SILENCE_NANOSECONDS)
-                    for p in cluster.replicas
-                ]
-            )
+            for peer in cluster.replicas:
+                key += (
+                    peer.name,
+                    peer.offline,
+                    peer.current,
+                    peer.lag,
+                    peer.active > 0,
+                    peer.active > _SILENCE_NANOSECONDS,
+                )
         else:
-            key = (cluster.leader, *[peer.name for peer in cluster.replicas])
-        shared = self._shared.get(key)
+            for peer in cluster.replicas:
+                key.append(peer.name)
+        shared = self._shared.get(tuple(key))
         if shared is None:
-            shared = self._shared[key] = self._replicas(cluster.leader, cluster.replicas, leads)
-        return Group(
-            asset,
-            self._cluster,
-            shared[0],
-            leads,
-            shared[1],
-            cluster.raft_group,
-            created,
-            cluster.leader_since,
-            size,
+            shared = self._shared[tuple(key)] = self._replicas(cluster.leader, cluster.replicas, leads)
+        raft_group, known = cluster.raft_group, self._known.get(asset)
+        if known is not None and known.raft_group == raft_group and known.created == created:
+            asset, raft_group, created = known.asset, known.raft_group, known.created
+        view = Group(
+            asset, self._cluster, shared[0], leads, shared[1], raft_group, created, cluster.leader_since, size
         )
+        if known is None:
+            self._known[asset] = view
+        return view
 
     def _replicas(
         self, leader: str, peers: list[wire.Peer], leads: bool
@@ -186,4 +192,4 @@ def as_its_leader_sees_it(name: str, peer: wire.Peer) -> Replica:
     if peer.active > _SILENCE_NANOSECONDS:
         return Replica(name, "silent", False, lag)
     # Zero means "never", but also "while this reply was being made". The merge settles which.
-    return Replica(name, "heard" if peer.active else "unknown", peer.current, lag)
+    return Replica(name, "heard" if peer.active > 0 else "unknown", peer.current, lag)

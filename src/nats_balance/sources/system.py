@@ -18,6 +18,7 @@ from nats_balance.sources.advisories import SUBJECTS, AdvisoryInbox
 from nats_balance.sources.endpoint import Document, Endpoint, Page, Query, Traffic
 from nats_balance.sources.errors import NoSuchPageError, ReadError, too_large
 from nats_balance.sources.link import Link
+from nats_balance.sources.pieces import cut_whole
 
 # Without gzip, a reply above the server's max_pending disconnects us as a slow consumer.
 _GZIP = {"Accept-Encoding": "gzip"}
@@ -44,7 +45,12 @@ class SystemEndpoint:
     guessed = False
 
     async def get(self, page: Page, query: Query) -> AsyncGenerator[Document]:
-        yield await self.source.request(self.server_id, page, query)
+        message = await self.source.request(self.server_id, page, query)
+        # Unzipped, a reply can be a hundred times larger, so only one is held at a time.
+        async with self.source.unzipping:
+            data = await self.source.open(message, page)
+            for document in cut_whole(data) if page == "jsz" else [data]:
+                yield document
 
     async def neighbours(self) -> Sequence[Endpoint]:
         return ()
@@ -59,6 +65,7 @@ class SystemSource:
         """Every server that has answered a ping, by id, until it is known to be gone."""
         self._answers: asyncio.Queue[Msg] = asyncio.Queue()
         self._reply_to = ""
+        self.unzipping = asyncio.Lock()
 
     async def endpoints(self) -> Sequence[Endpoint]:
         try:
@@ -76,7 +83,7 @@ class SystemSource:
     async def close(self) -> None:
         await self._link.close()
 
-    async def request(self, server_id: str, page: Page, query: Query) -> Document:
+    async def request(self, server_id: str, page: Page, query: Query) -> Msg:
         subject = f"$SYS.REQ.SERVER.{server_id}.{page.upper()}"
         options = msgspec.json.encode({_OPTION_NAMES.get(key, key): value for key, value in query.items()})
         client = await self._link.client()
@@ -90,7 +97,7 @@ class SystemSource:
                 self._raise_if_denied(subject)
                 if not client.is_connected:
                     raise nats.errors.ConnectionClosedError
-            return await self._open(request.result(), page)
+            return request.result()
         except nats.errors.NoRespondersError:
             if page == "raftz":
                 raise NoSuchPageError("bad_reply", "this server has no RAFTZ") from None
@@ -140,7 +147,7 @@ class SystemSource:
                     "permission", "no server answers system requests: this user is not in the system account"
                 )
             with contextlib.suppress(ReadError):
-                varz = wire.decode(await self._open(message, "varz"), wire.Varz, "VARZ")
+                varz = wire.decode(await self.open(message, "varz"), wire.Varz, "VARZ")
                 self._enrol(varz, present)
                 expected = max(expected, varz.jetstream.meta.cluster_size if varz.jetstream.meta else 0)
         self._raise_if_denied(_PING)
@@ -187,7 +194,7 @@ class SystemSource:
                 )
         return None
 
-    async def _open(self, message: Msg, page: Page) -> Document:
+    async def open(self, message: Msg, page: Page) -> Document:
         limit, body = self._config.limits.reply_bytes, message.data
         self._traffic.bytes += len(body)
         if message.headers and message.headers.get("Content-Encoding") == "gzip":

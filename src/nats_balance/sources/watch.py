@@ -31,7 +31,7 @@ async def within(seconds: float, work: Awaitable[T]) -> T:
 
 
 class Watch:
-    def __init__(self, endpoint: Endpoint, config: Config) -> None:
+    def __init__(self, endpoint: Endpoint, config: Config, reader: ServerReader) -> None:
         self.endpoint = endpoint
         self.error: ReadError | None = None
         """Why it gave no data in this poll."""
@@ -43,7 +43,7 @@ class Watch:
         self.last_seen: tuple[str, str] | None = None
         """Domain and name of the server that it last led to."""
         self._config = config
-        self._reader = ServerReader(config)
+        self._reader = reader
         self._probe: asyncio.Task[None] | None = None
         self._lacks_terms = ""
         self._terms_retry_at = 0.0
