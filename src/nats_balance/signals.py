@@ -13,9 +13,17 @@ async def until_signal(
 ) -> T | None:
     """The result of `work`; or None, after it has cleaned up, if a signal came first."""
     task = asyncio.create_task(work)
-    for number in signals:
+    unheard = True
+
+    def stop() -> None:
         # Only once: a second Ctrl-C must not interrupt the cleaning up.
-        asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+        nonlocal unheard
+        if unheard:
+            unheard = False
+            task.cancel()
+
+    for number in signals:
+        asyncio.get_running_loop().add_signal_handler(number, stop)
     try:
         return await task
     except asyncio.CancelledError:

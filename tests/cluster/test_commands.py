@@ -182,7 +182,7 @@ async def test_installed_outside_the_checkout(lab, origin):
     assert (result.code, len(result.json["servers"])) == (0, 3)
     exporter = lab.daemon(*cluster.urls, command=command)
     assert (await exporter.until_ready()).value("meta_peers") == 3
-    assert (await exporter.get("/"))[0] == 200
+    assert [(await exporter.get(path))[0] for path in ("/", "/runbooks/replica_lag")] == [200, 200]
 
 
 def pinned_versions(folder: Path):

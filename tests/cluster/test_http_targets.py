@@ -11,6 +11,7 @@ from nats_balance.demo.servers import join, until_formed
 from tests.support.credentials import Authority
 from tests.support.lab import Cluster
 from tests.support.programs import missing
+from tests.support.proxy import start_proxy
 
 
 def pods(lab, size):
@@ -123,16 +124,6 @@ async def test_https_with_a_private_ca_under_a_base_path(lab, dns):
         watcher = lab.watch([target], http={"tls": tls})
         assert (await watcher.poll()).value("target_up") == 0
         assert cause in watcher.report["problems"][0]
-
-
-async def start_proxy(lab, handler, tls=None):
-    app = web.Application()
-    app.router.add_get("/{page:.*}", handler)
-    runner, port = web.AppRunner(app), lab.ports.take()
-    await runner.setup()
-    lab.stack.push_async_callback(runner.cleanup)
-    await web.TCPSite(runner, "127.0.0.1", port, ssl_context=tls).start()
-    return f"127.0.0.1:{port}"
 
 
 async def test_a_proxy_that_wants_a_certificate_and_basic_or_bearer_auth(lab):

@@ -59,6 +59,7 @@ def test_the_first_format_opens_whole(load):
         CLEAN.encode("utf-16-le"),
         CLEAN.replace("\n", " \t\n"),
         "---\n" + CLEAN + "http:\nlimits: {}\nlog_level:\n",
+        CLEAN.replace("  ", "\xa0\xa0").replace(": ", ":\xa0"),
         CLEAN.replace("90s", "90"),
         CLEAN.replace("90s", '"90"'),
         CLEAN.replace("90s", "1m30s"),
@@ -73,7 +74,7 @@ def test_the_first_format_opens_whole(load):
         CLEAN.replace('["KV_*", "OBJ_*"]', "KV_*, OBJ_*"),
         CLEAN.replace("\n  - http://nats-0:8222\n  - ", " http://nats-0:8222, "),
     ],
-    ids=range(20),
+    ids=range(21),
 )
 def test_as_people_type_it(load, saved):
     assert saved != CLEAN

@@ -83,9 +83,15 @@ async def test_a_scrape_never_waits_for_nats_and_ready_waits_for_the_first_poll(
             {"unknown"},
             None,
         )
+        assert "The first poll of the servers has not ended" in (await get(url))[1]
         released.set()
         await scrape_when(url, lambda scrape: scrape.value("meta_peers"))
         assert (await get(f"{url}/readyz"))[0] == 200
+        assert "Healthy</h1>" in (await get(url))[1]
+        assert [
+            (await get(f"{url}/runbooks/{name}"))[0]
+            for name in ("replica_lag", "replica_lag.md", "..%2Fmetrics")
+        ] == [200, 200, 404]
 
 
 async def test_a_stuck_loop_withholds_its_old_values(simulation):
@@ -180,7 +186,7 @@ async def test_5000_polls_with_churn_leave_memory_and_series_flat(simulate):
 
 
 @pytest.mark.parametrize("log_format", ["json", "console"])
-async def test_odd_names_stay_text_in_metrics_logs_and_the_terminal(simulate, tmp_path, log_format):
+async def test_odd_names_stay_text_in_metrics_logs_the_page_and_the_terminal(simulate, tmp_path, log_format):
     fleet = Fleet.of(3)
     fleet.cluster = "".join(ODD_NAMES)
     for name in ODD_NAMES:
@@ -190,12 +196,14 @@ async def test_odd_names_stay_text_in_metrics_logs_and_the_terminal(simulate, tm
     with daemon(tmp_path, *urls, "--log-format", log_format) as exporter:
         scrape = await exporter.until_ready()
         await exporter.until_logged("group_leaderless")
+        page = (await exporter.get("/"))[1]
     terminal = (await run_cli("check", *urls)).out
 
     assert scrape.findings("group_leaderless", "nats_cluster", "account", "stream") == {
         (fleet.cluster, name, name) for name in ODD_NAMES
     }
-    for text in (terminal, exporter.log):
+    assert (page.count("<script>"), "&lt;script&gt;" in page) == (1, True)
+    for text in (terminal, exporter.log, page):
         assert text.replace("\n", "").isprintable()
         assert not any(line.startswith("line") for line in text.splitlines())
         assert "[bold]x[/]" in text

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from bench.fleet import Fleet
 from bench.replies import answer
 from bench.serving import indented
-from nats_balance.sources.pieces import JszCutter
+from nats_balance.sources.pieces import JszCutter, cut_whole
 from tests.support.gauges import assert_gauges_match
 from tests.support.mutation import mutate
 from tests.support.record import FOLDER
@@ -87,6 +87,13 @@ def test_a_reply_cut_into_pieces_loses_nothing(recording, chunk):
     ]
     assert {document["server_id"] for document in documents} == {reply["server_id"]}
     assert len(documents) > 5 or chunk > 7
+
+
+@each_version
+def test_a_compact_reply_is_cut_once_it_is_whole(recording):
+    reply = recording["healthy"]["n0"]["jsz"]
+    documents = [json.loads(piece) for piece in cut_whole(json.dumps(reply).encode(), piece_bytes=10)]
+    assert documents == [reply | {"account_details": [account]} for account in reply["account_details"]]
 
 
 def shape(value, path=""):

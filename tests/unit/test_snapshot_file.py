@@ -124,6 +124,7 @@ def test_a_mutated_snapshot_is_refused_or_works_everywhere(tmp_path_factory, cha
 
     publication = Monitor(Config()).show(snapshot)
     assert Scrape(publication.metrics.decode()).statuses
+    assert "</main>" in publication.page
     print_report(publication.report, Console(file=io.StringIO()))
     domains = analyse(snapshot, Config().checks)
     for server in filter(lambda server: server.member, snapshot.servers):

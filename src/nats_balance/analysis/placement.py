@@ -17,7 +17,10 @@ class PlacementRules:
     tags: dict[str, frozenset[str]]
     """By server."""
     fault_domains: dict[str, str]
-    """By server; a stream has at most one replica in each. Without zone rules, each server is its own."""
+    """By server; no move may put a second replica of a stream in one.
+
+    Without zones, each server is its own.
+    """
     unique_tag: str
     streams: list[tuple[Group, Placement]]
 
@@ -74,13 +77,8 @@ def placement_rules(cluster: ClusterFacts) -> PlacementRules:
             name: min((tag for tag in own if tag.startswith(unique_tag)), default=name)
             for name, own in tags.items()
         }
-    else:
-        # 2.9 does not report unique_tag. If every stream has one replica a zone, a move should keep it so.
-        spread = [
-            len({zones.get(member) for member in c.members}) == len(c.members)
-            for c in cohorts
-            if c.replicated
-        ]
-        if not (all(zones.values()) and spread and all(spread)):
-            zones = {}
+    elif not all(zones.values()) or len(set(zones.values())) < cluster.settings.zone_fragile.min_zones:
+        # Otherwise zones bind even without unique_tag, which 2.9 does not report: no move should crowd a
+        # zone.
+        zones = {}
     return PlacementRules(tags, zones, unique_tag, streams)

@@ -29,13 +29,7 @@ def findings_by_stream(
         weight, consumer, fault = max(faults)
         message = f"Stream {account}/{stream} {fault}."
         if consumer:
-            others = (
-                f" So do {count(len(faults) - 1, 'more consumer')} of it."
-                if len(faults) > 2
-                else " So does one more."
-                if len(faults) > 1
-                else ""
-            )
+            others = f" It is one of {len(faults):,} such consumers there." if len(faults) > 1 else ""
             message = f"Consumer {account}/{stream}/{consumer} {fault}.{others}"
         findings.append(
             Finding(

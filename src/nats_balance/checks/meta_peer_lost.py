@@ -47,7 +47,7 @@ def judge(context: Context) -> Verdict:
 def _fault(replica: Replica) -> str:
     if replica.contact == "heard":
         return f"is {replica.lag:,} operations behind"
-    return "is offline" if replica.contact == "offline" else "has not been heard from for over 10 s"
+    return "is offline" if replica.contact == "offline" else "has been silent for over 10 s"
 
 
 CHECK = Check("meta_peer_lost", per_domain=judge)

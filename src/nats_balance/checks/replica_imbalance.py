@@ -6,7 +6,10 @@ from nats_balance.checks.model import Check, Context, Finding, Verdict
 from nats_balance.text import count
 
 REMEDY = "`nats-balance plan` advises which streams to move, and how many bytes that copies."
-FORCED_REMEDY = "No move helps. Give each zone or tag the same number of servers, or loosen the placement."
+FORCED_REMEDY = (
+    "Where it is forced, no move helps. Give each zone or tag the same "
+    "number of servers, or loosen the placement."
+)
 
 
 def judge(context: Context, cluster: ClusterFacts) -> Verdict:

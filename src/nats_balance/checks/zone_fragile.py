@@ -7,10 +7,10 @@ from nats_balance.checks.groups import findings_by_stream, why_health_is_unknown
 from nats_balance.checks.model import Check, Context, Finding, Verdict
 
 REMEDY = (
-    "Move a replica to another zone, and set unique_tag so that new streams spread. "
-    "`nats-balance what-if --lose-zone` lists them all."
+    "Bring back any server that is down. If none is, move a replica to another zone, "
+    "and set unique_tag so that new streams spread. `nats-balance what-if` lists every group."
 )
-META_REMEDY = "Run the servers so that no zone holds half of them, and bring back any that are down."
+META_REMEDY = "With every server up, no zone should hold half of the meta group."
 
 
 def applies(context: Context) -> bool:

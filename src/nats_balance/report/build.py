@@ -33,6 +33,7 @@ def build_report(assessment: Assessment, notices: Sequence[str] = ()) -> model.R
         for cluster in assessment.clusters
         if cluster.balance
         for item in cluster.balance.colocations[:_MOST_ROWS]
+        if item.shared
     ]
     return model.Report(
         status=assessment.status,

@@ -33,7 +33,7 @@ def print_report(report: Report, out: Console) -> None:
             _print_findings(check, out)
     out.print()
     for reason, checks in checks_by_doubt(report).items():
-        say(out, f"Cannot tell {listing(checks, 4)}: {reason}.", STYLES["unknown"])
+        say(out, f"Cannot fully judge {listing(checks, 4)}: {reason}.", STYLES["unknown"])
     say(out, f"{report.status.upper()}: {verdict_summary(report)}", f"bold {STYLES[report.status]}")
 
 

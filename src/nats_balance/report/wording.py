@@ -33,9 +33,10 @@ def meta_summary(meta: MetaRow) -> str:
         else f"{meta.healthy} of {meta.size} members healthy"
     )
     if meta.fault_tolerance is not None and meta.leader:
-        parts.append(
-            f"survives {meta.fault_tolerance or 'no'} more {'losses' if meta.fault_tolerance > 1 else 'loss'}"
+        losses = {0: "no further loss", 1: "1 more loss"}.get(
+            meta.fault_tolerance, f"{meta.fault_tolerance} more losses"
         )
+        parts.append(f"survives {losses}")
     return ", ".join(parts) + "."
 
 
