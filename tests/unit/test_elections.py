@@ -1,9 +1,16 @@
 """Election counting over simulated time."""
 
+from datetime import UTC, datetime
+
 import pytest
 from aiohttp import web
 
 from bench.fleet import Fleet
+from nats_balance.analysis.facts import analyse
+from nats_balance.config.checks import Checks
+from nats_balance.evidence import Advisory, Evidence, Term
+from nats_balance.history.elections import ElectionFinder
+from nats_balance.history.lifecycle import Lifecycle
 from nats_balance.sources.terms import Turns
 
 
@@ -55,6 +62,43 @@ async def test_a_deposed_leaders_term_is_ignored_and_a_rebuilt_group_starts_agai
     assert await counted(watcher) == 0
     stream.elect("nats-0")
     assert await counted(watcher) == 1
+
+
+async def test_a_group_that_one_poll_does_not_list_keeps_its_count(setting):
+    simulation, stream = setting
+    watcher = simulation.watch()
+    await watcher.poll()
+    # As when the leader of a stream just created dies: it looks like one still being created.
+    simulation.fleet.accounts["APP"].clear()
+    simulation.tick(-10)
+    await watcher.poll()
+
+    simulation.fleet.accounts["APP"]["S"] = stream
+    stream.elect("nats-1")
+    assert await counted(watcher) == 1
+
+
+@pytest.mark.parametrize(("old_leader_is", "elections"), [("up", 2), ("down", 1)])
+async def test_a_term_from_a_gap_counts_unless_it_may_be_a_failed_vote(setting, old_leader_is, elections):
+    simulation, stream = setting
+    finder, lifecycle = ElectionFinder(), Lifecycle()
+
+    async def found(now, advisories=()):
+        snapshot = await simulation.snapshot()
+        (domain,), (group,) = analyse(snapshot, Checks()), snapshot.groups
+        evidence = Evidence(
+            {("", "APP", group.raft_group): Term(stream.leader, stream.term, stream.term, 2)},
+            with_advisories=frozenset({""}),
+            advisories=tuple(Advisory(group.asset, leader, datetime.now(UTC)) for leader in advisories),
+            gap=True,
+        )
+        lifecycle.update([domain], now, 900)
+        return sum(elected.times for elected in finder.update(domain, evidence, lifecycle, now))
+
+    assert await found(0) == 0
+    simulation.fleet.servers["nats-0" if old_leader_is == "down" else "nats-2"].dead = True
+    stream.elect("nats-1", terms=2)
+    assert await found(15, ["nats-1"]) == elections
 
 
 async def test_without_raftz_a_new_tenure_counts_once(setting):

@@ -69,7 +69,9 @@ def _decode(file: Path) -> str:
         line = data.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{file}, line {line}: not UTF-8 or UTF-16 text; save it as UTF-8") from None
     # Text copied from a web page has no-break spaces where YAML needs plain ones.
-    text = re.sub(r"(?m)^[ \xa0]*(?:-[ \xa0]+)?(?:[\w.-]+:[ \xa0]*)?", lambda lead: lead[0].replace("\xa0", " "), text)
+    text = re.sub(
+        r"(?m)^[ \xa0]*(?:-[ \xa0]+)?(?:[\w.-]+:[ \xa0]*)?", lambda lead: lead[0].replace("\xa0", " "), text
+    )
     # Editors leave tabs at the ends of lines and DOS tools a Ctrl-Z; neither means anything.
     return "\n".join(line.rstrip(" \t") for line in re.split(r"\r\n|\r|\n", text.rstrip("\x1a")))
 

@@ -14,6 +14,9 @@ from nats_balance.history.lifecycle import Lifecycle
 from nats_balance.history.track import Circumstances, Track
 from nats_balance.snapshot import Asset, Group, quorum
 
+# The merge leaves out a group under 10 s old that has no leader, taking it for one being created.
+_LINGER_SECONDS = 12
+
 
 class Elected(Struct, frozen=True, gc=False):
     asset: Asset
@@ -78,6 +81,9 @@ class ElectionFinder:
             track, times = _first_sight(group, heard, in_flux)
             self._tracks[asset] = track
         elif heard:
+            track.lost_leader |= track.leader not in seen.ready or seen.lifecycle.interrupted_since(
+                asset.domain, track.leader, track.term_at
+            )
             times = track.by_advisories(heard)
         else:
             times, track.awaited = 0, None
@@ -119,12 +125,17 @@ class ElectionFinder:
         return track.by_term(term, around, seen.now)
 
     def _in_unlisted_groups(self, domain: DomainFacts, seen: _Observation) -> Iterator[Elected]:
-        for track in [track for track in self._tracks.values() if track.seen_at != seen.now]:
+        unlisted = [track for track in self._tracks.values() if track.seen_at != seen.now]
+        if not unlisted:
+            return
+        alone = {group.asset for cohort in domain.cohorts if not cohort.replicated for group in cohort.groups}
+        for track in unlisted:
             asset = track.group.asset
             members = [member for member in track.group.members if member in domain.members]
             # It was deleted or is R1 now, unless none of its servers could tell us.
             if not members or (asset.stream and not seen.ready.isdisjoint(members)):
-                del self._tracks[asset]
+                if asset in alone or seen.now - track.seen_at > _LINGER_SECONDS:
+                    del self._tracks[asset]
             elif asset in seen.advisories and (times := track.by_advisories(seen.advisories[asset])):
                 yield Elected(asset, track.group.cluster, times, self._last_poll)
 

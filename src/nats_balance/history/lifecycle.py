@@ -68,6 +68,9 @@ class Lifecycle:
         member.down = down or (member.down and server.state != "ready")
         member.id = server.id or member.id
 
+    def interrupted_since(self, domain: str, server: str | None, since: float) -> bool:
+        return any(e.at >= since and (e.domain, e.server) == (domain, server) for e in self.events)
+
     def restarting(self, settings: FrequentElections, now: float) -> set[tuple[str, str]]:
         """Domain and name of the members that keep restarting."""
         times = Counter((e.what, e.domain, e.server) for e in self.events if now - e.at <= settings.window)

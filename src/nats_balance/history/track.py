@@ -33,6 +33,8 @@ class Track(Struct, gc=False):
     term_at: float = 0
     credited: int = 0
     runaway: bool = False
+    lost_leader: bool = False
+    """An announced election was no handover, so votes may have failed before it."""
     awaited: Literal["counted", "uncounted"] | None = None
     """A poll saw the newest election before its advisory arrived."""
     seen_at: float = 0
@@ -92,11 +94,12 @@ class Track(Struct, gc=False):
             elections = int(changed)
         elif inflated or around.member_missed:
             # Failed votes raise the term too, so count only what is certain.
-            elections = int(changed or not self.credited or (around.listening and not inflated))
+            in_gap = around.listening and not (inflated or self.lost_leader)
+            elections = int(changed or not self.credited or in_gap)
         else:
             elections = unexplained
         if unexplained > 0 and not (elections and self.credited and not changed):
             self.awaited = "counted" if elections else "uncounted"
-        self.leader, self.since = term.leader, ""
+        self.leader, self.since, self.lost_leader = term.leader, "", False
         self.term, self.term_at, self.credited, self.runaway = term.leader_term, now, 0, term.runaway
         return elections
