@@ -40,6 +40,11 @@ def test_every_check_has_its_rule_and_its_cases(check):
     assert (CASES / f"{check}.yaml").exists()
 
 
+def test_the_manual_lists_every_check():
+    rows = re.findall(r"(?m)^\| \[(\w+)\]\(runbooks/\1\.md\)", (ROOT / "docs" / "checks.md").read_text())
+    assert sorted(rows) == sorted(check.id for check in CHECKS)
+
+
 def test_rules_read_only_series_and_checks_that_exist():
     known = {PREFIX + family.name for families in SECTIONS.values() for family in families} | {"up"}
     for rule in rules_in(DOCUMENT):

@@ -7,6 +7,10 @@ from nats_balance.text import count
 REMEDY = (
     "`nats-balance plan` lists the fewest step-downs that even this out, and `nats-balance apply` makes them."
 )
+CONSUMER_REMEDY = (
+    "`nats-balance plan` and `apply` even out consumers, but keep most off their stream's leader. "
+    "If a server with few streams stays short, move more streams to it."
+)
 
 
 def judge(context: Context, cluster: ClusterFacts) -> Verdict:
@@ -30,7 +34,7 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
                 Finding(
                     severity="warning",
                     message=message,
-                    remedy=REMEDY,
+                    remedy=CONSUMER_REMEDY if kind == "consumer" else REMEDY,
                     weight=abs(ratio - 1),
                     server_name=server,
                     kind=kind,

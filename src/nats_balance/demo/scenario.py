@@ -12,6 +12,7 @@ from nats_balance.demo.servers import LocalClusterError, LocalServer, Ports, joi
 
 ZONES = ("a", "a", "b", "b", "c")
 STORAGE_LIMIT = 64 * 2**20
+_TAGS = (["core"], ["edge"], ["core"], ["edge"], ["core", "edge"])
 _PILED_UP = [f"REGION_{number}" for number in range(1, 11)]
 _STEP_DOWN_SECONDS = 20
 
@@ -26,8 +27,8 @@ async def demo_cluster(program: Path) -> AsyncIterator[list[LocalServer]]:
             LocalServer(f"nats-{number}", program, Path(folder), ports) for number in range(len(ZONES))
         ]
         join("demo", servers)
-        for number, (server, zone) in enumerate(zip(servers, ZONES, strict=True)):
-            server.settings["server_tags"] = [f"az:{zone}", *(["core"] if number % 2 == 0 else [])]
+        for server, zone, tags in zip(servers, ZONES, _TAGS, strict=True):
+            server.settings["server_tags"] = [f"az:{zone}", *tags]
             server.settings["jetstream"] |= {"max_file_store": STORAGE_LIMIT, "unique_tag": "az:"}
         try:
             await start_all(servers)
@@ -48,7 +49,8 @@ async def _make_problems(shop: JetStream, bank: JetStream, hot: str) -> None:
         if number < 9:
             await shop.lead_from(hot, "ORDERS", f"worker-{number}")
     for stream in ("PAYMENTS", "LEDGER", "REFUNDS", "AUDIT"):
-        await bank.add_stream(stream)
+        # Pinned, so that every server holds enough for `apply` to even the leaders out.
+        await bank.add_stream(stream, placement={"tags": ["edge"]})
         for number in range(3):
             await bank.add_consumer(stream, f"reader-{number}")
         await _fill(bank, stream, mebibytes=1)
