@@ -7,6 +7,7 @@ import nkeys
 import pytest
 
 from nats_balance.demo.jetstream import JetStream
+from nats_balance.sources.pieces import EnvelopeCutter
 from tests.support.credentials import Authority, Key, Operator, claims_of, documented_permissions, write_creds
 from tests.support.exporter import run_cli
 
@@ -233,6 +234,23 @@ async def test_a_reply_above_max_pending_arrives_because_of_gzip(lab):
     assert (await lab.watch([server.client_url("sys")]).poll()).value(
         "server_replicas", kind="consumer"
     ) == 200
+
+
+@pytest.mark.core
+async def test_a_real_system_reply_can_be_cut_between_its_accounts(lab):
+    (server,) = await lab.start([lab.server("n0")])
+    for user in ("shop", "bank"):
+        await (await lab.client([server], user)).add_stream("S", replicas=1)
+    system = (await lab.client([server], "sys")).client
+    reply = await system.request("$SYS.REQ.SERVER.PING.JSZ", b'{"accounts":true,"streams":true}', timeout=30)
+    cutter = EnvelopeCutter(piece_bytes=1)
+
+    pieces = [json.loads(piece)["data"] for piece in (cutter.feed(reply.data), cutter.rest())]
+
+    assert sorted(account["id"] for piece in pieces for account in piece["account_details"]) == [
+        "BANK",
+        "SHOP",
+    ]
 
 
 async def test_secrets_show_nowhere(lab):

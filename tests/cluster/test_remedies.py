@@ -1,6 +1,7 @@
 """what-if, can-restart, plan and apply on real servers."""
 
 import asyncio
+import re
 import shlex
 import signal
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 
 from nats_balance.demo.servers import eventually
 from tests.support.exporter import COMMAND, run_cli
+from tests.support.programs import ROOT
 from tests.support.workload import ask_the_api, leaders, publish, writing
 
 
@@ -105,6 +107,28 @@ async def test_apply_asks_first_skips_and_never_touches_another_accounts_stream(
     assert (partial.code, "Skipping 3 step-downs in account BANK" in partial.out) == (0, True), partial
     assert "n0" not in leaders(await ask_the_api(SHOP=shop), "stream")
     assert leaders(await ask_the_api(BANK=bank), "stream") == {"n0": 3}
+
+
+async def test_apply_needs_only_the_documented_permissions(lab):
+    documented = re.findall(r"`(\$JS\.API\.[^`]+)`", (ROOT / "docs" / "rebalancing.md").read_text())
+    permissions = {"publish": documented, "subscribe": ["_INBOX.>"]}
+    cluster = lab.servers(3)
+    for server in cluster:
+        for account in ("SHOP", "SYS"):
+            user = f"least{account}"
+            server.settings["accounts"][account]["users"].append(
+                {"user": user, "password": user, "permissions": permissions}
+            )
+    shop = await pile_up(lab, await lab.start(cluster), streams=3, consumers=3)
+    logins = [f"--account={name}={cluster[0].client_url(f'least{name}')}" for name in ("SHOP", "SYS")]
+
+    for drained in ("n0", await cluster.meta_leader()):
+        result = await run_cli("apply", "--yes", "--pace", "0", "--drain", drained, *cluster.urls, *logins)
+
+        assert result.code == 0, result
+        facts = await ask_the_api(SHOP=shop)
+        assert drained not in leaders(facts, "stream") | leaders(facts, "consumer")
+        assert await cluster.meta_leader() != drained
 
 
 async def started_apply(lab, *arguments):

@@ -1,16 +1,21 @@
 """Replies recorded from real servers, replayed."""
 
 import copy
+import gzip
 import json
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from nats.aio.msg import Msg
 
 from bench.fleet import Fleet
 from bench.replies import answer
 from bench.serving import indented
-from nats_balance.sources.pieces import JszCutter, cut_whole
+from nats_balance.sources.envelope import unpack
+from nats_balance.sources.errors import ReadError
+from nats_balance.sources.pieces import EnvelopeCutter, JszCutter, cut_whole
 from tests.support.gauges import assert_gauges_match
 from tests.support.mutation import mutate
 from tests.support.record import FOLDER
@@ -87,6 +92,42 @@ def test_a_reply_cut_into_pieces_loses_nothing(recording, chunk):
     ]
     assert {document["server_id"] for document in documents} == {reply["server_id"]}
     assert len(documents) > 5 or chunk > 7
+
+
+@each_version
+@pytest.mark.parametrize("chunk", [1, 7, 1000, 10**6])
+def test_a_system_reply_cut_into_pieces_loses_nothing(recording, chunk):
+    reply = copy.deepcopy(recording["healthy"]["n0"]["jsz config"])
+    lookalike = {"name": "S", "config": {"metadata": {"name": 'x"},{"name":"y', "id": "z"}}}
+    reply["account_details"] += [
+        {"name": name, "id": "A", "stream_detail": [lookalike, lookalike]}
+        for name in ("a", 'b"},{"name":"c","id":"', "d\\", "e", "f", "g")
+    ]
+    body = msgspec.json.encode({"server": {"name": "n0", "id": "N"}, "data": reply})
+    cutter = EnvelopeCutter(piece_bytes=100)
+
+    pieces = [cutter.feed(body[start : start + chunk]) for start in range(0, len(body), chunk)]
+    documents = [json.loads(piece)["data"] for piece in (*pieces, cutter.rest()) if piece]
+
+    assert [a for document in documents for a in document["account_details"]] == reply["account_details"]
+    assert {document["server_id"] for document in documents} == {reply["server_id"]}
+    assert len(documents) > 5 or chunk > 7
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (gzip.compress(b'{"data":' + b" " * 2**21), "limits.reply_bytes"),
+        (gzip.compress(b'{"data":{"server_id":"N"}}')[:20], "cut off"),
+        (b"plain text", "not valid gzip"),
+        (gzip.compress(b'{"error":{"code":500}}'), "error 500"),
+    ],
+    ids=["bomb", "cut off", "not gzip", "error"],
+)
+async def test_a_bad_system_reply_is_refused_with_its_cause(body, cause):
+    message = Msg(None, data=body, headers={"Content-Encoding": "gzip"})
+    with pytest.raises(ReadError, match=cause):
+        await anext(unpack(message, "jsz", limit=2**20))
 
 
 @each_version

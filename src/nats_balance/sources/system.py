@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import zlib
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
 
@@ -16,9 +15,9 @@ from nats_balance.config.targets import Target
 from nats_balance.sources import wire
 from nats_balance.sources.advisories import SUBJECTS, AdvisoryInbox
 from nats_balance.sources.endpoint import Document, Endpoint, Page, Query, Traffic
-from nats_balance.sources.errors import NoSuchPageError, ReadError, too_large
+from nats_balance.sources.envelope import unpack
+from nats_balance.sources.errors import NoSuchPageError, ReadError
 from nats_balance.sources.link import Link
-from nats_balance.sources.pieces import cut_whole
 
 # Without gzip, a reply above the server's max_pending disconnects us as a slow consumer.
 _GZIP = {"Accept-Encoding": "gzip"}
@@ -28,15 +27,6 @@ _NO_RESPONDERS = "503"
 _FIRST_ROLL_CALL, _ROLL_CALL, _ROLL_CALL_WITH_ABSENTEES = 0.5, 0.05, 2
 
 
-class _ApiError(msgspec.Struct):
-    code: wire.Signed = 0
-
-
-class _Envelope(msgspec.Struct):
-    data: msgspec.Raw = msgspec.Raw(b"null")
-    error: _ApiError | None = None
-
-
 @dataclass(frozen=True)
 class SystemEndpoint:
     source: "SystemSource"
@@ -44,13 +34,8 @@ class SystemEndpoint:
     address: str
     guessed = False
 
-    async def get(self, page: Page, query: Query) -> AsyncGenerator[Document]:
-        message = await self.source.request(self.server_id, page, query)
-        # Unzipped, a reply can be a hundred times larger, so only one is held at a time.
-        async with self.source.unzipping:
-            data = await self.source.open(message, page)
-            for document in cut_whole(data) if page == "jsz" else [data]:
-                yield document
+    def get(self, page: Page, query: Query) -> AsyncGenerator[Document]:
+        return self.source.get(self.server_id, page, query)
 
     async def neighbours(self) -> Sequence[Endpoint]:
         return ()
@@ -65,7 +50,7 @@ class SystemSource:
         """Every server that has answered a ping, by id, until it is known to be gone."""
         self._answers: asyncio.Queue[Msg] = asyncio.Queue()
         self._reply_to = ""
-        self.unzipping = asyncio.Lock()
+        self._unzipping = asyncio.Lock()
 
     async def endpoints(self) -> Sequence[Endpoint]:
         try:
@@ -83,7 +68,18 @@ class SystemSource:
     async def close(self) -> None:
         await self._link.close()
 
-    async def request(self, server_id: str, page: Page, query: Query) -> Msg:
+    async def get(self, server_id: str, page: Page, query: Query) -> AsyncGenerator[Document]:
+        message = await self._request(server_id, page, query)
+        # One huge account cannot be cut, so only one reply is unzipped at a time.
+        async with self._unzipping, contextlib.aclosing(self._unpack(message, page)) as documents:
+            async for document in documents:
+                yield document
+
+    def _unpack(self, message: Msg, page: Page) -> AsyncGenerator[Document]:
+        self._traffic.bytes += len(message.data)
+        return unpack(message, page, self._config.limits.reply_bytes)
+
+    async def _request(self, server_id: str, page: Page, query: Query) -> Msg:
         subject = f"$SYS.REQ.SERVER.{server_id}.{page.upper()}"
         options = msgspec.json.encode({_OPTION_NAMES.get(key, key): value for key, value in query.items()})
         client = await self._link.client()
@@ -147,7 +143,8 @@ class SystemSource:
                     "permission", "no server answers system requests: this user is not in the system account"
                 )
             with contextlib.suppress(ReadError):
-                varz = wire.decode(await self.open(message, "varz"), wire.Varz, "VARZ")
+                (document,) = [document async for document in self._unpack(message, "varz")]
+                varz = wire.decode(document, wire.Varz, "VARZ")
                 self._enrol(varz, present)
                 expected = max(expected, varz.jetstream.meta.cluster_size if varz.jetstream.meta else 0)
         self._raise_if_denied(_PING)
@@ -193,20 +190,3 @@ class SystemSource:
                     ),
                 )
         return None
-
-    async def open(self, message: Msg, page: Page) -> Document:
-        limit, body = self._config.limits.reply_bytes, message.data
-        self._traffic.bytes += len(body)
-        if message.headers and message.headers.get("Content-Encoding") == "gzip":
-            try:
-                body = await asyncio.to_thread(zlib.decompressobj(wbits=31).decompress, body, limit + 1)
-            except zlib.error:
-                raise ReadError("bad_reply", f"{page.upper()} is not valid gzip") from None
-        if len(body) > limit:
-            raise too_large(limit)
-        envelope = wire.decode(body, _Envelope, page.upper())
-        if page == "raftz" and (envelope.error or envelope.data == msgspec.Raw(b"null")):
-            raise NoSuchPageError("bad_reply", "this server has no Raft groups")
-        if envelope.error:
-            raise ReadError("bad_reply", f"{page.upper()} answered with error {envelope.error.code}")
-        return envelope.data
