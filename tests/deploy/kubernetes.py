@@ -10,8 +10,8 @@ import yaml
 
 from nats_balance.demo.servers import eventually
 from tests.deploy.chart import NAMESPACE, helm
-from tests.deploy.processes import running
 from tests.shipped.files import run
+from tests.support.processes import running
 from tests.support.programs import need
 
 

@@ -8,7 +8,7 @@ from aiohttp import web
 
 from nats_balance.demo.servers import eventually
 from tests.deploy.hurry import hurried_routes, hurried_rules
-from tests.deploy.processes import running
+from tests.support.processes import running
 from tests.support.programs import need
 
 

@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 import pytest
 
 from nats_balance.demo.servers import eventually
-from tests.deploy.processes import running
 from tests.shipped.files import run
+from tests.support.processes import running
 from tests.support.programs import ROOT, need
 
 IMAGE = "localhost/nats:local"

@@ -16,6 +16,7 @@ from nats_balance.config.document import Node
 from nats_balance.config.schema import Config
 from nats_balance.daemon.monitor import Monitor
 from nats_balance.demo.servers import LocalClusterError, Ports, eventually
+from tests.support.processes import running
 from tests.support.scrape import Scrape
 
 COMMAND = (sys.executable, "-m", "nats_balance")
@@ -173,14 +174,6 @@ def daemon(folder, *arguments, env=None, command=COMMAND, subcommand="serve"):
     with contextlib.closing(Ports()) as ports:
         port = ports.take()
         log_file = folder / f"exporter-{port}.log"
-        with log_file.open("wb") as log:
-            full = [*command, subcommand, "--listen", f"127.0.0.1:{port}", *map(str, arguments)]
-            process = subprocess.Popen(full, stdout=log, stderr=log, env=os.environ | (env or {}), cwd=folder)
-        try:
+        full = [*command, subcommand, "--listen", f"127.0.0.1:{port}", *arguments]
+        with running(log_file, *full, env=os.environ | (env or {}), cwd=folder) as process:
             yield Daemon(process, port, log_file)
-        finally:
-            process.terminate()
-            try:
-                process.wait(30)
-            finally:
-                process.kill()

@@ -1,4 +1,4 @@
-"""Runs outside servers for the length of a test."""
+"""Runs a program for the length of a test."""
 
 import contextlib
 import subprocess
