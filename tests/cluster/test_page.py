@@ -57,7 +57,7 @@ async def test_the_page_follows_the_demo_from_sick_to_mended_to_gone(lab):
         await page.get_by_text("← Status").click()
 
         # The commands exactly as the demo prints them.
-        targets = dict([re.search(r"export (\w+)=(\S+)", demo.log).groups()])
+        targets = dict(re.findall(r"export (\w+)=(\S+)", demo.log))
         printed = [line.split()[1:] for line in demo.log.splitlines() if line.startswith("  nats-balance ")]
         assert [(await run_cli(*command, env=targets)).code for command in printed[:-1]] in (
             [1, 0, 0],

@@ -96,6 +96,8 @@ async def test_apply_asks_first_skips_and_never_touches_another_accounts_stream(
         *apply, "--yes", f"--account=SHOP=nats://shop:wrong@127.0.0.1:{cluster[0].client_port}"
     )
     assert (refused.code, "refused the credentials" in refused.err) == (3, True)
+    mistyped = await run_cli(*apply, "--yes", f"--account=shop={cluster[0].client_url('shop')}")
+    assert (mistyped.code, "credentials for shop, but no stream" in mistyped.out) == (0, True)
     assert leaders(await ask_the_api(SHOP=shop, BANK=bank), "stream") == {"n0": 6}
 
     config = lab.folder / "config.yaml"
@@ -104,7 +106,8 @@ async def test_apply_asks_first_skips_and_never_touches_another_accounts_stream(
         f"{{url: '127.0.0.1:{cluster[1].client_port}', user: shop, password: '${{SECRET}}'}}"
     )
     partial = await run_cli(*apply, "--yes", "--drain", "n0", "--config", config, env={"SECRET": "shop"})
-    assert (partial.code, "Skipping 3 step-downs in account BANK" in partial.out) == (0, True), partial
+    assert (partial.code, "Skipping 3 step-downs in account BANK" in partial.out) == (1, True), partial
+    assert "The drain is not complete" in partial.out
     assert "n0" not in leaders(await ask_the_api(SHOP=shop), "stream")
     assert leaders(await ask_the_api(BANK=bank), "stream") == {"n0": 3}
 
@@ -262,6 +265,26 @@ async def test_a_rolling_restart_gated_by_can_restart_keeps_every_quorum(lab):
             for stream in streams:
                 assert (await shop.group(stream, "c"))["leader"] != server.name
             server.start()
+
+
+@pytest.mark.parametrize("version", ["2.10", "newest"])
+async def test_a_copy_that_stalled_on_a_full_server_blocks_a_restart(lab):
+    cluster = lab.servers(3)
+    cluster[2].settings["jetstream"]["max_file_store"] = 2**20
+    shop = await lab.client((await lab.start(cluster))[:1])
+    await shop.add_stream("S")
+    await shop.lead_from("n0", "S")
+    watcher = lab.watch(cluster.urls)
+    await watcher.until_well()
+
+    await publish(shop, "S", 3000)
+
+    await watcher.until(lambda scrape: scrape.findings("replica_lag", "stream") == {"S"})
+    (account,) = (await cluster[2].get("jsz?streams=true&acc=SHOP"))["account_details"]
+    assert account["stream_detail"][0]["state"]["messages"] < 2000
+    assert "replica on n2" in watcher.messages("replica_lag")
+    gates = [await run_cli("can-restart", "--server", name, *cluster.urls) for name in ("n1", "n2")]
+    assert [gate.code for gate in gates] == [1, 0]
 
 
 async def test_the_advised_stream_move_works_as_printed(lab):

@@ -86,3 +86,43 @@ async def test_the_meta_group_blocks_too(simulation):
         simulation.fleet.servers[name].dead = True
     result = await ask(simulation, "can-restart", "--json", "--server", "nats-3")
     assert (result.code, result.json["meta_blocks"]) == (1, True)
+
+
+def on_jsz(change):
+    """`change` is given the reply, and the detail of stream SPREAD."""
+
+    def edit(page, reply):
+        for account in reply["account_details"] if page == "jsz" else ():
+            change(reply, next(stream for stream in account["stream_detail"] if stream["name"] == "SPREAD"))
+
+    return edit
+
+
+@pytest.mark.parametrize(
+    ("newest_message", "lacks", "code"),
+    [
+        ("23:00:00", 101_001, 1),
+        ("23:00:00", 101_000, 0),
+        ("23:59:50", 900_000, 0),
+    ],
+    ids=["catching up", "written between the two reads", "keeping up with a busy stream"],
+)
+async def test_a_copy_that_its_leader_calls_current(simulation, newest_message, lacks, code):
+    def fall_behind(reply, stream):
+        # The leader is read a second later, at midnight.
+        reply["now"] = "2026-01-01T23:59:59Z"
+        stream["state"] |= {"last_seq": 10**6 - lacks, "last_ts": f"2026-01-01T{newest_message}Z"}
+
+    simulation.fleet.accounts["APP"]["SPREAD"].bytes = 10**6 * 1000
+    simulation.edit["nats-2"] = on_jsz(fall_behind)
+    assert (await ask(simulation, "can-restart", "--server", "nats-4")).code == code
+
+
+async def test_a_restarted_server_counts_only_once_it_names_a_leader(simulation):
+    simulation.restart("nats-2")
+    simulation.edit["nats-2"] = on_jsz(lambda _, stream: stream["cluster"].pop("leader"))
+    verdict = await ask(simulation, "can-restart", "--json", "--server", "nats-4")
+    assert (verdict.code, names(verdict.json["blocking"])) == (1, {"SPREAD"})
+
+    simulation.edit.clear()
+    assert (await ask(simulation, "can-restart", "--server", "nats-4")).code == 0

@@ -11,7 +11,7 @@ from rich.progress import Progress
 from nats_balance.apply.accounts import account_logins, connections
 from nats_balance.apply.run import Run, owner
 from nats_balance.apply.stepper import StopError
-from nats_balance.cli.exits import NO, YES, CannotTellError, Finished
+from nats_balance.cli.exits import NO, CannotTellError, Finished
 from nats_balance.cli.options import Invocation, seconds, with_shared_options
 from nats_balance.cli.plan import Drain, plan_for
 from nats_balance.config.access import AccountLogin
@@ -46,7 +46,7 @@ def apply(
     """Make the plan's leader step-downs, one at a time.
 
     It stops if the cluster gets worse, and is safe to interrupt and run again. Exits 0 when done, 1 when it
-    stopped or held back, and 3 when it cannot plan or connect.
+    stopped, held back or left a drain incomplete, and 3 when it cannot plan or connect.
 
     \b
     Examples:
@@ -71,25 +71,33 @@ def apply(
     print_leader_moves(plan, out)
     planned = [*plan.meta_moves, *plan.moves]
     moves = [move for move in planned if owner(move, snapshot) in logins]
-    for account, skipped in sorted(Counter(owner(move, snapshot) for move in planned).items()):
-        if account not in logins:
-            say(
-                out,
-                (
-                    f"Skipping {count(skipped, 'step-down')} in account "
-                    f"{account}: it has no credentials (--account)."
-                ),
-                "yellow",
-            )
-    if not moves:
-        return
-    if not yes and not _confirmed(len(moves)):
-        say(out, "Nothing was changed.")
+    skipped = Counter(account for move in planned if (account := owner(move, snapshot)) not in logins)
+    if skipped:
+        _list_skipped(skipped, logins, snapshot, out)
+    if moves:
+        if not yes and not _confirmed(len(moves)):
+            say(out, "Nothing was changed.")
+            raise Finished(NO)
+        done = asyncio.run(until_signal(_carry_out(moves, snapshot, config, logins, pause, out)))
+        if done is None:
+            say(out, "Interrupted. Run it again to go on from here.")
+        if not done:
+            raise Finished(NO)
+    # A script that drains a server restarts it next.
+    if drain and skipped:
+        say(out, f"The drain is not complete: it skipped {count(skipped.total(), 'step-down')}.", "bold red")
         raise Finished(NO)
-    done = asyncio.run(until_signal(_carry_out(moves, snapshot, config, logins, pause, out)))
-    if done is None:
-        say(out, "Interrupted. Run it again to go on from here.")
-    raise Finished(YES if done else NO)
+
+
+def _list_skipped(
+    skipped: Counter[str], logins: Mapping[str, AccountLogin], snapshot: Snapshot, out: Console
+) -> None:
+    for account, moves in sorted(skipped.items()):
+        what = f"{count(moves, 'step-down')} in account {account}"
+        say(out, f"Skipping {what}: it has no credentials (--account).", "yellow")
+    known = {group.asset.account for group in snapshot.groups} | {d.system_account for d in snapshot.domains}
+    if strays := sorted(logins.keys() - known):
+        say(out, f"There are credentials for {listing(strays)}, but no stream has that account id.", "yellow")
 
 
 def _confirmed(moves: int) -> bool:

@@ -18,6 +18,7 @@ from nats_balance.demo.servers import LocalServer
 from nats_balance.signals import until_signal
 
 _INTERVAL = 2
+_LEAST_SKEWED_BYTES = 2**20
 
 
 @with_shared_options(serves=True, reads=False)
@@ -32,7 +33,7 @@ def demo(
 ) -> None:
     """Start five local servers with problems, and watch them.
 
-    Everything is on loopback. Ctrl-C stops it and removes its files.
+    Everything is on loopback, and the default interval is 2s here. Ctrl-C stops it and removes its files.
 
     \b
     Example:
@@ -67,7 +68,7 @@ def _for_demo(config: Config, servers: list[LocalServer]) -> Config:
     """Thresholds that suit a cluster with a few megabytes in it, which has only just started."""
     checks = replace(
         config.checks,
-        storage_skew=replace(config.checks.storage_skew, min_bytes=2**20),
+        storage_skew=replace(config.checks.storage_skew, min_bytes=_LEAST_SKEWED_BYTES),
         frequent_elections=replace(config.checks.frequent_elections, restart_grace=0),
     )
     return replace(
@@ -90,6 +91,7 @@ def _print_directions(url: str, servers: list[LocalServer]) -> None:
 In another terminal (in a checkout, the command is .venv/bin/nats-balance):
 
   export NATS_BALANCE_TARGETS={",".join(server.monitor_url for server in servers)}
+  export NATS_BALANCE_CHECKS_STORAGE_SKEW_MIN_BYTES={_LEAST_SKEWED_BYTES}
   nats-balance check
   nats-balance what-if --lose-zone a
   nats-balance plan

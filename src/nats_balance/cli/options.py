@@ -18,7 +18,7 @@ from nats_balance.config.document import Node
 from nats_balance.config.fields import specs
 from nats_balance.config.files import check_files
 from nats_balance.config.loader import FILE_VARIABLE, ConfigInputs
-from nats_balance.config.schema import Config, Filters
+from nats_balance.config.schema import LOG_FORMATS, LOG_LEVELS, Config, Filters
 from nats_balance.config.values import duration
 from nats_balance.snapshot import Snapshot
 from nats_balance.sources import snapshot_file
@@ -37,6 +37,7 @@ _FLAGS = {
     "log_format": ("--log-format", "FORMAT"),
 }
 _FOR_SERVING = ("listen", "web_config_file", "interval")
+_COMPLETIONS = {"log_level": lambda: LOG_LEVELS, "log_format": lambda: LOG_FORMATS}
 _TARGETS_HELP = (
     "host:8222, http(s)://host:8222, dns+http(s)://name:8222, nats://user:password@host:4222 or tls://..."
 )
@@ -140,7 +141,13 @@ def _shared_parameters(serves: bool, reads: bool) -> dict[str, Any]:
         text = known[key].help + (f" Default: {known[key].default}." if known[key].default else "")
         shared[key] = Annotated[
             str | None,
-            typer.Option(flag, metavar=metavar, help=text, hidden=key in _FOR_SERVING and not serves),
+            typer.Option(
+                flag,
+                metavar=metavar,
+                help=text,
+                hidden=key in _FOR_SERVING and not serves,
+                autocompletion=_COMPLETIONS.get(key),
+            ),
         ]
     return shared
 

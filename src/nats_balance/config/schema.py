@@ -22,6 +22,8 @@ from nats_balance.config.values import (
 )
 
 FORMAT_VERSION = 1
+LOG_LEVELS = ("debug", "info", "warning", "error")
+LOG_FORMATS = ("auto", "json", "console")
 
 
 def matches_stream(patterns: tuple[str, ...], account: str, stream: str) -> bool:
@@ -87,12 +89,10 @@ class Config:
     )
     interval: float = setting("15s", duration(0.1, 3600), "Time between polls.")
     timeout: float = setting("10s", duration(0.1, 3600), "How long one server may take to answer.")
-    log_level: str = setting(
-        "info", one_of("debug", "info", "warning", "error", warn="warning"), "debug, info, warning or error."
-    )
+    log_level: str = setting("info", one_of(*LOG_LEVELS, warn="warning"), "debug, info, warning or error.")
     log_format: str = setting(
         "auto",
-        one_of("auto", "json", "console", text="console"),
+        one_of(*LOG_FORMATS, text="console"),
         "json, console, or auto: console at a terminal.",
     )
     http: Login = section(Login, "Access to monitoring ports, or to a proxy in front of them.")

@@ -7,6 +7,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from nats_balance.snapshot import Asset, Group, Placement, Replica
+from nats_balance.sources.catch_up import with_own_word
 from nats_balance.sources.reading import Reading
 
 _FIRST_ELECTION_SECONDS = 10
@@ -89,7 +90,7 @@ def merge_groups(
         groups.append(group)
     if short_or_long:
         groups = [_sized_like_its_stream(group, short_or_long) for group in groups]
-    return groups, list(placements.values())
+    return with_own_word(groups, by_name), list(placements.values())
 
 
 def _sized_like_its_stream(group: Group, streams: Mapping[Asset, Group]) -> Group:

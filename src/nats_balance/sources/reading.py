@@ -28,6 +28,8 @@ class Reading:
     groups: dict[Asset, Group] = field(default_factory=dict)
     streams: list[Group] = field(default_factory=list)
     """The groups that are streams."""
+    stored: dict[Asset, wire.StreamState] = field(default_factory=dict)
+    """How far its own copy of each stream goes."""
     placements: dict[Asset, Placement] = field(default_factory=dict)
     stand_ins: set[str] = field(default_factory=set)
     """The peers that it could not name."""
@@ -43,6 +45,7 @@ class ReadingBuilder:
         self._alone = (Replica(self._name, "heard", True),)
         self._groups: dict[Asset, Group] = {}
         self._streams: list[Group] = []
+        self._stored: dict[Asset, wire.StreamState] = {}
         self._stand_ins: set[str] = set()
         self._accounts_listed = self._streams_listed = 0
         # Thousands of groups have the same few sets of replicas, so they share the tuples.
@@ -60,6 +63,8 @@ class ReadingBuilder:
             group = view(Asset(domain, account.id, stream.name), stream.cluster, stream.created, size)
             groups[group.asset] = group
             self._streams.append(group)
+            if stream.state:
+                self._stored[group.asset] = stream.state
             for consumer in stream.consumer_detail or ():
                 group = view(
                     Asset(domain, account.id, stream.name, consumer.name),
@@ -115,7 +120,7 @@ class ReadingBuilder:
         reading = Reading(server, clustered, jsz.now, varz.system_account, stand_ins=self._stand_ins)
         if state == "ready":
             reading.server = self._with_usage(server, jsz)
-            reading.groups, reading.streams = self._groups, self._streams
+            reading.groups, reading.streams, reading.stored = self._groups, self._streams, self._stored
             if jsz.meta_cluster:
                 reading.meta = self._meta_view(jsz.meta_cluster, server.domain)
         return reading

@@ -99,13 +99,14 @@ class Watch:
 
     async def _probe_until_well(self) -> None:
         """Outside the polls, so that they wait for a frozen server only once."""
-        pause = min(self._config.interval, _LONGEST_BACKOFF)
+        longest = min(self._config.interval * 4, _LONGEST_BACKOFF)
+        pause = min(self._config.interval, longest)
         while True:
             await asyncio.sleep(pause * random.uniform(0.5, 1))
             try:
                 await within(self._config.timeout, self._read(set()))
             except ReadError as error:
                 if error.reason in _COSTLY:
-                    pause = min(pause * 2, _LONGEST_BACKOFF)
+                    pause = min(pause * 2, longest)
                     continue
             return

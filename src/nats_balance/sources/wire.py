@@ -44,6 +44,8 @@ class Consumer(Struct, gc=False):
 
 class StreamState(Struct, gc=False):
     bytes: Count = 0
+    last_seq: Count = 0
+    last_ts: str = ""
 
 
 class StreamPlacement(Struct, gc=False):
