@@ -43,6 +43,8 @@ class ElectionFinder:
     """For one domain."""
 
     _tracks: dict[Asset, Track] = field(default_factory=dict)
+    _held: list[Advisory] = field(default_factory=list)
+    """About groups that the last poll did not list, until it shows whether they are the same ones."""
     _last_poll: float = -math.inf
     _last_gap: float = -math.inf
 
@@ -50,8 +52,9 @@ class ElectionFinder:
         self, domain: DomainFacts, evidence: Evidence, lifecycle: Lifecycle, now: float
     ) -> list[Elected]:
         advisories: dict[Asset, list[Advisory]] = defaultdict(list)
-        for advisory in evidence.advisories:
+        for advisory in (*self._held, *evidence.advisories):
             advisories[advisory.asset].append(advisory)
+        self._held = []
         ready = frozenset(name for name, server in domain.members.items() if server.state == "ready")
         seen = _Observation(
             now, ready, domain.name in evidence.with_advisories, evidence, advisories, lifecycle
@@ -81,10 +84,7 @@ class ElectionFinder:
             track, times = _first_sight(group, heard, in_flux)
             self._tracks[asset] = track
         elif heard:
-            track.lost_leader |= track.leader not in seen.ready or seen.lifecycle.interrupted_since(
-                asset.domain, track.leader, track.term_at
-            )
-            times = track.by_advisories(heard)
+            times = _by_advisories(track, seen)
         else:
             times, track.awaited = 0, None
         track.group, track.seen_at = group, seen.now
@@ -136,8 +136,18 @@ class ElectionFinder:
             if not members or (asset.stream and not seen.ready.isdisjoint(members)):
                 if asset in alone or seen.now - track.seen_at > _LINGER_SECONDS:
                     del self._tracks[asset]
-            elif asset in seen.advisories and (times := track.by_advisories(seen.advisories[asset])):
+                else:
+                    self._held += seen.advisories.get(asset, ())
+            elif asset in seen.advisories and (times := _by_advisories(track, seen)):
                 yield Elected(asset, track.group.cluster, times, self._last_poll)
+
+
+def _by_advisories(track: Track, seen: _Observation) -> int:
+    asset = track.group.asset
+    track.lost_leader |= track.leader not in seen.ready or seen.lifecycle.interrupted_since(
+        asset.domain, track.leader, track.term_at
+    )
+    return track.by_advisories(seen.advisories[asset])
 
 
 def _first_sight(group: Group, heard: list[Advisory] | None, in_flux: bool) -> tuple[Track, int]:
