@@ -101,6 +101,10 @@ class DomainFacts:
         return any(server.answered for server in self.members.values())
 
     @property
+    def not_ready(self) -> list[str]:
+        return [name for name, server in self.members.items() if server.state != "ready"]
+
+    @property
     def unnamed(self) -> int:
         """Meta peers that we only know from the group's size."""
         return self.meta.size - len(self.meta.members) if self.meta else 0

@@ -66,8 +66,7 @@ def zones(domain: DomainFacts) -> dict[str, list[str]] | None:
 
 def certain_outage(domain: DomainFacts, lost: Collection[str]) -> Outage | None:
     """The outage, only if nothing about it is in doubt."""
-    absent = {name for name, server in domain.members.items() if server.state != "ready"}
-    if any(name in lost or domain.vouched_for(name) for name in absent):
+    if any(name in lost or domain.vouched_for(name) for name in domain.not_ready):
         return None
     result = outage(domain, lost)
     return None if result.uncertain or result.meta_has_quorum is None else result

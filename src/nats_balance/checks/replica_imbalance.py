@@ -12,6 +12,10 @@ FORCED_REMEDY = (
 )
 
 
+def why_forced(best_ratio: float) -> str:
+    return f" Forced by zones or tags: the best placement gives {best_ratio:.2f}x."
+
+
 def judge(context: Context, cluster: ClusterFacts) -> Verdict:
     if not cluster.balance:
         return Verdict(unknown=cluster.why_partial)
@@ -36,7 +40,7 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
             f"{name} holds {count(held[name], 'stream replica')}, {ratio:.2f}x the "
             f"mean of {sum(held.values()) / len(held):,.1f}."
         )
-        message += f" Forced by zones or tags: the best placement gives {best[name]:.2f}x." if forced else ""
+        message += why_forced(best[name]) if forced else ""
         findings.append(
             Finding(
                 severity="info" if forced else "warning",

@@ -4,7 +4,7 @@ from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.analysis.placement import placement_rules
 from nats_balance.analysis.skew import fill_skew
 from nats_balance.checks.model import Check, Context, Finding, Verdict
-from nats_balance.checks.replica_imbalance import FORCED_REMEDY, REMEDY
+from nats_balance.checks.replica_imbalance import FORCED_REMEDY, REMEDY, why_forced
 from nats_balance.config.checks import StorageSkew
 from nats_balance.snapshot import STORAGES, Storage
 from nats_balance.text import size
@@ -49,7 +49,7 @@ def _judge_storage(
         )
         measure = "; as a part of its limit, that is" if by_fill else ","
         message = f"{name} uses {size(used[name])} of {storage} storage{measure} {ratio:.2f}x the mean."
-        message += f" Forced by zones or tags: the best placement gives {best[name]:.2f}x." if forced else ""
+        message += why_forced(best[name]) if forced else ""
         findings.append(
             Finding(
                 severity="warning" if warns and not forced else "info",

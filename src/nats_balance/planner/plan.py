@@ -42,7 +42,7 @@ class Plan:
 
 def why_not_plan(domains: Sequence[DomainFacts]) -> str:
     for domain in domains:
-        if absent := [name for name, server in domain.members.items() if server.state != "ready"]:
+        if absent := domain.not_ready:
             return f"no data from {listing(absent)}"
         if domain.unnamed:
             return f"no data from {count(domain.unnamed, 'member')}"

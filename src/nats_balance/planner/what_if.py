@@ -38,7 +38,7 @@ def predict(snapshot: Snapshot, domains: Sequence[DomainFacts], lost: Sequence[S
         prediction.without_quorum += groups_in(result.without_quorum)
         prediction.unreplicated += groups_in(result.unreplicated)
         prediction.doubts += _doubts(domain, result.meta_has_quorum, result.uncertain)
-        if unread := sorted(name for name in names if domain.members[name].state != "ready"):
+        if unread := sorted(names.intersection(domain.not_ready)):
             prediction.doubts.append(f"no data from {listing(unread)}, so its R1 assets are not known")
     return prediction
 
@@ -67,9 +67,7 @@ def judge_restart(snapshot: Snapshot, domains: Sequence[DomainFacts], server: Se
     meta = outage(domain, {server.name}).meta_has_quorum
     doubts = _doubts(domain, meta, [cohort for cohort, kept in keeps if kept is None])
     doubts += [_FILTERED] if snapshot.filtered else []
-    if server.state != "ready" and (
-        domain.unnamed or sum(s.state != "ready" for s in domain.members.values()) > 1
-    ):
+    if server.state != "ready" and (domain.unnamed or len(domain.not_ready) > 1):
         doubts.append(f"no data from {server.name} and others, so some of its groups may not show")
     blocking = groups_in(cohort for cohort, kept in keeps if kept is False)
     return RestartVerdict(server, meta is False, blocking, groups_in(c for c in own if c.size <= 2), doubts)
@@ -80,7 +78,7 @@ def _doubts(domain: DomainFacts, meta_has_quorum: bool | None, uncertain: list[C
         [] if meta_has_quorum is not None else ["no meta leader answers, so its peers' health is not known"]
     )
     if uncertain:
-        absent = [name for name, server in domain.members.items() if server.state != "ready"]
+        absent = domain.not_ready
         cause = f"; no data from {listing(absent)}" if absent else ""
         doubts.append(f"no leader answers for {count(count_groups(uncertain), 'group')}{cause}")
     return doubts

@@ -5,7 +5,6 @@ quick restart, the leader still describes the process that has gone.
 """
 
 from collections.abc import Mapping
-from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
@@ -73,7 +72,5 @@ def _messages_behind(group: Group, own: Reading, leader: Reading) -> int:
 
 
 def _is_older(moment: str, seconds: float, reading: Reading) -> bool:
-    try:
-        return bool(reading.now and reading.now - datetime.fromisoformat(moment) > timedelta(seconds=seconds))
-    except (ValueError, TypeError):
-        return False
+    age = reading.age_of(moment)
+    return age is not None and age > seconds

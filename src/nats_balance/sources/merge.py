@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from datetime import datetime
 
 from msgspec.structs import replace
 
@@ -111,11 +110,5 @@ def _in_passing(group: Group, readings: Mapping[str, Reading]) -> bool:
         return False
     if group.asset.consumer and group.leader in readings:
         return True
-    now = next((r.now for r in readings.values() if group.asset in r.groups), None)
-    try:
-        return bool(
-            now
-            and 0 <= (now - datetime.fromisoformat(group.created)).total_seconds() < _FIRST_ELECTION_SECONDS
-        )
-    except (ValueError, TypeError):
-        return False
+    age = next((r.age_of(group.created) for r in readings.values() if group.asset in r.groups), None)
+    return age is not None and 0 <= age < _FIRST_ELECTION_SECONDS

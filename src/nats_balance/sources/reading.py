@@ -34,6 +34,13 @@ class Reading:
     stand_ins: set[str] = field(default_factory=set)
     """The peers that it could not name."""
 
+    def age_of(self, moment: str) -> float | None:
+        """Seconds since a time in one of its replies; None if either time is not known."""
+        try:
+            return (self.now - datetime.fromisoformat(moment)).total_seconds() if self.now else None
+        except (ValueError, TypeError):
+            return None
+
 
 class ReadingBuilder:
     def __init__(self, varz: wire.Varz, address: str, config: Config, known: dict[Asset, Group]) -> None:
