@@ -4,26 +4,59 @@ BIN := $(VENV)/bin
 GET := $(BIN)/python -m tools.get
 export PIP_NO_CACHE_DIR := 1
 
-.PHONY: demo test test-deploy bench lint generate pin clean
+.PHONY: demo test-fast test test-lowest test-long test-deploy campaign bench dist lint generate pin clean
 
 demo: $(VENV)/.runtime
 	$(GET) nats-server
 	exec $(BIN)/nats-balance demo --nats-server .tools/bin/nats-server $(ARGS)
 
+# No NATS server: under a minute.
+test-fast: $(VENV)/.dev
+	$(GET) --optional promtool
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow and not lengthy" tests/unit tests/shipped $(ARGS)
+
+# Tests on real servers mostly wait, so there are more workers than cores.
 test: $(VENV)/.dev
 	$(GET) nats-server
 	$(GET) --optional nats-server-2.9 nats-server-2.10 prometheus promtool
-	$(BIN)/pytest -n 3 --dist loadgroup --ignore tests/deploy $(ARGS)
+	$(BIN)/pytest -n 6 --dist worksteal -m "not lengthy" tests/cluster tests/unit tests/shipped $(ARGS)
+
+# The fast tests, with each dependency at the lowest version that is allowed.
+test-lowest: $(VENV)/.dev
+	rm -rf .tools/lowest
+	$(BIN)/python -m tools.lowest | $(BIN)/pip install --quiet --no-compile --target .tools/lowest -r /dev/stdin
+	PYTHONPATH=$(CURDIR)/.tools/lowest $(MAKE) test-fast
+
+# Tests that need a core run apart, or they would starve those that wait, and each other.
+# pytest exits 5 when ARGS picks no test of a part.
+test-long: $(VENV)/.dev
+	$(GET) nats-server
+	$(GET) --optional nats-server-2.10
+	$(BIN)/pytest -n 6 --dist worksteal -m lengthy tests/cluster tests/unit $(ARGS) || [ $$? = 5 ]
+	$(BIN)/pytest -n 2 --dist worksteal -m hungry tests/long $(ARGS) || [ $$? = 5 ]
+	$(BIN)/pytest -n 6 --dist worksteal -m "not hungry" tests/long $(ARGS) || [ $$? = 5 ]
 
 # Alerts end to end, the chart on an API server, the image and the container backend.
+# The alerts mostly wait, so the rest runs meanwhile.
 test-deploy: $(VENV)/.dev
 	$(GET) nats-server
-	$(GET) --optional prometheus promtool alertmanager amtool helm kubectl kube-apiserver etcd docker-compose
-	$(BIN)/pytest tests/deploy $(ARGS)
+	$(GET) --optional prometheus promtool alertmanager amtool helm kubectl kube-apiserver etcd docker-compose actionlint
+	$(BIN)/pytest -n 4 --dist load --maxschedchunk 1 tests/deploy/test_chain.py $(ARGS) & chain=$$!; \
+	$(BIN)/pytest tests/deploy --ignore tests/deploy/test_chain.py $(ARGS); rest=$$?; \
+	wait $$chain && exit $$rest
+
+campaign: $(VENV)/.dev
+	$(GET) nats-server nats-server-2.10
+	$(BIN)/python -m tests.campaign $(ARGS)
 
 bench: $(VENV)/.runtime
 	$(GET) nats-server
 	$(BIN)/python -m bench $(ARGS)
+
+dist: $(VENV)/.runtime
+	$(GET) helm
+	$(BIN)/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir dist .
+	.tools/bin/helm package --destination dist helm/nats-balance
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -7,6 +7,10 @@
 # Where to read the servers.
 #targets: ["http://127.0.0.1:8222"]
 
+# A context of the nats CLI for the system account, in place of targets and nats. `current` is the one that
+# the CLI would use.
+#context:
+
 # Find the other servers from a monitoring URL; they must share its port.
 #discover: false
 
@@ -21,6 +25,9 @@
 
 # How long one server may take to answer.
 #timeout: 10s
+
+# How long a difference between servers must last to count.
+#confirm_after: 5s
 
 # debug, info, warning or error.
 #log_level: info
@@ -83,8 +90,36 @@ nats:
   #nkey_file:
   # Credentials file, for operator mode.
   #creds_file:
+  # Where replies arrive, for a user who may not subscribe to _INBOX.>.
+  #inbox_prefix: _INBOX
   # Start TLS before the greeting, for handshake_first servers.
   #tls_first: false
+
+# Access to a running exporter, for commands with --exporter.
+exporter:
+  # User name. Credentials in a target's URL win.
+  #user:
+  # Its password.
+  #password:
+  # File that holds the password.
+  #password_file:
+  # Token, in place of a user; over HTTP, a bearer token.
+  #token:
+  # File that holds the token.
+  #token_file:
+
+  # Certificates.
+  tls:
+    # PEM file of the CAs to trust, in place of the system's.
+    #ca_file:
+    # Client certificate, for mutual TLS.
+    #cert_file:
+    # Its key, unless cert_file holds it.
+    #key_file:
+    # Name to expect in the server's certificate.
+    #server_name:
+    # Accept any certificate.
+    #insecure_skip_verify: false
 
 # Streams to leave out, with their consumers. Storage totals still hold them.
 filters:
@@ -100,12 +135,19 @@ filters:
 # Zone by server name. It wins over the server's tags.
 #zones: {}
 
-# For apply alone, by account id: url, and the keys of the nats section.
+# Servers that are being worked on: left out of balance, never a target, and their elections expected.
+#maintenance: []
+
+# How long a whole domain may be silent, while another answers, before it counts as retired.
+#forget_after: 1d
+
+# By account id: url and the keys of the nats section, or context; also fallback_urls and api_prefix. For
+# apply, and to list lost streams.
 #accounts: {}
 
 # Bounds on the load we cause and the input we accept.
 limits:
-  # Servers read at once; each gets one request at a time.
+  # Servers that a poll reads at once, apart from any that hang.
   #requests_in_flight: 8
   # Accounts whose terms one poll reads; more if a round would pass 2 minutes.
   #term_accounts_per_poll: 10
@@ -244,3 +286,95 @@ checks:
     #enabled: true
     # Leave the check out with fewer zones.
     #min_zones: 3
+
+  # One copy differs from the others for good.
+  replica_diverged:
+    #enabled: true
+
+  # A server does not run what is assigned to it.
+  asset_not_running:
+    #enabled: true
+
+  # A stream's end has fallen.
+  sequence_regressed:
+    #enabled: true
+    # How long to warn after a stream's end fell.
+    #window: 1h
+
+  # A mirror or source has stopped following.
+  mirror_stalled:
+    #enabled: true
+    # How long an origin may be silent.
+    #silence: 30s
+
+  # Two members have no route or gateway between them.
+  route_missing:
+    #enabled: true
+
+  # Two servers share a name.
+  server_name_conflict:
+    #enabled: true
+
+  # The servers run different versions.
+  version_mixed:
+    #enabled: true
+
+  # A server keeps stalling. Disabling it also ends the timing of the servers.
+  server_stalled:
+    #enabled: true
+    # How long a stall must be to count.
+    #length: 3s
+    # Stalls of one server that warn.
+    #stalls: 3
+    # How far back to count.
+    #window: 15m
+
+  # A server does not keep up with its Raft groups.
+  raft_backlog:
+    #enabled: true
+    # Committed entries that a member may have yet to apply.
+    #unapplied: 100
+    # Items that may wait in one of its Raft queues.
+    #queued: 1000
+
+  # A server does not keep up with the JetStream API.
+  api_backlog:
+    #enabled: true
+    # JetStream API requests that may stay queued on a server.
+    #requests: 500
+    # Warn when a meta snapshot takes this long.
+    #snapshot: 5s
+
+  # A server has little room for new streams.
+  placement_headroom:
+    #enabled: true
+    # Warn from this part of the limit.
+    #warning: 90%
+
+  # An account is near its storage limit.
+  account_pressure:
+    #enabled: true
+    # Warn from this part of the limit.
+    #warning: 90%
+    # Critical from this part of the limit.
+    #critical: 98%
+
+  # A stream's move makes no progress.
+  move_stuck:
+    #enabled: true
+    # How long a move may make no progress. `apply` waits as long.
+    #after: 10m
+
+  # A server leads far more messages than the others.
+  load_imbalance:
+    #enabled: true
+    # How far back to average the rates.
+    #window: 5m
+    # Warn above this multiple of the mean.
+    #high: 1.5
+    # Messages a second below which a server is never too busy.
+    #min_rate: 100
+    # Only inform if step-downs would cut its load by less.
+    #min_gain: 20%
+    # How far a rate may rise or fall by chance. `--by load` does not act on that.
+    #wander: 20%

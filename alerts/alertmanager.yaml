@@ -10,6 +10,12 @@ route:
   group_interval: 15m
   repeat_interval: 24h
   routes:
+    # A tenant gets the alerts about its own account. `continue` lets the routes below send them to
+    # the operators too, and the last route is needed because a matching route hides the root's receiver.
+    - matchers: ['account="EXAMPLE_TENANT"']
+      receiver: example-tenant
+      group_by: [cluster, namespace, job, nats_system, domain, account]
+      continue: true
     - matchers: ['severity="critical"']
       receiver: page
       # No alertname, so that one incident is one page.
@@ -21,17 +27,20 @@ route:
     - matchers: ['severity="info"']
       receiver: notice
       repeat_interval: 96h
+    - receiver: ticket
 
 receivers:
   - name: page
   - name: ticket
   - name: notice
+  - name: example-tenant
 
 inhibit_rules:
   # Lost quorum, or a lost system, explains every sick peer and group in its domain.
   - source_matchers: ['alertname=~"NatsMetaNoLeader|NatsSystemUnreachable"']
     target_matchers:
-      - check=~"meta_peer_lost|server_unreachable|group_leaderless|stream_unavailable|group_degraded|replica_lag|frequent_elections|zone_fragile"
+      # `make generate` lists what follows from lost quorum.
+      - check=~"meta_peer_lost|frequent_elections|group_leaderless|stream_unavailable|group_degraded|replica_lag|server_unreachable|zone_fragile|asset_not_running|mirror_stalled|raft_backlog|api_backlog"
     equal: [cluster, namespace, job, nats_system, domain]
 
   # A missing server explains why checks cannot be judged and why a target is silent.
@@ -40,10 +49,17 @@ inhibit_rules:
     target_matchers: ['alertname=~"NatsBalanceCannotJudge|NatsBalanceTargetDown"']
     equal: [cluster, namespace, job, nats_system, domain]
 
-  # A lost peer explains the degraded groups of its cluster.
-  - source_matchers: ['alertname=~"NatsMetaPeerLost|NatsMetaQuorumAtRisk"']
-    target_matchers: ['check=~"group_degraded|replica_lag|zone_fragile"']
+  # A lost peer or route explains the degraded groups of its cluster.
+  - source_matchers: ['alertname=~"NatsMetaPeerLost|NatsMetaQuorumAtRisk|NatsRouteMissing"']
+    target_matchers:
+      # `make generate` lists what follows from a lost peer.
+      - check=~"group_degraded|replica_lag|zone_fragile"
     equal: [cluster, namespace, job, nats_system, domain, nats_cluster]
+
+  # One alert for one sick copy.
+  - source_matchers: ['alertname=~"NatsReplicaDiverged|NatsAssetNotRunning"']
+    target_matchers: ['alertname=~"NatsGroupDegraded|NatsReplicaLag"']
+    equal: [cluster, namespace, job, nats_system, domain, nats_cluster, account, stream, kind]
 
   # One alert for one sick server.
   - source_matchers: ['alertname=~"NatsMetaQuorumAtRisk|NatsJetStreamDisabled"']
@@ -60,3 +76,6 @@ inhibit_rules:
   - source_matchers: ['alertname="NatsStorageSkew"']
     target_matchers: ['alertname="NatsStorageSkewMild"']
     equal: [cluster, namespace, job, nats_system, domain, nats_cluster, server_name, storage]
+  - source_matchers: ['alertname="NatsAccountAlmostFull"']
+    target_matchers: ['alertname="NatsAccountPressure"']
+    equal: [cluster, namespace, job, nats_system, domain, account, storage]

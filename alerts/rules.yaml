@@ -1,5 +1,6 @@
 # Recording and alerting rules for nats-balance. docs/alerts.md describes them.
 #
+# The comment under an alert's name is its row in that page; `make generate` copies it.
 # Thresholds live in the exporter's config; these rules add patience, severity and text.
 # The Helm chart narrows the two job matchers, job!="" and job=~".*nats-balance.*", to its own
 # release, so every selector needs one of them.
@@ -25,15 +26,29 @@ groups:
           )
 
       # Lends its name to alerts about a whole domain, unless the domain has several clusters.
+      # While no copy knows any server, the name stays for a day.
       - record: sole_cluster:nats_balance_server_up:group
         expr: |
+          (
+            sole_cluster:nats_balance_server_up:group{job!=""}
+            unless ignoring (nats_cluster) cluster:nats_balance_server_up:group{job!=""}
+            and max_over_time(cluster:nats_balance_server_up:group{job!=""}[1d])
+          )
+          or
           cluster:nats_balance_server_up:group{job!="", nats_cluster!=""}
           and ignoring (nats_cluster)
           count without (nats_cluster) (cluster:nats_balance_server_up:group{job!="", nats_cluster!=""}) == 1
 
+      # 1 where a server of the domain answers, and 0 where the exporter knows of some and none does.
+      - record: domain:nats_balance_server_up:max
+        expr: |
+          max without (instance, pod, node, pod_template_hash, replica, prometheus_replica, nats_cluster, server_name) (
+            nats_balance_server_up{job!=""}
+          )
+
       # Any copy's finding counts, because one that just started has no history. It may not know
       # a dead server's cluster either; then the copy that does know wins.
-      - record: system:nats_balance_finding:max
+      - record: listed:nats_balance_finding:max
         expr: |
           max without (instance, pod, node, pod_template_hash, replica, prometheus_replica) (
             nats_balance_finding{job!="", nats_cluster!=""}
@@ -48,6 +63,105 @@ groups:
             nats_balance_finding{job!="", nats_cluster=""}
           )
 
+      - record: account:nats_balance_account_findings:max
+        expr: |
+          max without (instance, pod, node, pod_template_hash, replica, prometheus_replica) (
+            nats_balance_account_findings{job!=""}
+          )
+
+      - record: system:nats_balance_check_conclusive:max
+        expr: |
+          max without (instance, pod, node, pod_template_hash, replica, prometheus_replica) (
+            nats_balance_check_conclusive{job!=""}
+          )
+
+      # The next four rules carry findings forward. They read system:nats_balance_finding:max as the
+      # evaluation before this one left it.
+
+      # Still found, by an exporter that has restarted and no longer knows the cluster or the server.
+      - record: relabelled:nats_balance_finding:max
+        expr: |
+          (
+            system:nats_balance_finding:max{job!="", nats_cluster!=""}
+            and ignoring (nats_cluster) listed:nats_balance_finding:max{job!="", nats_cluster=""}
+          )
+          or (
+            system:nats_balance_finding:max{job!="", check="stream_unavailable", server_name!=""}
+            and ignoring (server_name) listed:nats_balance_finding:max{job!="", server_name=""}
+          )
+
+      # Only what already fires is carried, or a moment's finding would become a page. A lost stream is
+      # carried while it waits too, because a new exporter can never find it again.
+      - record: firing:nats_balance_finding:max
+        expr: |
+          (
+            system:nats_balance_finding:max{job!=""}
+            and on (job, check, domain, nats_cluster, server_name, account, stream, kind, storage)
+            ALERTS{job!="", alertstate="firing"}
+          )
+          or system:nats_balance_finding:max{job!="", check="stream_unavailable"}
+
+      # Nothing shows that it has ended. In turn: no copy can tell, in its cluster or, if that is not
+      # known, in its domain; its account has more findings than are listed; or for less than a day no
+      # copy has had a view of its domain.
+      - record: carried:nats_balance_finding:max
+        expr: |
+          (
+            (
+              firing:nats_balance_finding:max{job!=""}
+              and ignoring (severity, server_name, account, stream, kind, storage, forced)
+              system:nats_balance_check_conclusive:max{job!=""} == 0
+              or (
+                firing:nats_balance_finding:max{job!=""}
+                unless ignoring (severity, server_name, account, stream, kind, storage, forced)
+                system:nats_balance_check_conclusive:max{job!=""}
+              )
+              and ignoring (severity, nats_cluster, server_name, account, stream, kind, storage, forced)
+              system:nats_balance_check_conclusive:max{job!=""} == 0
+            )
+            unless ignoring (severity, nats_cluster, account, stream, kind, storage, forced)
+            system:nats_balance_check_conclusive:max{job!="", server_name!=""}
+            unless ignoring (severity, nats_cluster, server_name, stream, kind, storage, forced)
+            system:nats_balance_check_conclusive:max{job!="", account!=""}
+          )
+          or (
+            firing:nats_balance_finding:max{job!="", stream!=""}
+            and ignoring (server_name, stream, kind, storage, forced) (
+              account:nats_balance_account_findings:max{job!=""}
+                > count without (server_name, stream, kind, storage, forced) (listed:nats_balance_finding:max{job!=""})
+              or account:nats_balance_account_findings:max{job!=""}
+                unless ignoring (server_name, stream, kind, storage, forced) listed:nats_balance_finding:max{job!=""}
+            )
+          )
+          or (
+            firing:nats_balance_finding:max{job!=""}
+            unless ignoring (check, severity, nats_cluster, server_name, account, stream, kind, storage, forced)
+            domain:nats_balance_server_up:max{job!=""}
+            and ignoring (check, severity, nats_cluster, server_name, account, stream, kind, storage, forced)
+            max_over_time(domain:nats_balance_server_up:max{job!=""}[1d]) == 1
+          )
+
+      # What the alerts read. An account with no finding among those listed gets one without a stream.
+      - record: system:nats_balance_finding:max
+        expr: |
+          relabelled:nats_balance_finding:max{job!=""}
+          or (
+            listed:nats_balance_finding:max{job!=""}
+            unless (
+              listed:nats_balance_finding:max{job!="", nats_cluster=""}
+              and ignoring (nats_cluster) relabelled:nats_balance_finding:max{job!=""}
+            )
+            unless (
+              listed:nats_balance_finding:max{job!="", server_name=""}
+              and ignoring (server_name) relabelled:nats_balance_finding:max{job!="", check="stream_unavailable"}
+            )
+          )
+          or carried:nats_balance_finding:max{job!=""}
+          or (
+            account:nats_balance_account_findings:max{job!="", severity!="info"} * 0 + 1
+            unless ignoring (server_name, stream, kind, storage, forced) listed:nats_balance_finding:max{job!=""}
+          )
+
       # 1 where no copy can judge a check. A copy that has never reached a server has no say.
       - record: system:nats_balance_check_unknown:min
         expr: |
@@ -57,7 +171,8 @@ groups:
             group without (domain, nats_cluster, server_name) (nats_balance_server_up{job!=""})
           )
 
-      # 1 where no check can be judged, or no server that answers is in the meta group.
+      # 1 where no check can be judged, or no server that answers is in the meta group. Once that fires,
+      # it holds while no copy has a view of the domain, for up to a day after a server last answered.
       - record: domain:nats_balance_blind:bool
         expr: |
           max without (check) (system:nats_balance_check_unknown:min{job!="", check="meta_no_leader"}) == 1
@@ -66,10 +181,18 @@ groups:
             system:nats_balance_check_unknown:min{job!="", check!="server_unreachable"}
           )
           or (
-            group without (instance, pod, node, pod_template_hash, replica, prometheus_replica, version, python_version) (
-              nats_balance_build_info{job!=""}
+            (
+              domain:nats_balance_blind:bool{job!=""} == 1
+              and on (job, domain) ALERTS{job!="", alertname="NatsSystemUnreachable", alertstate="firing"}
+              unless domain:nats_balance_server_up:max{job!=""}
+              and max_over_time(domain:nats_balance_server_up:max{job!=""}[1d]) == 1
             )
-            unless ignoring (domain, nats_cluster) cluster:nats_balance_server_up:group{job!=""}
+            or ignoring (domain) (
+              group without (instance, pod, node, pod_template_hash, replica, prometheus_replica, version, python_version) (
+                nats_balance_build_info{job!=""}
+              )
+              unless ignoring (domain, nats_cluster) cluster:nats_balance_server_up:group{job!=""}
+            )
           )
 
       # A rollout keeps some findings true from its first server to its last, so each server that
@@ -89,6 +212,7 @@ groups:
           )
 
       # The size, where it has fallen and the exporter neither remembers that nor was told what to expect.
+      # Once that fires, it holds while the size is not known.
       - record: domain:nats_balance_meta_peers_after_unseen_fall:max
         expr: |
           system:nats_balance_meta_peers:max{job!=""}
@@ -100,6 +224,13 @@ groups:
           unless
           group without (instance, pod, node, pod_template_hash, replica, prometheus_replica) (
             nats_balance_meta_peers_expected{job!=""}
+          )
+          unless ignoring (check, severity, nats_cluster) system:nats_balance_finding:max{job!="", check="meta_size_decreased"}
+          or (
+            domain:nats_balance_meta_peers_after_unseen_fall:max{job!=""}
+            and on (job, domain) ALERTS{job!="", alertname="NatsMetaSizeDecreasedUnseen", alertstate="firing"}
+            and max_over_time(system:nats_balance_meta_peers:max{job!=""}[1h])
+            unless system:nats_balance_meta_peers:max{job!=""}
           )
 
       - record: system:nats_balance_server_storage_used:ratio
@@ -115,6 +246,7 @@ groups:
       # Lost service.
 
       - alert: NatsSystemUnreachable
+        # No working JetStream server of a domain can be reached
         expr: |
           (domain:nats_balance_blind:bool{job!=""} == 1)
             * ignoring (nats_cluster) group_left (nats_cluster) sole_cluster:nats_balance_server_up:group{job!=""}
@@ -134,6 +266,7 @@ groups:
           runbook_url: http://localhost:7778/runbooks/system_unreachable
 
       - alert: NatsMetaNoLeader
+        # The meta group has no leader
         expr: system:nats_balance_finding:max{job!="", check="meta_no_leader"}
         for: 1m
         keep_firing_for: 4m
@@ -148,6 +281,7 @@ groups:
           runbook_url: http://localhost:7778/runbooks/meta_no_leader
 
       - alert: NatsMetaLeaderDisagreement
+        # Two servers claim to lead the meta group
         expr: system:nats_balance_finding:max{job!="", check="meta_leader_disagreement"}
         for: 1m
         keep_firing_for: 1m
@@ -163,6 +297,7 @@ groups:
           runbook_url: http://localhost:7778/runbooks/meta_leader_disagreement
 
       - alert: NatsGroupLeaderless
+        # A stream or consumer has no leader
         expr: system:nats_balance_finding:max{job!="", check="group_leaderless"}
         for: 1m
         keep_firing_for: 1m
@@ -172,12 +307,13 @@ groups:
           summary: >-
             {{ or $labels.nats_cluster $labels.domain $labels.job }}:
             {{ if eq $labels.kind "consumer" }}a consumer of {{ end }}stream
-            {{ $labels.account }}/{{ $labels.stream }} has no leader
+            {{ $labels.account }}/{{ or $labels.stream "*" }} has no leader
           description: >-
             It does no work until a majority of its servers can elect one.
           runbook_url: http://localhost:7778/runbooks/group_leaderless
 
       - alert: NatsStreamUnavailable
+        # No server that holds a stream answers
         expr: system:nats_balance_finding:max{job!="", check="stream_unavailable"}
         for: 5m
         keep_firing_for: 1m
@@ -186,13 +322,14 @@ groups:
         annotations:
           summary: >-
             {{ or $labels.nats_cluster $labels.domain $labels.job }}: stream
-            {{ $labels.account }}/{{ $labels.stream }} is unavailable
+            {{ $labels.account }}/{{ or $labels.stream "*" }} is unavailable
           description: >-
             No server that holds it answers. Bring the server back with its disk; peer-remove destroys
             an R1 stream.
           runbook_url: http://localhost:7778/runbooks/stream_unavailable
 
       - alert: NatsJetStreamDisabled
+        # A member runs with JetStream off
         expr: system:nats_balance_finding:max{job!="", check="jetstream_disabled"}
         for: 5m
         keep_firing_for: 3m
@@ -206,10 +343,42 @@ groups:
             None of its replicas work. A full disk is a likely cause; read its log.
           runbook_url: http://localhost:7778/runbooks/jetstream_disabled
 
+      - alert: NatsStreamNotRunning
+        # A stream runs nowhere, although its servers are up
+        expr: system:nats_balance_finding:max{job!="", check="asset_not_running", severity="critical"}
+        for: 5m
+        keep_firing_for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ if $labels.stream }}stream {{
+            $labels.account }}/{{ $labels.stream }}{{ else }}a stream of {{ $labels.account }}{{ end }}
+            runs nowhere
+          description: >-
+            Its servers are up and have not loaded it. Their logs say why. Do not delete it.
+          runbook_url: http://localhost:7778/runbooks/asset_not_running
+
+      - alert: NatsServerNameConflict
+        # Two servers of one system share a name
+        expr: system:nats_balance_finding:max{job!="", check="server_name_conflict"}
+        for: 1m
+        keep_firing_for: 3m
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: more than one server is named {{
+            $labels.server_name }}
+          description: >-
+            Raft takes them for one member, which can lose acknowledged messages. Stop the newer one.
+          runbook_url: http://localhost:7778/runbooks/server_name_conflict
+
       # Service at risk. Where a check has two alerts, the lower one holds at both severities, so a
       # value that hovers at the line between them still raises it.
 
       - alert: NatsMetaQuorumAtRisk
+        # A meta peer is lost, and one more loss would end quorum
         expr: system:nats_balance_finding:max{job!="", check="meta_peer_lost", severity="critical"}
         for: 5m
         keep_firing_for: 3m
@@ -224,6 +393,7 @@ groups:
           runbook_url: http://localhost:7778/runbooks/meta_peer_lost
 
       - alert: NatsMetaPeerLost
+        # A meta peer is offline, silent or far behind
         expr: |
           max without (severity) (
             system:nats_balance_finding:max{job!="", check="meta_peer_lost"}
@@ -241,6 +411,7 @@ groups:
           runbook_url: http://localhost:7778/runbooks/meta_peer_lost
 
       - alert: NatsMetaSizeDecreased
+        # A server was removed from the meta group
         expr: system:nats_balance_finding:max{job!="", check="meta_size_decreased"}
         for: 2m
         keep_firing_for: 1m
@@ -256,6 +427,7 @@ groups:
           runbook_url: http://localhost:7778/runbooks/meta_size_decreased
 
       - alert: NatsMetaSizeDecreasedUnseen
+        # A server was removed, and the exporter has restarted and forgotten it
         expr: |
           domain:nats_balance_meta_peers_after_unseen_fall:max{job!=""}
             * ignoring (nats_cluster) group_left (nats_cluster) sole_cluster:nats_balance_server_up:group{job!=""}
@@ -275,6 +447,7 @@ groups:
           runbook_url: http://localhost:7778/runbooks/meta_size_decreased_unseen
 
       - alert: NatsStorageAlmostFull
+        # A store is at 95% of its limit
         expr: system:nats_balance_finding:max{job!="", check="storage_pressure", severity="critical"}
         for: 5m
         keep_firing_for: 1m
@@ -289,6 +462,7 @@ groups:
           runbook_url: http://localhost:7778/runbooks/storage_pressure
 
       - alert: NatsStoragePressure
+        # A store is at 90% of its limit
         expr: |
           max without (severity) (
             system:nats_balance_finding:max{job!="", check="storage_pressure"}
@@ -307,10 +481,17 @@ groups:
 
       # The short window ends the wait once a stream move or a catch-up is over.
       - alert: NatsStorageFillingUp
+        # A store is over half full, and will fill within 4 hours
         expr: |
           system:nats_balance_server_storage_used:ratio{job!=""} > 0.5
           and predict_linear(system:nats_balance_server_storage_used:ratio{job!=""}[1h], 4 * 3600) > 1
           and predict_linear(system:nats_balance_server_storage_used:ratio{job!=""}[15m], 4 * 3600) > 1
+          or (
+            last_over_time(system:nats_balance_server_storage_used:ratio{job!=""}[1d])
+            unless system:nats_balance_server_storage_used:ratio{job!=""}
+            and on (job, domain, nats_cluster, server_name, storage)
+            ALERTS{job!="", alertname="NatsStorageFillingUp", alertstate="firing"}
+          )
         for: 30m
         keep_firing_for: 1m
         labels:
@@ -324,6 +505,7 @@ groups:
           runbook_url: http://localhost:7778/runbooks/storage_filling_up
 
       - alert: NatsServerUnreachable
+        # A member does not answer the exporter
         expr: system:nats_balance_finding:max{job!="", check="server_unreachable", severity="warning"}
         for: 5m
         keep_firing_for: 3m
@@ -337,11 +519,157 @@ groups:
             Balance cannot be judged meanwhile. The status page says whether the peers miss it too.
           runbook_url: http://localhost:7778/runbooks/server_unreachable
 
+      - alert: NatsRouteMissing
+        # Two servers that are up have no route or gateway
+        expr: system:nats_balance_finding:max{job!="", check="route_missing"}
+        for: 5m
+        keep_firing_for: 3m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ $labels.server_name }} cannot
+            reach another server
+          description: >-
+            Both are up. Restart no server meanwhile, because a third one may be all that connects them.
+          runbook_url: http://localhost:7778/runbooks/route_missing
+
+      - alert: NatsAssetNotRunning
+        # A server does not run one of its replicas or consumers
+        expr: system:nats_balance_finding:max{job!="", check="asset_not_running", severity="warning"}
+        for: 10m
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ or $labels.server_name "a
+            server" }} does not run {{ if eq $labels.kind "consumer" }}a consumer of {{ end }}stream {{
+            $labels.account }}/{{ $labels.stream }}
+          description: >-
+            The server is up and has not loaded it. Its log says why.
+          runbook_url: http://localhost:7778/runbooks/asset_not_running
+
+      - alert: NatsReplicaDiverged
+        # One copy differs from the others, and will not catch up
+        expr: system:nats_balance_finding:max{job!="", check="replica_diverged"}
+        for: 10m
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: the copy on {{ $labels.server_name
+            }} of {{ if eq $labels.kind "consumer" }}a consumer of {{ end }}stream {{ $labels.account
+            }}/{{ $labels.stream }} differs from the others
+          description: >-
+            If it comes to lead, acknowledged messages can be missing. Restart no other member until it
+            is rebuilt.
+          runbook_url: http://localhost:7778/runbooks/replica_diverged
+
+      - alert: NatsSequenceRegressed
+        # A stream's end has fallen, or a consumer is beyond it
+        expr: system:nats_balance_finding:max{job!="", check="sequence_regressed", severity="warning"}
+        for: 2m
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: stream {{ $labels.account }}/{{
+            $labels.stream }} has lost its newest messages
+          description: >-
+            Their sequences will be used again, and its consumers may skip the new messages.
+          runbook_url: http://localhost:7778/runbooks/sequence_regressed
+
+      - alert: NatsAccountAlmostFull
+        # An account is at 98% of its storage limit
+        expr: system:nats_balance_finding:max{job!="", check="account_pressure", severity="critical"}
+        for: 5m
+        keep_firing_for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: account {{ $labels.account }} has almost used up its
+            {{ $labels.storage }} storage
+          description: >-
+            At the limit, every publish to its streams fails.
+          runbook_url: http://localhost:7778/runbooks/account_pressure
+
+      - alert: NatsAccountPressure
+        # An account is at 90% of its storage limit
+        expr: |
+          max without (severity) (
+            system:nats_balance_finding:max{job!="", check="account_pressure"}
+          )
+        for: 15m
+        keep_firing_for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: account {{ $labels.account }} is near its limit of
+            {{ $labels.storage }} storage
+          description: >-
+            Raise the limit, or tighten the retention of its largest streams.
+          runbook_url: http://localhost:7778/runbooks/account_pressure
+
+      - alert: NatsPlacementHeadroom
+        # Reservations or replicated assets are at 90% of a server's limit
+        expr: system:nats_balance_finding:max{job!="", check="placement_headroom"}
+        for: 30m
+        keep_firing_for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ $labels.server_name }} has little room for new
+            {{ if $labels.storage }}{{ $labels.storage }} streams{{ else }}replicated streams and consumers{{ end }}
+          description: >-
+            At the limit, NATS places nothing more there, and cannot move a lost replica there.
+          runbook_url: http://localhost:7778/runbooks/placement_headroom
+
+      - alert: NatsMoveStuck
+        # A stream's move has made no progress for 10 minutes
+        expr: system:nats_balance_finding:max{job!="", check="move_stuck"}
+        for: 1m
+        keep_firing_for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: the move of stream {{ $labels.account }}/{{
+            $labels.stream }} makes no progress
+          description: >-
+            It may be a replica short until the move ends. Read the runbook before you cancel it.
+          runbook_url: http://localhost:7778/runbooks/move_stuck
+
+      - alert: NatsMirrorStalled
+        # A mirror or source has stopped following its origin
+        expr: system:nats_balance_finding:max{job!="", check="mirror_stalled"}
+        for: 15m
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: stream {{ $labels.account }}/{{
+            $labels.stream }} has stopped following its origin
+          description: >-
+            It may still report no lag. The status page names the origin and the cause.
+          runbook_url: http://localhost:7778/runbooks/mirror_stalled
+
       - alert: NatsGroupDegraded
+        # A stream or consumer is short of healthy replicas
         expr: |
           system:nats_balance_finding:max{job!="", check="group_degraded"}
-          unless ignoring (check, severity, nats_cluster, account, stream, kind)
-          domain:nats_balance_server_just_restarted:group{job!=""}
+          unless (
+            system:nats_balance_finding:max{job!=""}
+            and ignoring (check, severity, nats_cluster, server_name, account, stream, kind)
+            domain:nats_balance_server_just_restarted:group{job!=""}
+            unless firing:nats_balance_finding:max{job!=""}
+          )
         for: 15m
         keep_firing_for: 2m
         labels:
@@ -350,16 +678,21 @@ groups:
           summary: >-
             {{ or $labels.nats_cluster $labels.domain $labels.job }}:
             {{ if eq $labels.kind "consumer" }}a consumer of {{ end }}stream
-            {{ $labels.account }}/{{ $labels.stream }} is short of healthy replicas
+            {{ $labels.account }}/{{ or $labels.stream "*" }} is short of healthy replicas
           description: >-
             It still works, but survives fewer failures than it was set up for.
           runbook_url: http://localhost:7778/runbooks/group_degraded
 
       - alert: NatsReplicaLag
+        # A replica is over 1,000 operations behind
         expr: |
           system:nats_balance_finding:max{job!="", check="replica_lag"}
-          unless ignoring (check, severity, nats_cluster, account, stream, kind)
-          domain:nats_balance_server_just_restarted:group{job!=""}
+          unless (
+            system:nats_balance_finding:max{job!=""}
+            and ignoring (check, severity, nats_cluster, server_name, account, stream, kind)
+            domain:nats_balance_server_just_restarted:group{job!=""}
+            unless firing:nats_balance_finding:max{job!=""}
+          )
         for: 15m
         keep_firing_for: 2m
         labels:
@@ -368,12 +701,59 @@ groups:
           summary: >-
             {{ or $labels.nats_cluster $labels.domain $labels.job }}:
             {{ if eq $labels.kind "consumer" }}a consumer of {{ end }}stream
-            {{ $labels.account }}/{{ $labels.stream }} has a replica far behind its leader
+            {{ $labels.account }}/{{ or $labels.stream "*" }} has a replica far behind its leader
           description: >-
             Check that server's free space, disk speed and network.
           runbook_url: http://localhost:7778/runbooks/replica_lag
 
+      - alert: NatsServerStalled
+        # A server has stalled 3 times in 15 minutes
+        expr: system:nats_balance_finding:max{job!="", check="server_stalled", severity="warning"}
+        for: 2m
+        keep_firing_for: 3m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ $labels.server_name }}
+            keeps stalling
+          description: >-
+            It answers nobody for seconds at a time, and its groups elect other leaders. The exporter's
+            timeline has each stall.
+          runbook_url: http://localhost:7778/runbooks/server_stalled
+
+      - alert: NatsRaftBacklog
+        # A server does not keep up with its Raft groups
+        expr: system:nats_balance_finding:max{job!="", check="raft_backlog", severity="warning"}
+        for: 10m
+        keep_firing_for: 3m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ $labels.server_name }}
+            is behind with its Raft groups
+          description: >-
+            Its unapplied entries or its queues stay high or keep growing. The status page names the group.
+          runbook_url: http://localhost:7778/runbooks/raft_backlog
+
+      - alert: NatsApiBacklog
+        # API requests stay queued on a server, or its meta snapshots are slow
+        expr: system:nats_balance_finding:max{job!="", check="api_backlog", severity="warning"}
+        for: 5m
+        keep_firing_for: 3m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ $labels.server_name }}
+            does not keep up with the JetStream API
+          description: >-
+            Creating streams and consumers, and asking about them, may time out.
+          runbook_url: http://localhost:7778/runbooks/api_backlog
+
       - alert: NatsFrequentElections
+        # Leaders keep changing
         expr: system:nats_balance_finding:max{job!="", check="frequent_elections"}
         for: 30m
         keep_firing_for: 3m
@@ -384,14 +764,19 @@ groups:
             {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ $labels.kind }} leaders keep
             changing
           description: >-
-            No orderly restart explains it. The status page names the busiest groups.
+            No orderly restart or rebalancing explains it. The status page names the suspect, if there is one.
           runbook_url: http://localhost:7778/runbooks/frequent_elections
 
       - alert: NatsZoneFragile
+        # Losing one zone would cost a group its quorum
         expr: |
           system:nats_balance_finding:max{job!="", check="zone_fragile"}
-          unless ignoring (check, severity, nats_cluster, account, stream, kind)
-          domain:nats_balance_server_just_restarted:group{job!=""}
+          unless (
+            system:nats_balance_finding:max{job!=""}
+            and ignoring (check, severity, nats_cluster, server_name, account, stream, kind)
+            domain:nats_balance_server_just_restarted:group{job!=""}
+            unless firing:nats_balance_finding:max{job!=""}
+          )
         for: 30m
         keep_firing_for: 2m
         labels:
@@ -406,6 +791,7 @@ groups:
           runbook_url: http://localhost:7778/runbooks/zone_fragile
 
       - alert: NatsMetaSizeEven
+        # The meta group has an even size
         expr: system:nats_balance_finding:max{job!="", check="meta_size_even"}
         for: 30m
         keep_firing_for: 3m
@@ -419,9 +805,39 @@ groups:
             It survives no more losses than it would with one server fewer.
           runbook_url: http://localhost:7778/runbooks/meta_size_even
 
+      - alert: NatsServerTooOld
+        # A server is too old for a stream that it holds
+        expr: system:nats_balance_finding:max{job!="", check="version_mixed", severity="warning"}
+        for: 30m
+        keep_firing_for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ $labels.server_name }} is too
+            old for a stream that it holds
+          description: >-
+            It does not know that stream's features, and must not lead it. Upgrade it.
+          runbook_url: http://localhost:7778/runbooks/version_mixed
+
+      - alert: NatsVersionMixed
+        # The servers have run different versions for hours
+        expr: system:nats_balance_finding:max{job!="", check="version_mixed", severity="info"}
+        for: 6h
+        keep_firing_for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: >-
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: the servers run different versions
+          description: >-
+            An upgrade may have stopped halfway.
+          runbook_url: http://localhost:7778/runbooks/version_mixed
+
       # Imbalance. It cannot be judged while a server restarts, so these keep firing through that.
 
       - alert: NatsLeaderImbalance
+        # A server leads over 1.5x or under 0.5x its fair share
         expr: system:nats_balance_finding:max{job!="", check="leader_imbalance"}
         for: 30m
         keep_firing_for: 15m
@@ -436,6 +852,7 @@ groups:
           runbook_url: http://localhost:7778/runbooks/leader_imbalance
 
       - alert: NatsLeaderColocation
+        # A stream's leader leads over half of its 10 or more consumers
         expr: system:nats_balance_finding:max{job!="", check="leader_colocation", severity="warning"}
         for: 30m
         keep_firing_for: 15m
@@ -444,12 +861,28 @@ groups:
         annotations:
           summary: >-
             {{ or $labels.nats_cluster $labels.domain $labels.job }}: the leader of stream
-            {{ $labels.account }}/{{ $labels.stream }} also leads most of its consumers
+            {{ $labels.account }}/{{ or $labels.stream "*" }} also leads most of its consumers
           description: >-
             nats-balance plan lists the step-downs that spread them.
           runbook_url: http://localhost:7778/runbooks/leader_colocation
 
+      - alert: NatsLoadImbalance
+        # A server leads over 1.5x the mean message rate, and step-downs would help
+        expr: system:nats_balance_finding:max{job!="", check="load_imbalance", severity="warning"}
+        for: 30m
+        keep_firing_for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ $labels.server_name }} leads
+            far more messages than the other servers
+          description: >-
+            nats-balance plan --by load shows the step-downs that spread them.
+          runbook_url: http://localhost:7778/runbooks/load_imbalance
+
       - alert: NatsReplicaImbalance
+        # A server holds over 1.5x or under 0.5x the mean of stream replicas
         expr: system:nats_balance_finding:max{job!="", check="replica_imbalance", severity="warning"}
         for: 30m
         keep_firing_for: 15m
@@ -464,6 +897,7 @@ groups:
           runbook_url: http://localhost:7778/runbooks/replica_imbalance
 
       - alert: NatsStorageSkew
+        # A server stores over 2x the mean
         expr: system:nats_balance_finding:max{job!="", check="storage_skew", severity="warning"}
         for: 30m
         keep_firing_for: 15m
@@ -478,6 +912,7 @@ groups:
           runbook_url: http://localhost:7778/runbooks/storage_skew
 
       - alert: NatsStorageSkewMild
+        # A server stores over 1.5x the mean
         expr: |
           max without (severity) (
             system:nats_balance_finding:max{job!="", check="storage_skew", forced!="true"}
@@ -498,6 +933,7 @@ groups:
 
       # An average, so that a crash loop counts too; the second line keeps it quiet after recovery.
       - alert: NatsBalanceExporterDown
+        # Most scrapes of the last 10 minutes failed on every copy
         expr: |
           avg_over_time(system:nats_balance_up:max{job!=""}[10m]) < 0.5
           and min_over_time(system:nats_balance_up:max{job!=""}[2m]) == 0
@@ -513,6 +949,7 @@ groups:
           runbook_url: http://localhost:7778/runbooks/exporter_down
 
       - alert: NatsBalanceExporterAbsent
+        # Prometheus has no such target
         expr: |
           (
             max_over_time(system:nats_balance_up:max{job!=""}[1d])
@@ -531,6 +968,7 @@ groups:
 
       # Looks for change, not age, so the exporter's clock need not agree with Prometheus's.
       - alert: NatsBalanceExporterStale
+        # No copy has ended a poll in 5 minutes
         expr: |
           system:nats_balance_up:max{job!=""} == 1
           unless
@@ -548,6 +986,7 @@ groups:
           runbook_url: http://localhost:7778/runbooks/exporter_stale
 
       - alert: NatsBalanceCannotJudge
+        # A check is unknown on every copy
         expr: |
           (
             sum without (check) (system:nats_balance_check_unknown:min{job!="", nats_cluster!=""}) > 0
@@ -567,12 +1006,13 @@ groups:
           runbook_url: http://localhost:7778/runbooks/cannot_judge
 
       - alert: NatsBalanceTargetDown
+        # Nothing answers at a configured target
         expr: |
           max without (instance, pod, node, pod_template_hash, replica, prometheus_replica) (
             nats_balance_target_up{job!=""}
           ) == 0
         for: 15m
-        keep_firing_for: 1m
+        keep_firing_for: 3m
         labels:
           severity: warning
         annotations:
@@ -583,6 +1023,7 @@ groups:
           runbook_url: http://localhost:7778/runbooks/target_down
 
       - alert: NatsBalanceConfigReloadFailed
+        # The exporter refused a new config
         expr: |
           min without (instance, pod, node, pod_template_hash, replica, prometheus_replica) (
             nats_balance_config_last_reload_successful{job!=""}
@@ -598,6 +1039,7 @@ groups:
           runbook_url: http://localhost:7778/runbooks/config_reload_failed
 
       - alert: NatsBalanceSystemsMixed
+        # Exporters with different targets have the same labels
         expr: |
           group without (target) (
             count without (instance, pod, node, pod_template_hash, replica, prometheus_replica) (

@@ -3,102 +3,114 @@
 import argparse
 import asyncio
 import contextlib
-import json
-import subprocess
-import sys
+import statistics
 import tempfile
-import time
 from pathlib import Path
 
-import aiohttp
-
+from bench.by_load import cpu_by_load
+from bench.commands import cost_of, seconds_to_answer
+from bench.hanging import with_all_but_one_hanging
+from bench.processes import FIRST_RELEASE, first_release, measure, serving
 from bench.real_servers import CONSUMERS_EACH, STREAMS, server_cpu
+from bench.timing import timing_cost
 from nats_balance.demo.servers import LocalServer, Ports, start_all
 
-Figures = dict[str, float]
-FLEETS = {"1x": (1, False), "10x": (10, False), "1x-one-account": (1, True), "10x-one-account": (10, True)}
+FLEETS = {
+    "1x": ("many-accounts", 1),
+    "10x": ("many-accounts", 10),
+    "1x-one-account": ("one-account", 1),
+    "10x-one-account": ("one-account", 10),
+}
+PARTS = [*FLEETS, "wide", "hanging", "start", "timing", "load", "real"]
+POLLS = {1: 12, 10: 6}
 PROGRAM = Path(".tools/bin/nats-server").absolute()
 MIB = 2**20
 
 
-async def measure(subject: str, targets: list[str], accounts: list[str]) -> Figures:
-    command = (sys.executable, "-m", "bench.subjects", subject, ",".join(targets), ",".join(accounts))
-    process = await asyncio.create_subprocess_exec(*command, stdout=subprocess.PIPE)
-    assert process.stdout
-    figures = json.loads(await process.stdout.readline())
-    if "scrape" in figures:
-        figures = {"slowest": await slowest_scrape(figures["scrape"])} | json.loads(
-            await process.stdout.readline()
-        )
-    await process.wait()
-    return dict(figures)
-
-
-async def slowest_scrape(url: str) -> float:
-    """Scrapes every 10 ms until the exporter has gone."""
-    times = []
-    with contextlib.suppress(aiohttp.ClientError):
-        async with aiohttp.ClientSession() as session:
-            while True:
-                began = time.perf_counter()
-                async with session.get(url) as response:
-                    await response.read()
-                times.append(time.perf_counter() - began)
-                await asyncio.sleep(0.01)
-    return max(times)
-
-
-async def simulated(name: str, broker: str) -> None:
-    command = (sys.executable, "-m", "bench.fleet_process", *map(str, FLEETS[name]), broker)
-    process = await asyncio.create_subprocess_exec(
-        *command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, limit=MIB
-    )
-    assert process.stdin
-    assert process.stdout
-    try:
-        fleet = json.loads(await process.stdout.readline())
-        baseline = await measure("baseline", fleet["urls"], fleet["accounts"])
-        plan = await measure("planner", fleet["urls"], [])
-        print(
-            f"\n{name}: baseline {baseline['cpu']:.2f} CPU-s; plan "
-            f"{plan['cpu']:.2f} CPU-s for {plan['moves']:,} moves"
-        )
-        for source, targets in (("HTTP", fleet["urls"]), ("system account", [broker])):
-            ours = await measure("exporter", targets, [])
+async def reference(name: str, broker: str, old: Path) -> None:
+    shape, scale = FLEETS[name]
+    print(f"\n{name}", flush=True)
+    async with serving(shape, scale, broker) as urls:
+        if shape == "many-accounts":
+            plan = await measure("planner", urls)
             print(
-                f"  {source}: {ours['cpu']:.2f} CPU-s a poll ({ours['cpu'] / baseline['cpu']:.2f}x; "
-                f"first poll {ours['first_cpu']:.2f}), {ours['seconds']:.1f} s long, "
-                f"peak {ours['peak'] / MIB:.0f} MiB, {ours['series']} series, "
-                f"slowest scrape {ours['slowest'] * 1000:.0f} ms, "
-                f"{ours['requests']:.0f} requests, {ours['bytes'] / 1e6:.1f} MB",
+                f"  plan: {plan['cpu']:.2f} CPU-s for {plan['moves']:,} moves; "
+                f"by load {plan['load_cpu']:.2f} for {plan['load_moves']:,}, "
+                f"from {plan['before']:.2f}x the mean to {plan['after']:.2f}x"
+            )
+        for source, targets in (("HTTP", urls), ("system account", [broker])):
+            # Side by side, because a shared host changes its speed from one minute to the next.
+            ours, first = await asyncio.gather(
+                measure("exporter", targets, POLLS[scale]), measure("exporter", targets, POLLS[scale], old)
+            )
+            cpu = ours["cpu"] + ours["timing"]
+            print(
+                f"  {source}: {cpu:.2f} CPU-s an interval, of which timing {ours['timing']:.2f}; "
+                f"{cpu / first['cpu']:.2f}x {FIRST_RELEASE}; peak {ours['peak'] / MIB:.0f} MiB "
+                f"(then {first['peak'] / MIB:.0f}); slowest scrape {ours['slowest'] * 1000:.0f} ms "
+                f"(then {first['slowest'] * 1000:.0f}); {ours['series']} series",
                 flush=True,
             )
-    finally:
-        process.stdin.close()
-        await process.wait()
+
+
+async def wide(broker: str) -> None:
+    print("\nServers with 80 groups each, while skew findings hold")
+    for size in (25, 50, 100, 200):
+        async with serving("wide", size, broker) as urls:
+            poll = await measure("exporter", urls, polls=3)
+            check, plan = await asyncio.gather(cost_of("check", *urls), cost_of("plan", *urls))
+        print(
+            f"  {size}: {poll['bytes'] / 1e6:.1f} MB a poll; poll {poll['cpu']:.2f} CPU-s, "
+            f"{poll['peak'] / MIB:.0f} MiB; check {check.cpu:.1f} CPU-s, {check.peak / MIB:.0f} MiB; "
+            f"plan {plan.cpu:.1f} CPU-s, {plan.peak / MIB:.0f} MiB",
+            flush=True,
+        )
+
+
+async def real(parts: list[str], folder: Path, ports: Ports) -> None:
+    if "load" in parts:
+        print("\nThree real servers with three hot streams; CPU of each, around apply --by load:")
+        async for when, each in cpu_by_load(PROGRAM, folder, ports):
+            cores = ", ".join(f"{own:.1%}" for own in each)
+            print(f"  {when}: {cores}; the busiest is {max(each) / statistics.mean(each):.2f}x", flush=True)
+    if "real" in parts:
+        print(
+            f"\nFive busy real servers, {STREAMS} streams, {STREAMS * CONSUMERS_EACH} consumers; CPU of one:"
+        )
+        async for case, share in server_cpu(PROGRAM, folder, ports):
+            print(f"  {case}: {share:.1%} of a core", flush=True)
 
 
 async def main(parts: list[str]) -> None:
-    with tempfile.TemporaryDirectory() as folder, contextlib.closing(Ports()) as ports:
+    with tempfile.TemporaryDirectory() as name, contextlib.closing(Ports()) as ports:
+        folder = Path(name)
+        old = first_release(folder)
         # A real server carries the simulated system account's requests, in an ordinary account.
-        broker = LocalServer("broker", PROGRAM, Path(folder), ports)
+        broker = LocalServer("broker", PROGRAM, folder, ports)
         broker.settings["max_payload"] = 32 * MIB
         try:
             await start_all([broker])
-            for name in filter(FLEETS.__contains__, parts):
-                await simulated(name, broker.client_url("shop"))
+            for fleet in filter(FLEETS.__contains__, parts):
+                await reference(fleet, broker.client_url("shop"), old)
+            if "wide" in parts:
+                await wide(broker.client_url("shop"))
         finally:
             broker.kill()
-        if "real" in parts:
+        if "hanging" in parts:
+            hung = await with_all_but_one_hanging(200)
             print(
-                f"\nFive real servers with {STREAMS} R3 streams and "
-                f"{STREAMS * CONSUMERS_EACH} R3 consumers; CPU of one:"
+                f"\n199 of 200 hanging servers read as down after {hung['down_after']:.0f} s at most, "
+                f"and the next poll takes {hung['next_poll']:.1f} s"
             )
-            async for case, cores in server_cpu(PROGRAM, Path(folder), ports):
-                print(f"  {case}: {cores:.1%} of a core", flush=True)
+        for flag in ("--version", "--help") if "start" in parts else ():
+            ours, first = seconds_to_answer(flag), seconds_to_answer(flag, old / "src")
+            print(f"\n{flag}: {ours:.2f} s, {ours / first:.2f}x {FIRST_RELEASE}", flush=True)
+        for size in (5, 200) if "timing" in parts else ():
+            print(f"\nTiming {size} servers: {(await timing_cost(size))['cores']:.1%} of a core", flush=True)
+        await real(parts, folder, ports)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=[*FLEETS, "real"], default=[*FLEETS, "real"])
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     asyncio.run(main(parser.parse_args().only))

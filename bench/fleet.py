@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 _serial = itertools.count()
+REFERENCE_STREAMS = 2640
 
 
 @dataclass
@@ -14,6 +15,12 @@ class SimulatedGroup:
     leader: str | None
     term: int = 1
     lag: dict[str, int] = field(default_factory=dict)
+    ghosts: int = 0
+    """Members that have left, and that Raft still counts."""
+    rate: float = 0
+    """Messages a second."""
+    handled: float = 0
+    """Messages since the fleet was made."""
     serial: int = field(default_factory=lambda: next(_serial))
     """Makes its Raft group name and creation time its own."""
 
@@ -53,6 +60,9 @@ class Fleet:
     accounts: dict[str, dict[str, SimulatedStream]] = field(default_factory=dict)
     unique_tag: str = ""
     cluster: str = "sim"
+    cut_routes: list[set[str]] = field(default_factory=list)
+    seconds: float = 0
+    """On its servers' clocks."""
 
     @classmethod
     def of(cls, size: int, zones: str = "") -> "Fleet":
@@ -69,6 +79,14 @@ class Fleet:
         self.accounts.setdefault(account, {})[name] = stream
         return stream
 
+    def advance(self, seconds: float) -> None:
+        self.seconds += seconds
+        for server in self.servers.values():
+            server.uptime += seconds
+        for stream in self.streams():
+            for group in (stream, *stream.consumers.values()):
+                group.handled += group.rate * seconds
+
     def streams(self) -> Iterator[SimulatedStream]:
         return (stream for streams in self.accounts.values() for stream in streams.values())
 
@@ -78,7 +96,7 @@ def reference_fleet(scale: int = 1, one_account: bool = False) -> Fleet:
     consumers."""
     chance = random.Random(1)
     fleet = Fleet.of(5, zones="aacbb")
-    for number in range(2640 * scale):
+    for number in range(REFERENCE_STREAMS * scale):
         on = (
             [chance.choice((0, 1)), 2, chance.choice((3, 4))]
             if chance.random() < 0.93
@@ -95,4 +113,25 @@ def reference_fleet(scale: int = 1, one_account: bool = False) -> Fleet:
         stream.add_consumer(
             f"consumer-{number}", stream.leader if chance.random() < 0.3 else chance.choice(stream.members)
         )
+    for stream in streams:
+        # Two in three have traffic, and a few have most of it.
+        stream.rate = chance.choice((0, 1, 1)) * min(2000, chance.paretovariate(1.1) / 2)
+        for consumer in stream.consumers.values():
+            consumer.rate = stream.rate
+    return fleet
+
+
+def wide_fleet(size: int) -> Fleet:
+    """About 80 groups on each server, and one server that holds far more, so that a skew finding holds."""
+    chance, fleet = random.Random(1), Fleet.of(size)
+    for number in range(size * 80 // 6):
+        on = chance.sample(range(1, size), 3)
+        if number % (size // 2) == 0:
+            on[0] = 0
+        stream = fleet.add_stream(
+            f"S{number}", on, account=f"A{number % 5}", size=10**9 if 0 in on else 10**7
+        )
+        stream.add_consumer("c", chance.choice(stream.members))
+    for number in range(60):
+        fleet.add_stream(f"ALONE{number}", [0], size=10**7)
     return fleet

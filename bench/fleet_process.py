@@ -1,6 +1,7 @@
-"""Serves the reference fleet over HTTP and as the system account, until stdin closes."""
+"""Serves a simulated fleet over HTTP and as the system account, until stdin closes."""
 
 import asyncio
+import contextlib
 import gzip
 import json
 import sys
@@ -11,7 +12,8 @@ import nats
 from aiohttp import web
 from nats.aio.msg import Msg
 
-from bench.fleet import reference_fleet
+from bench.fleet import Fleet, reference_fleet, wide_fleet
+from bench.moving_counters import brought_up_to_date, mark
 from bench.replies import answer, server_id
 from bench.serving import indented, monitoring_ports
 
@@ -19,8 +21,12 @@ Options = tuple[tuple[str, object], ...]
 _HTTP_NAMES = {"consumer": "consumers", "account": "acc"}
 
 
-async def serve(scale: int, one_account: bool, broker: str) -> None:
-    fleet = reference_fleet(scale, one_account)
+def current(page: str, reply: bytes) -> bytes:
+    return brought_up_to_date(reply) if page == "jsz" else reply
+
+
+async def serve(fleet: Fleet, broker: str) -> None:
+    mark(fleet)
     names = {server_id(fleet, name): name for name in fleet.servers}
 
     @cache
@@ -29,14 +35,17 @@ async def serve(scale: int, one_account: bool, broker: str) -> None:
 
     @cache
     def over_nats(name: str, page: str, options: Options) -> bytes:
-        return gzip.compress(msgspec.json.encode({"data": answer(fleet, name, page, dict(options))}), 1)
+        return msgspec.json.encode({"data": answer(fleet, name, page, dict(options))})
 
     async def handle(name: str, request: web.Request) -> web.StreamResponse:
-        body = memoryview(over_http(name, request.match_info["page"], tuple(request.query.items())))
+        page = request.match_info["page"]
+        body = memoryview(current(page, over_http(name, page, tuple(request.query.items()))))
         response = web.StreamResponse()
-        await response.prepare(request)
-        for start in range(0, len(body), 2**18):
-            await response.write(body[start : start + 2**18])
+        # The timing gives up on a request while this process is busy building a reply.
+        with contextlib.suppress(ConnectionError):
+            await response.prepare(request)
+            for start in range(0, len(body), 2**18):
+                await response.write(body[start : start + 2**18])
         return response
 
     async def respond(message: Msg) -> None:
@@ -45,9 +54,8 @@ async def serve(scale: int, one_account: bool, broker: str) -> None:
             (_HTTP_NAMES.get(key, key), value) for key, value in json.loads(message.data or "{}").items()
         )
         for name in fleet.servers if addressee == "PING" else [names[addressee]]:
-            await client.publish(
-                message.reply, over_nats(name, page.lower(), options), headers={"Content-Encoding": "gzip"}
-            )
+            body = gzip.compress(current(page.lower(), over_nats(name, page.lower(), options)), 1)
+            await client.publish(message.reply, body, headers={"Content-Encoding": "gzip"})
 
     client = await nats.connect(broker)
     await client.subscribe("$SYS.REQ.SERVER.*.*", cb=respond)
@@ -59,4 +67,6 @@ async def serve(scale: int, one_account: bool, broker: str) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(serve(int(sys.argv[1]), sys.argv[2] == "True", sys.argv[3]))
+    shape, size, broker = sys.argv[1:]
+    fleet = wide_fleet(int(size)) if shape == "wide" else reference_fleet(int(size), shape == "one-account")
+    asyncio.run(serve(fleet, broker))

@@ -4,42 +4,59 @@ import asyncio
 import contextlib
 import os
 import sys
+import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 
+from bench.traffic import steady_traffic
 from nats_balance.demo.jetstream import connected
 from nats_balance.demo.servers import LocalServer, Ports, join, start_all
 
 STREAMS, CONSUMERS_EACH = 100, 3
-SECONDS = 60
+_START_SECONDS = 4
+SECONDS, _PAGE_SECONDS, _RATE_EACH = 30, 15, 2
 
 
 async def server_cpu(program: Path, folder: Path, ports: Ports) -> AsyncIterator[tuple[str, float]]:
     """The part of a core that one server uses, on average, in each case."""
     servers = [LocalServer(f"n{number}", program, folder, ports) for number in range(5)]
     join("bench", servers)
-    with contextlib.ExitStack() as stack:
+    async with contextlib.AsyncExitStack() as stack:
         for server in servers:
             stack.callback(server.kill)
         await start_all(servers)
-        async with connected(servers, "shop") as shop:
-            for number in range(STREAMS):
-                await shop.add_stream(f"S{number}")
-                for consumer in range(CONSUMERS_EACH):
-                    await shop.add_consumer(f"S{number}", f"c{consumer}")
+        shop = await stack.enter_async_context(connected(servers, "shop"))
+        streams = [f"S{number}" for number in range(STREAMS)]
+        for stream in streams:
+            await shop.add_stream(stream, max_msgs=1000)
+            for consumer in range(CONSUMERS_EACH):
+                await shop.add_consumer(stream, f"c{consumer}")
+        await stack.enter_async_context(steady_traffic(shop.client, streams, _RATE_EACH))
         http, system = [server.monitor_url for server in servers], [servers[0].client_url("sys")]
+        for page in ("healthz?details=true", "routez"):
+            yield f"/{page}, 10 times a second", await _cpu_while_reading(servers, page)
         # At the default interval the cost is lost in the noise, so a short one is measured too.
         for case, arguments in {
             "alone": None,
             "HTTP, every 15 s": http,
+            "system account, every 15 s": system,
             "HTTP, every second": [*http, "--interval=1s"],
             "system account, every second": [*system, "--interval=1s"],
             "alone again": None,
         }.items():
             async with _exporter(arguments):
-                before = _cpu_seconds(servers)
+                await asyncio.sleep(_START_SECONDS)
+                before = cpu_seconds(servers)
                 await asyncio.sleep(SECONDS)
-                yield case, (_cpu_seconds(servers) - before) / SECONDS / len(servers)
+                yield case, (cpu_seconds(servers) - before) / SECONDS / len(servers)
+
+
+async def _cpu_while_reading(servers: list[LocalServer], page: str) -> float:
+    before, began = cpu_seconds(servers), time.monotonic()
+    for number in range(1, 10 * _PAGE_SECONDS + 1):
+        await asyncio.gather(*(server.get(page) for server in servers))
+        await asyncio.sleep(began + number / 10 - time.monotonic())
+    return (cpu_seconds(servers) - before) / (time.monotonic() - began) / len(servers)
 
 
 @contextlib.asynccontextmanager
@@ -54,7 +71,7 @@ async def _exporter(arguments: list[str] | None) -> AsyncIterator[None]:
             await process.wait()
 
 
-def _cpu_seconds(servers: list[LocalServer]) -> float:
+def cpu_seconds(servers: list[LocalServer]) -> float:
     stats = [
         Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
         for server in servers

@@ -7,11 +7,11 @@ from functools import cache
 from typing import Any
 
 from bench.fleet import Fleet, SimulatedGroup, SimulatedStream
-from nats_balance.sources.peers import peer_id as _peer_id
+from nats_balance.model.peers import peer_id as _peer_id
 
 Reply = dict[str, Any]
 peer_id = cache(_peer_id)
-_NOW = datetime(2026, 1, 2, tzinfo=UTC)
+START = datetime(2026, 1, 2, tzinfo=UTC)
 _MOMENT = "2026-01-01T12:00:00.123456789Z"
 _TRAFFIC = {"system_account": True, "traffic_account": "SYS"}
 _UNLIMITED = 2**64 - 1
@@ -24,7 +24,21 @@ def server_id(fleet: Fleet, name: str) -> str:
 def answer(fleet: Fleet, name: str, page: str, query: Mapping[str, Any]) -> Reply:
     if page == "varz":
         return _varz(fleet, name)
+    if page == "healthz":
+        return {"status": "ok"}
+    if page == "routez":
+        routes = [{"remote_id": server_id(fleet, peer), "remote_name": peer} for peer in _peers(fleet, name)]
+        return {"server_id": server_id(fleet, name), "routes": routes}
     return _jsz(fleet, name, query) if page == "jsz" else _raftz(fleet, name, query.get("acc", "SYS"))
+
+
+def _now(fleet: Fleet) -> datetime:
+    return START + timedelta(seconds=fleet.seconds)
+
+
+def _peers(fleet: Fleet, name: str) -> list[str]:
+    others = (peer for peer, server in fleet.servers.items() if peer != name and not server.dead)
+    return [peer for peer in others if {name, peer} not in fleet.cut_routes]
 
 
 def _varz(fleet: Fleet, name: str) -> Reply:
@@ -35,9 +49,10 @@ def _varz(fleet: Fleet, name: str) -> Reply:
         "version": "2.15.1",
         "cluster": {"name": fleet.cluster, "cluster_port": 6222},
         "jetstream": {"meta": _meta(fleet, name)},
-        "start": (_NOW - timedelta(seconds=server.uptime)).isoformat(),
-        "now": _NOW.isoformat(),
+        "start": (_now(fleet) - timedelta(seconds=server.uptime)).isoformat(),
+        "now": _now(fleet).isoformat(),
         "tags": server.tags,
+        "remotes": len(_peers(fleet, name)),
         "system_account": "SYS",
     }
 
@@ -51,7 +66,7 @@ def _jsz(fleet: Fleet, name: str, query: Mapping[str, Any]) -> Reply:
     return {
         **_usage(used, 0, len(fleet.accounts), len(held), level=5),
         "server_id": server_id(fleet, name),
-        "now": _NOW.isoformat(),
+        "now": _now(fleet).isoformat(),
         "config": config | ({"unique_tag": fleet.unique_tag} if fleet.unique_tag else {}),
         "limits": {"default_max_consumers": 1000},
         "streams": len(held),
@@ -109,14 +124,16 @@ def _stream(
     detail = {"name": stream_name, "created": _created(stream), "cluster": _cluster(fleet, name, stream)}
     if query.get("config"):
         detail["config"] = _stream_config(stream_name, stream)
-    detail["state"] = _log_state(stream.bytes, len(stream.consumers)) | {"num_subjects": 1}
+    detail["state"] = _log_state(stream.bytes, len(stream.consumers), int(stream.handled)) | {
+        "num_subjects": 1
+    }
     consumers = [
         {
             "stream_name": stream_name,
             "name": consumer_name,
             "created": _created(consumer),
-            "delivered": {"consumer_seq": 1042, "stream_seq": 1042},
-            "ack_floor": {"consumer_seq": 1042, "stream_seq": 1042},
+            "delivered": _position(stream, consumer),
+            "ack_floor": _position(stream, consumer),
             **dict.fromkeys(("num_ack_pending", "num_redelivered", "num_waiting", "num_pending"), 0),
             "cluster": _cluster(fleet, name, consumer),
             "ts": _MOMENT,
@@ -159,9 +176,16 @@ def _stream_config(name: str, stream: SimulatedStream) -> Reply:
     }
 
 
-def _log_state(size: int, consumers: int) -> Reply:
-    state = {"messages": size // 1000, "bytes": size, "first_seq": 1, "first_ts": _MOMENT}
-    return {**state, "last_seq": size // 1000, "last_ts": _MOMENT, "consumer_count": consumers}
+def _position(stream: SimulatedStream, consumer: SimulatedGroup) -> Reply:
+    stored = stream.bytes // 1000
+    return {"consumer_seq": stored + int(consumer.handled), "stream_seq": stored + int(stream.handled)}
+
+
+def _log_state(size: int, consumers: int, discarded: int = 0) -> Reply:
+    state = {"messages": size // 1000, "bytes": size, "first_seq": 1 + discarded, "first_ts": _MOMENT}
+    # Copies that end at different messages must not show one time for them.
+    newest = f"2026-01-01T12:00:00.{discarded!s:0>9.9}Z" if discarded else _MOMENT
+    return {**state, "last_seq": size // 1000 + discarded, "last_ts": newest, "consumer_count": consumers}
 
 
 def _created(group: SimulatedGroup) -> str:
@@ -238,7 +262,7 @@ def _raft_node(name: str, group: SimulatedGroup) -> Reply:
     return {
         "id": peer_id(name),
         "state": "LEADER" if group.leader == name else "FOLLOWER",
-        "size": len(group.members),
+        "size": len(group.members) + group.ghosts,
         "quorum_needed": len(group.members) // 2 + 1,
         "committed": 1042,
         "applied": 1042,

@@ -29,6 +29,9 @@ def pytest_configure(config):
     config.addinivalue_line(
         "markers", "core: runs on every nats-server version, or in containers with --nats-image"
     )
+    config.addinivalue_line("markers", "slow: starts no NATS server, but is too slow for `make test-fast`")
+    config.addinivalue_line("markers", "lengthy: left to `make test-long`, to keep `make test` short")
+    config.addinivalue_line("markers", "hungry: a long test that keeps a core busy")
     for name in [name for name in os.environ if name.startswith("NATS_BALANCE_")]:
         del os.environ[name]
 
@@ -45,6 +48,7 @@ def version():
 
 @pytest.fixture
 async def lab(request, tmp_path, version):
+    assert request.path.parent.name not in ("unit", "shipped"), "the fast tests start no NATS server"
     image = request.config.getoption("--nats-image")
     if image and request.node.get_closest_marker("core"):
         from tests.support.containers import ContainerServer

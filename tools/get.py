@@ -66,6 +66,7 @@ def ways() -> dict[str, list[Way]]:
         "helm": [on_path("helm"), from_conda_forge("kubernetes-helm")],
         "kubectl": [from_conda_forge("kubernetes-client"), on_path("kubectl")],
         "kube-apiserver": [on_path("kube-apiserver"), from_conda_forge("kubernetes-server")],
+        "actionlint": [on_path("actionlint"), from_conda_forge("actionlint")],
         "etcd": [on_path("etcd"), from_conda_forge("etcd")],
         "docker-compose": [on_path("docker-compose"), from_conda_forge("docker-compose")],
     }

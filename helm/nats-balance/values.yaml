@@ -43,6 +43,10 @@ credentials:
   # credsKey, nkeyKey and tlsFirst.
   nats: {}
 
+# Logins with which the exporter lists the streams of a server that is down, in the form of
+# apply.accounts. They need to publish only to $JS.API.STREAM.NAMES.
+accounts: {}
+
 # TLS and basic auth on the exporter's own port.
 web:
   # Holds a web config in the exporter-toolkit format, and the files that it names by relative path.
@@ -114,21 +118,27 @@ apply:
   suspend: false
   # Hold back while any server has run for less than this.
   minUptime: 10m
+  # Balance the leaders by their "count", or by their "load" in messages a second.
+  by: count
+  # How long each run measures that load.
+  sample: 2m
   # Time between step-downs.
   pace: 1s
-  # Step-downs are elections: more than 15 minutes of them can raise NatsFrequentElections.
+  # A longer run is cut off, and the next one does the rest.
   activeDeadlineSeconds: 840
   # By account id, with the values of credentials.nats and a url, which defaults to the NATS
   # release's Service. Only this job's pods get them.
   accounts: {}
   #   SHOP: {existingSecret: shop-login, credsKey: user.creds}
+  # With apiPrefix and no login of its own, an account is reached through credentials.nats.
+  #   BANK: {apiPrefix: JS.BANK.API}
   # For this job's pods alone, beside the top-level extraEnv.
   extraEnv: []
 
 resources:
   requests:
     cpu: 100m
-    memory: 128Mi
+    memory: 160Mi
   limits:
     memory: 512Mi
 

@@ -5,11 +5,13 @@ import re
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import aiohttp
 import pytest
 
+from nats_balance.demo.jetstream import connected
 from nats_balance.demo.servers import eventually
 from tests.support.exporter import run_cli
 from tests.support.programs import ROOT, need
@@ -141,10 +143,9 @@ async def test_the_demo_shows_real_problems_and_leaves_nothing_behind(lab, how):
     scratch.mkdir()
     demo = lab.daemon("--nats-server", lab.program, subcommand="demo", env={"TMPDIR": str(scratch)})
     await demo.until_logged("Ctrl-C stops everything")
-    problems = ("leader_imbalance", "leader_colocation", "storage_skew")
-    await demo.until(
-        lambda s: all(s.status(check) == "warning" for check in problems) and s.elections["stream"]
-    )
+    problems = ("leader_imbalance", "leader_colocation", "storage_skew", "load_imbalance")
+    await demo.until(lambda scrape: all(scrape.status(check) == "warning" for check in problems))
+    await demo.until(lambda scrape: scrape.value("server_stalls_total", server_name="nats-4"))
     assert f"{demo.url}/metrics" in demo.log
     processes = [
         int(pid)
@@ -162,6 +163,7 @@ async def test_the_demo_shows_real_problems_and_leaves_nothing_behind(lab, how):
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.lengthy
 async def test_installed_outside_the_checkout(lab, origin):
     def run(*command):
         subprocess.run(command, check=True, cwd=lab.folder)
@@ -192,3 +194,26 @@ def pinned_versions(folder: Path):
         "\n".join(re.findall(r"(?m)^[\w-]+==[^\\]+", (ROOT / "requirements" / "runtime.txt").read_text()))
     )
     return file
+
+
+async def test_the_demos_client_ends_at_any_moment_of_its_reconnecting(lab):
+    server = lab.server("alone")
+    before = asyncio.all_tasks()
+    for steps in range(8):
+        await lab.start([server])
+        async with connected([server], "shop") as shop:
+            server.kill()
+
+            async def has_failed_once():
+                return isinstance(shop.client.last_error, OSError)
+
+            await eventually(has_failed_once, "a refused connection")
+            # Blocks the loop until the next attempt is due, as stopping a process can.
+            time.sleep(0.25)
+            for _ in range(steps):
+                await asyncio.sleep(0)
+
+    async def all_have_ended():
+        return asyncio.all_tasks() <= before
+
+    await eventually(all_have_ended, "the clients' tasks to end", patience=10)

@@ -2,12 +2,9 @@
 
 import json
 
-import nats
 import nkeys
 import pytest
 
-from nats_balance.demo.jetstream import JetStream
-from nats_balance.sources.pieces import EnvelopeCutter
 from tests.support.credentials import Authority, Key, Operator, claims_of, documented_permissions, write_creds
 from tests.support.exporter import run_cli
 
@@ -55,10 +52,30 @@ async def test_the_documented_permissions_are_enough(lab):
     assert not any("Violation" in (server.folder / "log").read_text() for server in cluster)
 
 
+@pytest.mark.parametrize("version", ["2.10", "newest"])
+async def test_with_the_first_releases_permissions_nothing_turns_unknown(lab):
+    cluster = lab.servers(3)
+    for server in cluster:
+        system_user(server, user="old", password="old", permissions=documented_permissions(optional=False))
+    shop = await lab.client(await lab.start(cluster))
+    await shop.add_stream("S")
+    watcher = lab.watch([cluster[0].client_url("old")])
+    scrape = await watcher.until_well()
+
+    assert (set(scrape.statuses.values()), watcher.report["problems"]) == ({"ok"}, [])
+    assert not any(scrape.by("reason", "poll_errors_total").values())
+    assert watcher.report["notices"] == [
+        f"Left out {check}: permission denied: allow this user to publish to $SYS.REQ.SERVER.*.{page}."
+        for check, page in (("asset_not_running", "HEALTHZ"), ("route_missing", "ROUTEZ"))
+    ]
+    for command in (["check"], ["can-restart", "--server", "n1"], ["plan"]):
+        assert (await run_cli(*command, cluster[0].client_url("old"))).code == 0
+
+
 async def test_each_documented_permission_is_needed_and_named_when_denied(lab):
     cluster = lab.servers(3)
     full = documented_permissions()
-    subjects = [*full["publish"], *full["subscribe"]]
+    subjects = [*documented_permissions(optional=False)["publish"], *full["subscribe"]]
     for server in cluster:
         for number, subject in enumerate(subjects):
             fewer = {
@@ -158,11 +175,8 @@ async def test_operator_mode_keeps_accounts_apart_by_id_and_rereads_creds(lab):
         operator.govern(server)
     await lab.start(cluster)
     for account in accounts:
-        client = await nats.connect(
-            url(cluster[0]), user_credentials=write_creds(lab.folder / "user.creds", account)
-        )
-        lab.stack.push_async_callback(client.close)
-        await JetStream(client).add_stream("S")
+        client = await lab.client_by_creds(cluster, write_creds(lab.folder / "user.creds", account))
+        await client.add_stream("S")
     file = write_creds(lab.folder / "sys.creds", Operator().system)
     watchers = lab.watch([url(cluster[0])], nats={"creds_file": file}), lab.watch(cluster.urls)
     assert (await watchers[0].poll()).value("poll_errors_total", reason="auth") == 1
@@ -176,8 +190,8 @@ async def test_operator_mode_keeps_accounts_apart_by_id_and_rereads_creds(lab):
         assert set(scrape.by("account", "server_top_stream_bytes")) == {
             account.public for account in accounts
         }
-    await JetStream(client).step_down("S")
-    await JetStream(client).step_down("S")
+    await client.step_down("S")
+    await client.step_down("S")
     for watcher in watchers:
         await watcher.until(lambda scrape: scrape.elections["stream"] == 2)
 
@@ -234,23 +248,6 @@ async def test_a_reply_above_max_pending_arrives_because_of_gzip(lab):
     assert (await lab.watch([server.client_url("sys")]).poll()).value(
         "server_replicas", kind="consumer"
     ) == 200
-
-
-@pytest.mark.core
-async def test_a_real_system_reply_can_be_cut_between_its_accounts(lab):
-    (server,) = await lab.start([lab.server("n0")])
-    for user in ("shop", "bank"):
-        await (await lab.client([server], user)).add_stream("S", replicas=1)
-    system = (await lab.client([server], "sys")).client
-    reply = await system.request("$SYS.REQ.SERVER.PING.JSZ", b'{"accounts":true,"streams":true}', timeout=30)
-    cutter = EnvelopeCutter(piece_bytes=1)
-
-    pieces = [json.loads(piece)["data"] for piece in (cutter.feed(reply.data), cutter.rest())]
-
-    assert sorted(account["id"] for piece in pieces for account in piece["account_details"]) == [
-        "BANK",
-        "SHOP",
-    ]
 
 
 async def test_secrets_show_nowhere(lab):

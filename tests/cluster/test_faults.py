@@ -20,11 +20,13 @@ def assert_no_balance_verdict(scrape):
     assert not scrape.select("server_replica_skew_ratio") + scrape.select("server_storage_skew_ratio")
 
 
+OUR_OWN_COUNTS = {"server_leaders_lost_total"}
+"""They need no answer from the server."""
+
+
 def assert_no_figures_for(scrape, name):
-    assert {metric for metric, labels, _ in scrape.samples if labels.get("server_name") == name} <= {
-        "server_up",
-        "finding",
-    }
+    metrics = {metric for metric, labels, _ in scrape.samples if labels.get("server_name") == name}
+    assert metrics - OUR_OWN_COUNTS <= {"server_up", "finding"}
     assert scrape.value("server_up", server_name=name, nats_cluster="east") == 0
 
 
@@ -76,6 +78,7 @@ async def test_a_clean_stop_and_a_restart_rename_no_series(lab):
     await shop.lead_from(stays.name, "S", "c")
     await publish(shop, "S", 3)
     watcher = lab.watch(cluster.urls, checks={"frequent_elections": {"meta": 1, "stream": 1}})
+    await watcher.until(lambda scrape: len(scrape.select("server_stored_message_rate")) == 3)
     before = await watcher.until_well()
 
     cluster.named(leader).stop()
@@ -86,8 +89,9 @@ async def test_a_clean_stop_and_a_restart_rename_no_series(lab):
     assert_no_figures_for(scrape, leader)
 
     cluster.named(leader).start()
-    after = await watcher.until_well()
-    assert after.series == before.series
+    await watcher.until_well()
+    # Some checks need a few polls more to be sure of a server that has just started.
+    after = await watcher.until(lambda scrape: lasting_series(scrape) == lasting_series(before))
     assert after.elections == {"meta": 1, "stream": 1, "consumer": 0}
     assert after.status("frequent_elections") == "ok"
 
@@ -141,7 +145,7 @@ async def test_groups_without_quorum_and_then_nothing_at_all(lab):
     assert not [
         name
         for name, _, _ in scrape.samples
-        if name.startswith(("meta_", "groups", "server_lead", "election_rate"))
+        if name.startswith(("meta_", "groups", "server_lead", "election_rate")) and name not in OUR_OWN_COUNTS
     ]
 
     # After a full restart the servers no longer know the missing peer's name.
@@ -153,3 +157,8 @@ async def test_groups_without_quorum_and_then_nothing_at_all(lab):
         )
         assert scrape.by_server("server_up") == {"n0": 1, "n1": 1, "n2": 0}
         assert scrape.findings("meta_peer_lost", "server_name") == {"n2"}
+
+
+def lasting_series(scrape):
+    """A server takes a meta snapshot when it likes, and shows none until then."""
+    return {series for series in scrape.series if series[0] != "server_meta_snapshot_seconds"}

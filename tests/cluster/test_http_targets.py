@@ -9,23 +9,8 @@ from aiohttp import web
 from nats_balance.config.web import ServerTls
 from nats_balance.demo.servers import join, until_formed
 from tests.support.credentials import Authority
-from tests.support.lab import Cluster
-from tests.support.programs import missing
+from tests.support.lab import Cluster, pods
 from tests.support.proxy import start_proxy
-
-
-def pods(lab, size):
-    """Servers on their own addresses that share a monitoring port, as in Kubernetes."""
-    try:
-        socket.create_server(("127.0.0.2", 0)).close()
-    except OSError:
-        missing("this machine has only one loopback address")
-    servers = Cluster(lab.server(f"nats-{n}", host=f"127.0.0.{n + 2}") for n in range(size))
-    port = lab.ports.take()
-    for server in servers:
-        server.monitor_port, server.settings["http"] = port, f"{server.host}:{port}"
-    join("nats", servers)
-    return servers
 
 
 @pytest.fixture

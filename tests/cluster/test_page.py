@@ -14,7 +14,9 @@ from tests.support.proxy import start_proxy
 
 async def behind_a_prefix(lab, upstream):
     async def forward(request):
-        async with aiohttp.request("GET", f"{upstream}/{request.match_info['rest']}") as response:
+        async with aiohttp.request(
+            "GET", f"{upstream}/{request.match_info['rest']}", params=request.query
+        ) as response:
             headers = {
                 name: response.headers[name]
                 for name in ("Content-Type", "Content-Security-Policy")
@@ -27,7 +29,7 @@ async def behind_a_prefix(lab, upstream):
 
 async def test_the_page_follows_the_demo_from_sick_to_mended_to_gone(lab):
     async with browser_page() as page:
-        demo = lab.daemon("--nats-server", lab.program, subcommand="demo")
+        demo = lab.daemon("--nats-server", lab.program, "--stall-every", "0", subcommand="demo")
         await demo.until_logged("Ctrl-C stops everything")
         await demo.until_ready()
         url = await behind_a_prefix(lab, demo.url)
@@ -54,15 +56,14 @@ async def test_the_page_follows_the_demo_from_sick_to_mended_to_gone(lab):
         assert len(backgrounds) == 2
         await page.locator("section", has_text="leader_imbalance").get_by_text("Runbook").click()
         await page.wait_for_url(f"{url}runbooks/leader_imbalance")
-        await page.get_by_text("← Status").click()
+        await page.get_by_text("Status", exact=True).click()
 
         # The commands exactly as the demo prints them.
         targets = dict(re.findall(r"export (\w+)=(\S+)", demo.log))
         printed = [line.split()[1:] for line in demo.log.splitlines() if line.startswith("  nats-balance ")]
-        assert [(await run_cli(*command, env=targets)).code for command in printed[:-1]] in (
-            [1, 0, 0],
-            [1, 1, 0],
-        )
+        await demo.until(lambda scrape: len(scrape.select("server_stored_message_rate")) == 5)
+        codes = [(await run_cli(*command, env=targets)).code for command in printed[:-1]]
+        assert codes in ([1, 0, 0, 0, 0, 0], [1, 0, 0, 1, 0, 0])
         applied = await run_cli(*printed[-1], "--pace", "0", env=targets, stdin="y\n")
         assert applied.code == 0, applied
         await page.get_by_role("heading", name="leader_imbalance").wait_for(state="detached")

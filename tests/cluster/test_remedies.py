@@ -48,6 +48,8 @@ async def test_apply_reaches_the_even_spread_under_load_and_loses_nothing(lab):
                 await asyncio.sleep(0.05)
 
     consuming = asyncio.create_task(consume())
+    # A closed client swallows a cancellation, so after a failure nothing else would end it.
+    lab.stack.callback(stop.set)
     async with writing(shop, ["S0", "S1", "S2", "S3", "S4", "S5"], writers=6) as acknowledged:
         result = await run_cli(
             "apply", *cluster.urls, *accounts(cluster, "shop", "bank"), "--pace", "0.1", stdin="y\n"
@@ -97,7 +99,7 @@ async def test_apply_asks_first_skips_and_never_touches_another_accounts_stream(
     )
     assert (refused.code, "refused the credentials" in refused.err) == (3, True)
     mistyped = await run_cli(*apply, "--yes", f"--account=shop={cluster[0].client_url('shop')}")
-    assert (mistyped.code, "credentials for shop, but no stream" in mistyped.out) == (0, True)
+    assert (mistyped.code, "credentials for shop, but no account" in mistyped.out) == (3, True)
     assert leaders(await ask_the_api(SHOP=shop, BANK=bank), "stream") == {"n0": 6}
 
     config = lab.folder / "config.yaml"

@@ -4,7 +4,7 @@ import pytest
 
 from nats_balance.demo.servers import join
 from tests.support.exporter import run_cli
-from tests.support.lab import Cluster
+from tests.support.lab import Cluster, link_by_gateways
 from tests.support.programs import need
 from tests.support.workload import ask_the_api, leaders, publish
 
@@ -27,6 +27,11 @@ async def test_a_standalone_server(lab):
         "stream_unavailable": "ok",
         "server_unreachable": "ok",
         "jetstream_disabled": "ok",
+        "asset_not_running": "ok",
+        "sequence_regressed": "ok",
+        "mirror_stalled": "ok",
+        "account_pressure": "ok",
+        "placement_headroom": "ok",
     }
     assert scrape.by("kind", "server_replicas") == {"stream": 1, "consumer": 1}
     assert not scrape.select("meta_peers") + scrape.select("elections_total")
@@ -54,7 +59,9 @@ async def test_mixed_versions_and_a_core_only_server(lab):
     led = leaders(await ask_the_api(SHOP=shop), "stream")
     assert scrape.by_server("server_leaders", kind="stream") == {name: led[name] for name in cluster.names}
     assert scrape.by_server("server_replica_skew_ratio", kind="stream") == dict.fromkeys(cluster.names, 1)
-    assert set(scrape.statuses.values()) == {"ok"}
+    assert {check: status for check, status in scrape.statuses.items() if status != "ok"} == {
+        "version_mixed": "info"
+    }
     assert scrape.value("election_method_info", kind="stream", method="mixed") == 1
     for done in range(1, 5):
         await shop.step_down("A")
@@ -111,18 +118,7 @@ async def test_a_member_with_jetstream_off_is_not_shown_as_empty(lab):
 
 async def test_a_supercluster_has_one_meta_group_and_balance_per_cluster(lab):
     clusters = {"east": lab.servers(3, "east", "e"), "west": lab.servers(2, "west", "w")}
-    ports = {server.name: lab.ports.take() for cluster in clusters.values() for server in cluster}
-    gateways = [
-        {"name": name, "urls": [f"nats://127.0.0.1:{ports[s.name]}" for s in cluster]}
-        for name, cluster in clusters.items()
-    ]
-    for name, cluster in clusters.items():
-        for server in cluster:
-            server.settings["gateway"] = {
-                "name": name,
-                "listen": f"127.0.0.1:{ports[server.name]}",
-                "gateways": gateways,
-            }
+    link_by_gateways(lab, clusters)
     everyone = await lab.start(Cluster([*clusters["east"], *clusters["west"]]))
     shop = await lab.client(clusters["east"])
     for number in range(4):
@@ -144,9 +140,31 @@ async def test_a_supercluster_has_one_meta_group_and_balance_per_cluster(lab):
         await watcher.until(
             lambda s: s.by("nats_cluster", "elections_total", kind="stream") == {"east": 0, "west": 1}
         )
+    assert [watcher.scrape.status("route_missing") for watcher in watchers] == ["ok", "ok"]
     clusters["west"][0].kill()
     scrape = await watchers[0].poll()
     assert [scrape.status("replica_imbalance", nats_cluster=name) for name in clusters] == ["ok", "unknown"]
+
+
+async def test_two_clusters_without_a_gateway(lab):
+    clusters = {"east": lab.servers(2, "east", "e"), "west": lab.servers(2, "west", "w")}
+    everyone = Cluster([*clusters["east"], *clusters["west"]])
+    link_by_gateways(lab, clusters)
+    await lab.start(everyone)
+    watcher = lab.watch(everyone.urls)
+    await watcher.until(lambda scrape: scrape.status("route_missing") == "ok")
+
+    for server in clusters["west"]:
+        server.stop()
+        # Nobody knows the new port, and the advertised one is dead.
+        server.settings["gateway"] |= {
+            "listen": f"127.0.0.1:{lab.ports.take()}",
+            "advertise": f"127.0.0.1:{lab.ports.take()}",
+        }
+    for server in clusters["west"]:
+        server.start()
+
+    await watcher.until(lambda _: "e0 has no gateway to w0 and w1" in watcher.messages("route_missing"))
 
 
 async def test_a_hub_and_a_leaf_domain_have_a_meta_group_each(lab):

@@ -13,8 +13,14 @@ from nats_balance.demo.servers import eventually, until_formed
 from tests.deploy.hurry import hurried_rules
 from tests.deploy.monitoring import Alertmanager, Prometheus
 from tests.shipped.files import alerts_in, seconds
+from tests.support.busy import busy
 
 STREAMS = ("ORDERS", "PAYMENTS", "REFUNDS", "AUDIT")
+# Leaders fall where they may, and after a restart they often do pile up.
+WITHOUT_BALANCE = {
+    f"NATS_BALANCE_CHECKS_{check}_ENABLED": "no"
+    for check in ("LEADER_IMBALANCE", "LEADER_COLOCATION", "LOAD_IMBALANCE")
+}
 
 
 @dataclass
@@ -35,7 +41,8 @@ async def chain(lab):
     for stream in STREAMS:
         await shop.add_stream(stream, max_msgs=10_000)
         await shop.add_consumer(stream, "worker")
-    copies = [(lab.daemon(*cluster.urls, "--interval", "1s"), {"pod": pod}) for pod in ("a", "b")]
+    arguments = (*cluster.urls, "--interval", "1s")
+    copies = [(lab.daemon(*arguments, env=WITHOUT_BALANCE), {"pod": pod}) for pod in ("a", "b")]
     alertmanager = await Alertmanager.start(lab)
     prometheus = await Prometheus.start(lab, copies, alertmanager)
     await prometheus.until_quiet()
@@ -100,6 +107,57 @@ async def test_lost_quorum_is_one_page_and_so_is_losing_the_last_server(chain):
     await chain.prometheus.assert_every_rule_ran_without_error()
 
 
+@pytest.mark.timeout(700)
+async def test_restarting_the_only_exporter_during_an_outage_resolves_nothing_and_opens_nothing(lab):
+    cluster = await lab.cluster()
+    victim = cluster[2]
+    for user, streams in (("shop", 26), ("bank", 1)):
+        account = await lab.client(cluster[:1], user)
+        await account.add_stream("SHARED")
+        for number in range(streams):
+            await account.add_stream(f"ALONE{number}", 1, placement={"tags": [f"is:{victim.name}"]})
+    # The R1 streams are piled on one server on purpose.
+    env = {"NATS_BALANCE_CHECKS_REPLICA_IMBALANCE_ENABLED": "no"}
+    arguments = (*cluster.urls, "--interval", "1s")
+    exporter = lab.daemon(*arguments, env=env)
+    alertmanager = await Alertmanager.start(lab)
+    prometheus = await Prometheus.start(lab, [(exporter, {})], alertmanager)
+    await prometheus.until_quiet()
+
+    def delivered(status):
+        alerts = [alert for note in alertmanager.delivered for alert in note["alerts"]]
+        return {alert["fingerprint"]: alert["labels"] for alert in alerts if alert["status"] == status}
+
+    async def paged():
+        return len(delivered("firing")) == 21
+
+    victim.kill()
+    await eventually(paged, "pages for the peer and for 20 of its streams", patience=200)
+    firing = delivered("firing")
+    assert {labels.get("account") for labels in firing.values()} == {None, "SHOP", "BANK"}
+    assert {labels["server_name"] for labels in firing.values()} == {victim.name}
+
+    exporter.process.terminate()
+    await prometheus.until("count_over_time((up == 0)[1m:1s]) >= 15")
+    lab.daemon(*arguments, env=env, port=exporter.port)
+    # Until the tickets that the lost peer must go on holding back are due, and would have been sent.
+    await alertmanager.until_it_holds("NatsGroupDegraded", "NatsBalanceCannotJudge", "NatsBalanceTargetDown")
+    assert {labels["alertname"] for labels in await alertmanager.alerts(inhibited=False)} == {
+        "NatsMetaQuorumAtRisk",
+        "NatsStreamUnavailable",
+    }
+    assert (delivered("firing"), delivered("resolved")) == (firing, {})
+
+    async def all_resolved():
+        return delivered("resolved") == firing
+
+    victim.start()
+    await eventually(all_resolved, "every alert to resolve", patience=120)
+    await prometheus.until_quiet()
+    assert delivered("firing") == firing
+    await prometheus.assert_every_rule_ran_without_error()
+
+
 class Traffic:
     def __init__(self, client):
         self._client, self.stored = client, 0
@@ -117,6 +175,8 @@ async def test_a_graceful_rolling_restart_of_a_busy_cluster_delivers_nothing(lab
     traffic = Traffic(chain.shop.client)
     for stream in STREAMS:
         lab.stack.callback(asyncio.create_task(traffic.publish_for_ever(stream)).cancel)
+
+    await lab.stack.enter_async_context(busy(await lab.client(chain.cluster, "bank")))
 
     began = time.monotonic()
     for server in chain.cluster:

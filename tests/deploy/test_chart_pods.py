@@ -107,3 +107,23 @@ async def test_the_apply_job_holds_back_after_a_restart_and_otherwise_evens_out_
     assert (finished.code, led) == (1, [9, 0, 0]), finished
     finished, led = await run_job(minUptime="1s", pace="100ms")
     assert (finished.code, led) == (0, [3, 3, 3]), finished
+    finished, led = await run_job(minUptime="1s", by="load", sample="1s")
+    assert (finished.code, led) == (0, [3, 3, 3]), finished
+    assert "Messages led" in finished.out
+
+
+async def test_the_exporter_lists_a_dead_servers_streams_with_the_charts_accounts(lab):
+    cluster = await lab.cluster(3)
+    await (await lab.client(cluster[:1])).add_stream("LOST", 1, placement={"tags": ["is:n2"]})
+    cluster[2].stop()
+    url = f"nats://127.0.0.1:{cluster[0].client_port}"
+    login = {"url": url, "existingSecret": "shop", "user": "shop", "passwordKey": "password"}
+    manifests = render({"config": {"targets": cluster.urls, "interval": "1s"}, "accounts": {"SHOP": login}})
+
+    command, *arguments = manifests.materialise(
+        manifests.exporter_pod, {"shop": {"password": "shop"}}, lab.folder / "pod"
+    )
+
+    await lab.daemon(*arguments, subcommand=command).until(
+        lambda scrape: scrape.findings("stream_unavailable", "stream") == {"LOST"}
+    )

@@ -7,6 +7,7 @@ from nats_balance.checks.model import STATUSES
 from nats_balance.demo.servers import eventually
 from tests.deploy.monitoring import Prometheus
 from tests.shipped.files import dashboards, panels_of
+from tests.support.workload import writing
 
 PANELS = [panel for dashboard in dashboards().values() for panel in panels_of(dashboard)]
 OK, INFO, UNKNOWN, _, CRITICAL = range(len(STATUSES))
@@ -16,7 +17,7 @@ class View:
     """Does Grafana's part: fills the variables in, and runs the queries."""
 
     def __init__(self, prometheus, **chosen):
-        self._prometheus, self._chosen, self.variables = prometheus, chosen, {}
+        self._prometheus, self._chosen, self.variables = prometheus, chosen, {"__interval": "1s"}
 
     def _filled(self, text):
         return re.sub(r"\$(\w+)", lambda match: self.variables[match[1]], text)
@@ -39,6 +40,12 @@ class View:
         return (await self._prometheus.api("query_range", query=query, start=now - 60, end=now, step=1))[
             "result"
         ]
+
+    async def as_one_step(self, title, label):
+        """A timeline, with the whole test in a single step."""
+        target = next(panel for panel in PANELS if panel["title"] == title)["targets"][0]
+        found = await self._prometheus.query(self._filled(target["expr"].replace("$__interval", "1h")))
+        return {series["metric"][label]: float(series["value"][1]) for series in found}
 
     async def values(self, title):
         target = next(panel for panel in PANELS if panel["title"] == title)["targets"][0]
@@ -76,6 +83,8 @@ async def start_system(lab, folder):
         server.folder = lab.folder / folder / server.name
         server.settings["log_file"] = str(server.folder / "log")
         server.settings["jetstream"]["store_dir"] = str(server.folder)
+        server.settings["jetstream"]["limits"] = {"max_ha_assets": 100}
+        server.settings["accounts"]["SHOP"]["jetstream"] = {"max_file": 2**29}
         server.settings["server_tags"] = [f"az:{zone}"]
     return await lab.start(cluster)
 
@@ -85,7 +94,7 @@ async def test_every_query_returns_data_and_the_headlines_tell_the_truth(lab):
     shop = await lab.client(eu)
     await shop.add_stream("ORDERS")
     await shop.lead_from("n0", "ORDERS")
-    await shop.client.request("ORDERS", b"an order", timeout=30)
+    await shop.publish("ORDERS", b"an order")
     for consumer in ("a", "b", "c"):
         await shop.add_consumer("ORDERS", consumer)
         await shop.lead_from("n0", "ORDERS", consumer)
@@ -106,9 +115,12 @@ async def test_every_query_returns_data_and_the_headlines_tell_the_truth(lab):
         }
     well = {"Is it healthy?": [OK], "Servers not answering": [0], "Sick groups": [0], "Meta peers": [3]}
     await view.until(well | {"Is it balanced?": [INFO], "Meta fault tolerance": [1]})
+    await eventually(lambda: view.values("Last meta snapshot"), "the meta snapshot of each minute")
     assert sorted(await view.values("Consumer leaders")) == [0, 0, 3]
     assert sorted(await view.values("Consumer leaders over fair share")) == [0, 0, 3]
-    empty_while_well = await view.without_data()
+    async with writing(shop, ["ORDERS"], writers=1):
+        await eventually(lambda: view.values("Busiest streams"), "a message rate")
+        empty_while_well = await view.without_data()
 
     eu.named("n2").kill()
     await view.until(
@@ -122,6 +134,11 @@ async def test_every_query_returns_data_and_the_headlines_tell_the_truth(lab):
     )
     assert empty_while_well & await view.without_data() == set()
     await other.until(well | {"Is it balanced?": [OK]})
+
+    eu.named("n2").start()
+    await view.until(well)
+    assert await view.as_one_step("Servers", "server_name") == {"n0": 1, "n1": 1, "n2": 0}
+    assert (await view.as_one_step("Checks", "check"))["meta_peer_lost"] == CRITICAL
 
     for server in eu:
         server.kill()

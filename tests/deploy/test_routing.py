@@ -8,21 +8,7 @@ from tests.shipped.files import ALERTMANAGER, RULES, alerts_in, labels_of, read_
 from tests.support.programs import need
 
 ALERTS = alerts_in(read_yaml(RULES))
-PAGES = {
-    "NatsSystemUnreachable",
-    "NatsMetaNoLeader",
-    "NatsMetaLeaderDisagreement",
-    "NatsGroupLeaderless",
-    "NatsStreamUnavailable",
-    "NatsJetStreamDisabled",
-    "NatsMetaQuorumAtRisk",
-    "NatsMetaSizeDecreased",
-    "NatsMetaSizeDecreasedUnseen",
-    "NatsStorageAlmostFull",
-    "NatsBalanceExporterDown",
-    "NatsBalanceExporterAbsent",
-    "NatsBalanceExporterStale",
-}
+RECEIVERS = {"critical": "page", "warning": "ticket", "info": "notice"}
 
 
 def test_amtool_accepts_the_config():
@@ -35,8 +21,15 @@ def test_amtool_routes_every_alert_to_its_receiver():
         name: run(*command, f"alertname={name}", f"severity={rule['labels']['severity']}").strip()
         for name, rule in ALERTS.items()
     }
-    assert routed == (
-        dict.fromkeys(ALERTS, "ticket") | dict.fromkeys(PAGES, "page") | {"NatsStorageSkewMild": "notice"}
+    assert routed == {name: RECEIVERS[rule["labels"]["severity"]] for name, rule in ALERTS.items()}
+
+
+@pytest.mark.parametrize("severity", RECEIVERS)
+def test_a_tenants_route_takes_nothing_from_the_operators(severity):
+    command = (need("amtool"), "config", "routes", "test", f"--config.file={ALERTMANAGER}")
+    assert (
+        run(*command, "account=EXAMPLE_TENANT", f"severity={severity}").strip()
+        == f"example-tenant,{RECEIVERS[severity]}"
     )
 
 

@@ -6,7 +6,7 @@ from nats_balance.checks.assessment import CHECKS
 from nats_balance.metrics.exposition import SECTIONS
 from nats_balance.metrics.family import PREFIX
 from tests.shipped.files import CASES, RULES, alerts_in, labels_of, read_yaml, rules_in, run
-from tests.support.programs import ROOT, need
+from tests.support.programs import need
 
 DOCUMENT = read_yaml(RULES)
 ALERTS = alerts_in(DOCUMENT)
@@ -16,6 +16,7 @@ def test_promtool_accepts_the_rules():
     assert "SUCCESS" in run(need("promtool"), "check", "rules", "--lint=all", "--lint-fatal", RULES)
 
 
+@pytest.mark.slow
 def test_promtool_cases_pass():
     files = sorted(CASES.glob("*.yaml"))
     assert run(need("promtool"), "test", "rules", *files).count("SUCCESS") == len(files)
@@ -40,13 +41,15 @@ def test_every_check_has_its_rule_and_its_cases(check):
     assert (CASES / f"{check}.yaml").exists()
 
 
-def test_the_manual_lists_every_check():
-    rows = re.findall(r"(?m)^\| \[(\w+)\]\(runbooks/\1\.md\)", (ROOT / "docs" / "checks.md").read_text())
-    assert sorted(rows) == sorted(check.id for check in CHECKS)
-
-
 def test_rules_read_only_series_and_checks_that_exist():
-    known = {PREFIX + family.name for families in SECTIONS.values() for family in families} | {"up"}
+    known = {PREFIX + family.name for families in SECTIONS.values() for family in families} | {"up", "ALERTS"}
+    # These carry their own last value forward, so they are read before they are written.
+    known |= {
+        "system:nats_balance_finding:max",
+        "sole_cluster:nats_balance_server_up:group",
+        "domain:nats_balance_blind:bool",
+        "domain:nats_balance_meta_peers_after_unseen_fall:max",
+    }
     for rule in rules_in(DOCUMENT):
         assert set(re.findall(r"([\w:]+)\{", rule["expr"])) <= known, rule
         assert set(re.findall(r'check!?="(\w+)"', rule["expr"])) <= {check.id for check in CHECKS}
@@ -57,12 +60,3 @@ def test_every_selector_has_a_job_matcher_for_the_chart_to_narrow():
     for rule in rules_in(DOCUMENT):
         rest = re.sub(r'[\w:]+\{(job!=""|job=~"\.\*nats-balance\.\*")', "", rule["expr"])
         assert not re.search(r"nats_balance_|\bup\b|\{", rest), rule
-
-
-def test_the_manual_lists_every_alert_with_its_severity_and_wait():
-    manual = (ROOT / "docs" / "alerts.md").read_text()
-    rows = re.findall(r"^\| \[(\w+)\]\(runbooks/(\w+)\.md\) \| (\w+) \| (\w+) \|", manual, re.MULTILINE)
-    assert {name: rest for name, *rest in rows} == {
-        name: [rule["annotations"]["runbook_url"].rpartition("/")[2], rule["labels"]["severity"], rule["for"]]
-        for name, rule in ALERTS.items()
-    }

@@ -10,12 +10,18 @@ import trustme
 
 from tests.support.programs import ROOT
 
+OPTIONAL = [f"$SYS.REQ.SERVER.*.{page}" for page in ("HEALTHZ", "ROUTEZ", "GATEWAYZ", "ACCOUNTZ")]
+"""The first release did not ask for these."""
 
-def documented_permissions():
+
+def documented_permissions(optional=True):
     """Read from the manual, so that what it promises is what is tested."""
-    text = (ROOT / "docs" / "system-account.md").read_text()
+    text = (ROOT / "docs" / "system-account.md").read_text().partition("## Credentials")[0]
     lists = re.findall(r"(publish|subscribe): (\[.*?\])", text, re.DOTALL)
-    return {action: json.loads(subjects) for action, subjects in lists}
+    permissions = {action: json.loads(subjects) for action, subjects in lists}
+    if not optional:
+        permissions["publish"] = [subject for subject in permissions["publish"] if subject not in OPTIONAL]
+    return permissions
 
 
 class Key:
@@ -52,12 +58,15 @@ class Operator:
         self._key, self._accounts = Key(nkeys.PREFIX_BYTE_OPERATOR), {}
         self.system = self.account("SYS", jetstream=False)
 
-    def account(self, name, jetstream=True):
+    def account(self, name, jetstream=True, tiers=None):
         key = Key(nkeys.PREFIX_BYTE_ACCOUNT)
         limits = dict.fromkeys(("subs", "data", "payload", "imports", "exports", "conn", "leaf"), -1) | {
             "wildcards": True
         }
-        if jetstream:
+        if tiers:
+            counts = {"streams": -1, "consumer": -1}
+            limits["tiered_limits"] = {tier: {"disk_storage": size, **counts} for tier, size in tiers.items()}
+        elif jetstream:
             limits |= dict.fromkeys(("mem_storage", "disk_storage", "streams", "consumer"), -1)
         self._accounts[key.public] = self._key.issue(key.public, name, type="account", limits=limits)
         return key

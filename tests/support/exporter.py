@@ -2,20 +2,24 @@
 
 import asyncio
 import contextlib
+import io
 import json
 import os
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
+from unittest import mock
 
 import aiohttp
 
+from nats_balance.cli import app
+from nats_balance.common.clock import Clock
 from nats_balance.config.binding import Binder
 from nats_balance.config.document import Node
 from nats_balance.config.schema import Config
 from nats_balance.daemon.monitor import Monitor
 from nats_balance.demo.servers import LocalClusterError, Ports, eventually
+from tests.support.clock import SimulatedClock
 from tests.support.processes import running
 from tests.support.scrape import Scrape
 
@@ -36,8 +40,10 @@ def configure(**settings):
 class Watcher:
     """Polls when the test says so, which makes "between two polls" exact."""
 
-    def __init__(self, targets, clock=time.monotonic, before_poll=lambda: None, **settings):
-        self.monitor = Monitor(configure(targets=list(targets), **{"interval": 1, **settings}), clock)
+    def __init__(self, targets, clock=None, before_poll=lambda: None, **settings):
+        self.monitor = Monitor(
+            configure(targets=list(targets), **{"interval": 1, **settings}), clock or Clock()
+        )
         self._before_poll = before_poll
         self.report = self.scrape = None
 
@@ -59,7 +65,8 @@ class Watcher:
         except LocalClusterError as error:
             raise AssertionError(
                 f"{error}; {self.scrape.elections}; the last report: "
-                f"{self.report['problems']} {self.report['checks']}"
+                f"{self.report['problems']} "
+                f"{[check for check in self.report['checks'] if check['status'] != 'ok']}"
             ) from None
         return self.scrape
 
@@ -85,6 +92,7 @@ HEALTH_CHECKS = (
     "group_degraded",
     "server_unreachable",
     "storage_pressure",
+    "replica_diverged",
 )
 
 
@@ -98,8 +106,16 @@ class Finished:
     def json(self):
         return json.loads(self.out)
 
+    def check(self, name):
+        """From `check --json`; empty if it is left out."""
+        return next((check for check in self.json["checks"] if check["id"] == name), {})
 
-async def run_cli(*arguments, env=None, stdin="", command=COMMAND, cwd=None):
+    def findings(self, name, *labels):
+        return {tuple(map(finding.get, labels)) for finding in self.check(name).get("findings", ())}
+
+
+async def run_cli(*arguments, env=None, stdin="", command=COMMAND, cwd=None, at_prompt=None):
+    """`at_prompt` is awaited once the command has asked its question."""
     process = await asyncio.create_subprocess_exec(
         *command,
         *map(str, arguments),
@@ -110,12 +126,36 @@ async def run_cli(*arguments, env=None, stdin="", command=COMMAND, cwd=None):
         cwd=cwd,
     )
     try:
+        if at_prompt:
+            await process.stderr.readuntil(b"[y/N]")
+            await at_prompt()
         out, err = await process.communicate(stdin.encode())
     finally:
         if process.returncode is None:
             process.kill()
     assert b"Traceback" not in err, err.decode()
     return Finished(process.returncode, out.decode(), err.decode())
+
+
+async def run_here(*arguments, env=None):
+    """Like `run_cli`, but in a thread of this process and on a simulated clock, so it takes no time."""
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+
+    def exit_code():
+        try:
+            app.run()
+        except SystemExit as stop:
+            return stop.code or 0
+
+    with (
+        mock.patch.multiple(sys, argv=["nats-balance", *map(str, arguments)], stdout=out, stderr=err),
+        mock.patch.dict(os.environ, env or {}),
+        mock.patch("nats_balance.cli.options.Clock", SimulatedClock),
+    ):
+        code = await asyncio.to_thread(exit_code)
+    finished = Finished(code, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
+    assert "Traceback" not in finished.err, finished.err
+    return finished
 
 
 class Daemon:
@@ -143,6 +183,17 @@ class Daemon:
     async def scrape(self):
         return Scrape((await self.get("/metrics"))[1])
 
+    async def json(self, path):
+        status, text = await self.get(path)
+        assert status == 200, text
+        return json.loads(text)
+
+    async def events(self, kind=""):
+        return (await self.json(f"/api/events?type={kind}"))["events"]
+
+    async def findings(self, check):
+        return (await self.json(f"/api/findings/{check}"))["findings"]
+
     async def until(self, condition):
         async def met():
             scrape = await self.scrape()
@@ -169,11 +220,11 @@ class Daemon:
 
 
 @contextlib.contextmanager
-def daemon(folder, *arguments, env=None, command=COMMAND, subcommand="serve"):
+def daemon(folder, *arguments, env=None, command=COMMAND, subcommand="serve", port=None):
     """The real command, on a loopback port, with its output in a file."""
     with contextlib.closing(Ports()) as ports:
-        port = ports.take()
-        log_file = folder / f"exporter-{port}.log"
+        own = ports.take()
+        port, log_file = port or own, folder / f"exporter-{own}.log"
         full = [*command, subcommand, "--listen", f"127.0.0.1:{port}", *arguments]
         with running(log_file, *full, env=os.environ | (env or {}), cwd=folder) as process:
             yield Daemon(process, port, log_file)

@@ -31,6 +31,7 @@ def assert_gauges_match(scrape, facts, names):
         assert scrape.by_server("server_replica_skew_ratio", kind=kind) == over_mean(held)
         assert scrape.by("state", "groups", kind=kind) == {
             "healthy": len(seats),
+            "moving": 0,
             "degraded": 0,
             "leaderless": 0,
         }

@@ -1,10 +1,14 @@
 """Real servers, clients and exporters for one test, all cleaned up after it."""
 
 import contextlib
+import socket
 
-from nats_balance.demo.jetstream import connected
+import nats
+
+from nats_balance.demo.jetstream import JetStream, connected
 from nats_balance.demo.servers import LocalServer, Ports, join, start_all, until_formed
 from tests.support.exporter import Watcher, daemon
+from tests.support.programs import missing
 
 
 class Cluster(list):
@@ -57,6 +61,13 @@ class Lab:
     async def client(self, servers, user="shop"):
         return await self.stack.enter_async_context(connected(servers, user))
 
+    async def client_by_creds(self, servers, file):
+        """Logs in to each server first: one that is still loading an account refuses or misses requests."""
+        for server in reversed(servers):
+            client = await nats.connect(f"{server.host}:{server.client_port}", user_credentials=str(file))
+            self.stack.push_async_callback(client.close)
+        return JetStream(client)
+
     def watch(self, targets, **settings):
         watcher = Watcher(targets, **settings)
         self.stack.push_async_callback(watcher.monitor.close)
@@ -64,3 +75,32 @@ class Lab:
 
     def daemon(self, *arguments, **options):
         return self.stack.enter_context(daemon(self.folder, *arguments, **options))
+
+
+def link_by_gateways(lab, clusters):
+    ports = {server.name: lab.ports.take() for cluster in clusters.values() for server in cluster}
+    gateways = [
+        {"name": name, "urls": [f"nats://127.0.0.1:{ports[s.name]}" for s in cluster]}
+        for name, cluster in clusters.items()
+    ]
+    for name, cluster in clusters.items():
+        for server in cluster:
+            server.settings["gateway"] = {
+                "name": name,
+                "listen": f"127.0.0.1:{ports[server.name]}",
+                "gateways": gateways,
+            }
+
+
+def pods(lab, size):
+    """Servers on their own addresses that share a monitoring port, as in Kubernetes."""
+    try:
+        socket.create_server(("127.0.0.2", 0)).close()
+    except OSError:
+        missing("this machine has only one loopback address")
+    servers = Cluster(lab.server(f"nats-{n}", host=f"127.0.0.{n + 2}") for n in range(size))
+    port = lab.ports.take()
+    for server in servers:
+        server.monitor_port, server.settings["http"] = port, f"{server.host}:{port}"
+    join("nats", servers)
+    return servers

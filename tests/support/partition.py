@@ -3,13 +3,19 @@
 import asyncio
 import contextlib
 
+_RAFT_CATCH_UP = b" $NRG.CR."
+
 
 class Network:
     """Every route goes through a relay of its own, which can be cut."""
 
     def __init__(self):
         self._isolated = set()
+        self._cut = []
         self._connections = []
+        self.bytes_per_second = None
+        """Slows each connection, so that a small stream takes long to copy."""
+        self.slows_raft_log = True
 
     @classmethod
     async def between(cls, lab, servers):
@@ -34,21 +40,38 @@ class Network:
             if name in ends:
                 writer.close()
 
+    def cut(self, *pair):
+        self._cut.append(set(pair))
+        for ends, writer in self._connections:
+            if ends == set(pair):
+                writer.close()
+
     def heal(self):
         self._isolated.clear()
+        self._cut.clear()
+        self.bytes_per_second = None
 
     async def _relay(self, caller, callee, reader, writer):
         ends = {caller.name, callee.name}
         with contextlib.suppress(OSError, asyncio.CancelledError), contextlib.closing(writer):
             far_reader, far_writer = await asyncio.open_connection(callee.host, callee.route_port)
             with contextlib.closing(far_writer):
-                if ends.isdisjoint(self._isolated):
+                if ends.isdisjoint(self._isolated) and ends not in self._cut:
                     self._connections += [(ends, writer), (ends, far_writer)]
-                    await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer))
+                    await asyncio.gather(
+                        pump(reader, far_writer, self._delay), pump(far_reader, writer, self._delay)
+                    )
+
+    def _delay(self, data):
+        if not self.bytes_per_second or (not self.slows_raft_log and _RAFT_CATCH_UP in data):
+            return 0
+        return len(data) / self.bytes_per_second
 
 
-async def pump(reader, writer):
+async def pump(reader, writer, delay=lambda _: 0):
     with contextlib.suppress(OSError), contextlib.closing(writer):
         while data := await reader.read(2**16):
             writer.write(data)
             await writer.drain()
+            if seconds := delay(data):
+                await asyncio.sleep(seconds)

@@ -1,20 +1,23 @@
 """A simulated fleet behind real HTTP ports, for speed, scale and bad input."""
 
 import contextlib
+import random
 from collections import Counter
 
 from aiohttp import web
 
+from bench.fleet import Fleet
 from bench.replies import answer
 from bench.serving import indented, monitoring_ports
-from nats_balance.sources.poller import Poller
+from nats_balance.collect.poller import Poller
+from tests.support.clock import SimulatedClock
 from tests.support.exporter import Watcher, configure
 
 
 class Simulation:
     def __init__(self, fleet):
         self.fleet = fleet
-        self.now = 1000.0
+        self.clock = SimulatedClock()
         self.misbehave = {}
         """By server: an async function of the request and the right reply, which returns a response."""
         self.edit = {}
@@ -31,7 +34,7 @@ class Simulation:
         """Each of its polls is 15 simulated seconds after the last."""
         watcher = Watcher(
             [self.urls[name] for name in servers or self.urls],
-            clock=lambda: self.now,
+            clock=self.clock,
             before_poll=self.tick,
             **settings,
         )
@@ -39,16 +42,15 @@ class Simulation:
         return watcher
 
     def tick(self, seconds=15):
-        self.now += seconds
-        for server in self.fleet.servers.values():
-            server.uptime += seconds
+        self.clock.seconds += seconds
+        self.fleet.advance(seconds)
 
     def restart(self, name):
         self.fleet.servers[name].starts += 1
         self.fleet.servers[name].uptime = 0
 
     async def snapshot(self, **settings):
-        async with Poller(configure(targets=list(self.urls.values()), **settings)) as poller:
+        async with Poller(configure(targets=list(self.urls.values()), **settings), self.clock) as poller:
             return (await poller.poll()).snapshot
 
     async def _handle(self, name, request):
@@ -64,9 +66,23 @@ class Simulation:
         return web.Response(body=indented(reply))
 
 
+async def refuse(_request, _reply):
+    """For `misbehave`: the server runs, but we cannot read it."""
+    raise web.HTTPBadGateway
+
+
 def views_in(reply):
     """The `cluster` block of every stream and consumer in a /jsz reply."""
     streams = [
         stream for account in reply.get("account_details", []) for stream in account.get("stream_detail", [])
     ]
     return [asset["cluster"] for stream in streams for asset in (stream, *stream.get("consumer_detail", []))]
+
+
+def piled_up(streams=12, size=3, consumers=0, seed=0):
+    chance, fleet = random.Random(seed), Fleet.of(size)
+    for number in range(streams):
+        stream = fleet.add_stream(f"S{number}", sorted(chance.sample(range(size), 3)))
+        for consumer in range(chance.randint(0, consumers)):
+            stream.add_consumer(f"c{consumer}")
+    return fleet

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from nats_balance.snapshot import Asset, Domain, Group, Replica, Server, Snapshot, Usage
+from nats_balance.model.snapshot import Asset, Domain, Group, Replica, Server, Snapshot, Usage
 
 
 def group(asset, members, leader):

@@ -5,8 +5,10 @@ import contextlib
 import itertools
 from collections import Counter
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
 import nats.errors
+from nats.js.errors import ServiceUnavailableError
 
 from nats_balance.demo.servers import eventually
 
@@ -46,10 +48,29 @@ async def populate(shop, bank):
         await publish(account, stream, messages)
 
 
+async def until_established(account, stream):
+    """For its first 5 s, the meta leader deletes a stream that one of its servers cannot load."""
+    created = datetime.fromisoformat((await account.insist(f"STREAM.INFO.{stream}"))["created"])
+
+    async def is_old_enough():
+        return datetime.now(UTC) - created > timedelta(seconds=5)
+
+    await eventually(is_old_enough, f"{stream} to be 5 s old")
+
+
 async def publish(account, stream, messages, size=1000):
-    await account.insist(f"STREAM.INFO.{stream}")
     for _ in range(messages):
-        await account.client.request(stream, bytes(size), timeout=30)
+        await account.publish(stream, bytes(size))
+
+
+async def fetch(subscription, messages):
+    """A consumer's leader is announced before every server knows where it listens."""
+
+    async def heard():
+        with contextlib.suppress(nats.errors.NoRespondersError, ServiceUnavailableError):
+            return await subscription.fetch(messages, timeout=30)
+
+    return await eventually(heard, "a consumer to listen")
 
 
 async def ask_the_api(**accounts):
@@ -119,3 +140,17 @@ async def writing(account, streams, writers=8):
     finally:
         ended.set()
         await asyncio.gather(*tasks)
+
+
+async def unreadable(account, stream, sequences):
+    """Those that the stream's leader says it does not have."""
+    lost = []
+    for sequence in sequences:
+
+        async def answer(sequence=sequence):
+            reply = await account.request(f"STREAM.MSG.GET.{stream}", {"seq": sequence}, timeout=1)
+            return reply if "message" in reply or reply.get("error", {}).get("code") == 404 else None
+
+        if "error" in await eventually(answer, f"an answer about message {sequence} of {stream}"):
+            lost.append(sequence)
+    return lost

@@ -2,12 +2,15 @@
 
 import asyncio
 import gzip
+import re
+from pathlib import Path
 
 import pytest
 from aiohttp import web
 
 from bench.fleet import Fleet
 from nats_balance.demo.servers import eventually
+from tests.support.exporter import daemon
 from tests.support.simulated import views_in
 
 LIMIT = 2**22
@@ -125,6 +128,43 @@ async def test_it_shows_by_reason_and_recovers(simulation, fault, reason, cause)
     await watcher.until(lambda scrape: set(scrape.statuses.values()) == {"ok"})
 
 
+@pytest.mark.slow
+async def test_endless_replies_from_every_server_are_refused_within_the_charts_memory(simulation, tmp_path):
+    async def on_jsz(request, body):
+        return await endless(request, body) if request.path == "/jsz" else web.Response(body=body)
+
+    simulation.misbehave = dict.fromkeys(simulation.urls, on_jsz)
+    with daemon(tmp_path, *simulation.urls.values(), "--timeout", "2m") as exporter:
+        scrape = await exporter.until_ready()
+        peak = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{exporter.process.pid}/status").read_text())[1]
+
+    assert scrape.value("poll_errors_total", reason="too_large") == 3
+    assert int(peak) < 480 * 1024
+
+
+async def test_of_two_targets_for_one_server_the_working_one_is_used(simulate, simulation):
+    slower = await simulate(simulation.fleet)
+    asked = asyncio.Event()
+
+    async def broken(request, body):
+        if request.path != "/jsz":
+            return web.Response(body=body)
+        asked.set()
+        return web.Response(status=502)
+
+    async def late(_request, body):
+        await asked.wait()
+        return web.Response(body=body)
+
+    simulation.misbehave["nats-2"], slower.misbehave["nats-2"] = broken, late
+    simulation.urls["again"] = slower.urls["nats-2"]
+    scrape = await simulation.watch().poll()
+
+    assert scrape.by_server("server_up") == {"nats-0": 1, "nats-1": 1, "nats-2": 1}
+    assert list(scrape.by("target", "target_up").values()) == [1, 1, 0, 1]
+
+
+@pytest.mark.slow
 async def test_a_hung_server_holds_one_request_and_one_poll(simulation):
     waiting, most = set(), []
 
@@ -175,7 +215,7 @@ async def test_requests_in_flight_are_bounded(simulate):
     )
 
 
-async def test_broken_terms_cost_only_the_terms(simulation):
+async def test_broken_terms_cost_only_the_terms_and_the_backlog(simulation):
     async def bad_raftz(request, body):
         return web.Response(body=b"{" if request.path == "/raftz" else body)
 
@@ -183,10 +223,10 @@ async def test_broken_terms_cost_only_the_terms(simulation):
     watcher = simulation.watch()
     scrape = await watcher.poll()
 
-    assert (set(scrape.statuses.values()), scrape.value("poll_errors_total", reason="bad_reply")) == (
-        {"ok"},
-        1,
-    )
+    assert {check: status for check, status in scrape.statuses.items() if status != "ok"} == {
+        "raft_backlog": "unknown"
+    }
+    assert scrape.value("poll_errors_total", reason="bad_reply") == 1
     assert set(scrape.by("method", "election_method_info")) == {"mixed"}
 
 

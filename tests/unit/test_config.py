@@ -11,7 +11,7 @@ from nats_balance.config.loader import ConfigInputs
 from nats_balance.config.schema import Config
 from nats_balance.config.targets import parse_target
 from nats_balance.config.values import Address, ConfigError, Secret
-from tests.support.exporter import run_cli
+from tests.support.exporter import run_here
 from tests.support.mutation import mutate
 from tests.support.programs import ROOT
 
@@ -134,6 +134,15 @@ def test_targets(text, meaning, label):
         ("version: 2", "newer than this release reads"),
         ("a: 1\n---\nb: 2", "line 2: not valid YAML"),
         ("zones: &loop {a: *loop}", "aliases that expand without end"),
+        ("targets: u:pw0@h0:8222,u:pw1@h1:8222", "must each start with a scheme"),
+        ("targets: u:pw0@h0 u:pw1@h1", "must each start with a scheme"),
+        ("targets: h0:8222,u:pw1@h1:8222", "must each start with a scheme"),
+        ("targets: nats://token0@h0,token1@h1", "must each start with a scheme"),
+        ("targets: nats://h1:4222,h2:4222", "write nats://h2:4222 or http://h2:4222"),
+        ("targets: https://h1:8222, h2:8222", "write https://h2:8222 or"),
+        ("nats: {inbox_prefix: 'a b'}", "an inbox prefix is a subject"),
+        (f"zones: {{a: &x '{'name,' * 25_000}'}}\ntargets: [{'*x,' * 2000}]", "aliases that expand"),
+        (f"maintenance: &x [{'name,' * 25_000}]\ntargets: [{'*x,' * 2000}]", "aliases that expand"),
         ("[" * 10_000, "nested deeper"),
         ("#" * 2**20 + "\n", "larger than the limit"),
         (b"zones: {a: caf\xe9}", "line 1: not UTF-8"),
@@ -145,6 +154,39 @@ def test_a_mistake_is_named_with_its_file_and_place(load, text, message):
         load(text)
     assert "config.yaml" in str(raised.value)
     assert message in str(raised.value)
+
+
+def test_lists_of_targets_that_leave_no_doubt_are_separate(load):
+    def read(text):
+        return [
+            (t.scheme, t.host, t.password and t.password.value) for t in load(f"targets: '{text}'").targets
+        ]
+
+    assert read("http://u:pw0@h0:8222,http://u:pw1@h1:8222") == [("http", "h0", "pw0"), ("http", "h1", "pw1")]
+    assert read("nats://u:p@ss,word@h0:4222,h1:8222") == [("nats", "h0", "p@ss,word"), ("http", "h1", None)]
+
+
+@pytest.mark.parametrize(
+    "url", ["nats://user:PLANTED@host:4222", "user:PLANTED@host:8222", "tls://PLANTED@host"]
+)
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "{}",
+        "demo {}",
+        "check --config {}",
+        "check --from {}",
+        "check --timeout {}",
+        "check --log-level {}",
+        "serve --listen {}",
+        "can-restart --server n0 --wait {}",
+        "apply --pace {}",
+        "check --json={}",
+    ],
+)
+async def test_a_url_in_the_wrong_place_is_masked(arguments, url):
+    result = await run_here(*arguments.format(url).split())
+    assert (result.code, "planted" in (result.out + result.err).lower()) == (3, False)
 
 
 def test_a_flag_beats_the_environment_which_beats_the_file(tmp_path):
@@ -184,6 +226,7 @@ def test_kubernetes_service_variables_are_harmless_and_typos_are_pointed_out():
     assert inputs.misspelt_variables() == {"NATS_BALANCE_TARGET": "NATS_BALANCE_TARGETS"}
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(chance=st.randoms(use_true_random=True), noise=st.binary(max_size=3))
 def test_a_damaged_config_loads_or_is_refused(tmp_path_factory, chance, noise):
@@ -214,16 +257,16 @@ def test_a_damaged_config_loads_or_is_refused(tmp_path_factory, chance, noise):
     ids=lambda value: value[0] if isinstance(value, list) else "",
 )
 async def test_bad_usage_exits_3(arguments, message):
-    result = await run_cli(*arguments)
+    result = await run_here(*arguments)
     assert (result.code, result.out) == (3, "")
     assert message in result.err
 
 
 async def test_check_config_shows_what_it_understood_and_checks_named_files():
-    result = await run_cli("check-config", "--config", SAMPLE)
+    result = await run_here("check-config", "--config", SAMPLE)
     assert result.code == 0
     assert {"interval: 90", "nats.password: (hidden)", "accounts.SHOP.url: nats://(hidden)@nats:4222"} <= set(
         result.out.splitlines()
     )
-    result = await run_cli("check-config", env={"NATS_BALANCE_HTTP_TLS_CA_FILE": "absent.pem"})
+    result = await run_here("check-config", env={"NATS_BALANCE_HTTP_TLS_CA_FILE": "absent.pem"})
     assert (result.code, "absent.pem" in result.err) == (3, True)

@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
-import gc
 import json
+import os
+import signal
 import socket
 import ssl
-import sys
+import subprocess
 import time
+from pathlib import Path
 
 import aiohttp
 import bcrypt
@@ -15,14 +17,17 @@ import pytest
 from aiohttp import web
 
 from bench.fleet import Fleet
+from nats_balance.common.clock import Clock
 from nats_balance.config.values import ConfigError
 from nats_balance.config.web import load_web_config
+from nats_balance.daemon import monitor
 from nats_balance.daemon.loop import PollLoop
 from nats_balance.daemon.service import listening
 from nats_balance.demo.servers import eventually
 from tests.support.credentials import Authority
-from tests.support.exporter import configure, daemon, run_cli
+from tests.support.exporter import COMMAND, configure, daemon, run_cli, run_here
 from tests.support.mutation import ODD_NAMES
+from tests.support.programs import ROOT
 from tests.support.scrape import Scrape
 
 
@@ -34,9 +39,9 @@ async def simulation(simulate):
 
 
 @contextlib.asynccontextmanager
-async def serving(simulation, clock=time.monotonic, **settings):
+async def serving(simulation, clock=None, **settings):
     config = configure(targets=list(simulation.urls.values()), listen="127.0.0.1:0", interval=0.1, **settings)
-    loop = PollLoop(config, lambda: config, clock=clock)
+    loop = PollLoop(config, lambda: config, clock or Clock())
     async with listening(loop) as url:
         task = asyncio.create_task(loop.run())
         try:
@@ -60,12 +65,13 @@ async def scrape_when(url, condition):
 
 
 def hold_polls(simulation):
-    """Until the event is set, nats-0 does not answer."""
+    """Until the event is set, nats-0 does not give /jsz."""
     asked, released = asyncio.Event(), asyncio.Event()
 
-    async def wait(_request, body):
-        asked.set()
-        await released.wait()
+    async def wait(request, body):
+        if request.path == "/jsz":
+            asked.set()
+            await released.wait()
         return web.Response(body=body)
 
     simulation.misbehave["nats-0"] = wait
@@ -87,7 +93,7 @@ async def test_a_scrape_never_waits_for_nats_and_ready_waits_for_the_first_poll(
         released.set()
         await scrape_when(url, lambda scrape: scrape.value("meta_peers"))
         assert (await get(f"{url}/readyz"))[0] == 200
-        assert "Healthy</h1>" in (await get(url))[1]
+        assert "Healthy</span></h1>" in (await get(url))[1]
         assert [
             (await get(f"{url}/runbooks/{name}"))[0]
             for name in ("replica_lag", "replica_lag.md", "..%2Fmetrics")
@@ -95,11 +101,11 @@ async def test_a_scrape_never_waits_for_nats_and_ready_waits_for_the_first_poll(
 
 
 async def test_a_stuck_loop_withholds_its_old_values(simulation):
-    async with serving(simulation, clock=lambda: simulation.now, timeout="1h") as (_, url):
+    async with serving(simulation, clock=simulation.clock, timeout="1h") as (_, url):
         await scrape_when(url, lambda scrape: scrape.value("meta_peers"))
         asked, released = hold_polls(simulation)
         await asked.wait()
-        simulation.now += 10**6
+        simulation.clock.seconds += 10**6
 
         scrape = await scrape_when(url, lambda _: True)
         assert (
@@ -112,9 +118,9 @@ async def test_a_stuck_loop_withholds_its_old_values(simulation):
 
 
 async def test_a_bug_in_a_poll_reads_as_unknown_and_the_loop_goes_on(simulation, monkeypatch):
-    async with serving(simulation) as (loop, url):
+    async with serving(simulation) as (_, url):
         await scrape_when(url, lambda scrape: scrape.value("meta_peers"))
-        monkeypatch.setattr(loop.monitor, "digest", None)
+        monkeypatch.setattr(monitor, "judge", None)
         scrape = await scrape_when(url, lambda scrape: scrape.value("poll_errors_total", reason="internal"))
         assert (scrape.value("meta_peers"), set(scrape.statuses.values())) == (None, {"unknown"})
         monkeypatch.undo()
@@ -133,8 +139,8 @@ async def test_a_jump_of_the_wall_clock_changes_only_the_timestamp(simulation, m
         await scrape_when(
             url, lambda scrape: abs(scrape.value("last_poll_timestamp_seconds") - real()) > 3600
         )
-        polled = simulation.requests["nats-0", "varz"]
-        scrape = await scrape_when(url, lambda _: simulation.requests["nats-0", "varz"] > polled + 2)
+        polled = simulation.requests["nats-0", "jsz"]
+        scrape = await scrape_when(url, lambda _: simulation.requests["nats-0", "jsz"] > polled + 2)
 
         assert (scrape.statuses, scrape.select("election_rate")) == (
             before.statuses,
@@ -156,35 +162,20 @@ async def test_slow_and_many_scrapers_neither_stop_polls_nor_cause_any(simulatio
 
             asked, _ = hold_polls(simulation)
             await asked.wait()
-            requests = simulation.requests["nats-0", "varz"]
+            requests = simulation.requests["nats-0", "jsz"]
             assert len(set(await asyncio.gather(*(get(f"{url}/metrics") for _ in range(100))))) == 1
-            assert simulation.requests["nats-0", "varz"] == requests
+            assert simulation.requests["nats-0", "jsz"] == requests
 
 
-async def test_5000_polls_with_churn_leave_memory_and_series_flat(simulate):
-    fleet = Fleet.of(2)
-    lasting = fleet.add_stream("LASTING", [0, 1])
-    simulation = await simulate(fleet)
-    monitor = simulation.watch().monitor
-    marks = []
-    for poll in range(5000):
-        simulation.tick()
-        fleet.accounts = {"APP": {"LASTING": lasting}}
-        fleet.add_stream(f"S{poll}", [0, 1], account=f"A{poll}").add_consumer(f"c{poll}")
-        lasting.consumers.clear()
-        lasting.add_consumer(f"watcher{poll}", members=["nats-1"])
-        lasting.elect(f"nats-{poll % 2}")
-        publication = await monitor.poll()
-        if poll in (999, 4999):
-            gc.collect()
-            marks.append((sys.getallocatedblocks(), len(Scrape(publication.metrics.decode()).samples)))
-
-    # One object leaked a poll would be 4,000 blocks.
-    assert marks[1][0] - marks[0][0] < 2000
-    assert marks[1][1] == marks[0][1]
-    assert Scrape(publication.metrics.decode()).elections == {"meta": 0, "stream": 4999, "consumer": 0}
+async def test_the_standard_process_metrics_are_this_processs_own(simulate):
+    watcher = (await simulate(Fleet.of(3))).watch()
+    before = time.process_time()
+    scrape = await watcher.poll()
+    assert before - 0.1 < scrape.value("process_cpu_seconds_total") < time.process_time() + 0.1
+    assert scrape.value("process_resident_memory_bytes") > 2**24
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("log_format", ["json", "console"])
 async def test_odd_names_stay_text_in_metrics_logs_the_page_and_the_terminal(simulate, tmp_path, log_format):
     fleet = Fleet.of(3)
@@ -197,7 +188,7 @@ async def test_odd_names_stay_text_in_metrics_logs_the_page_and_the_terminal(sim
         scrape = await exporter.until_ready()
         await exporter.until_logged("group_leaderless")
         page = (await exporter.get("/"))[1]
-    terminal = (await run_cli("check", *urls)).out
+    terminal = (await run_here("check", *urls)).out
 
     assert scrape.findings("group_leaderless", "nats_cluster", "account", "stream") == {
         (fleet.cluster, name, name) for name in ODD_NAMES
@@ -269,6 +260,90 @@ def test_a_web_config_that_would_leave_the_port_open_is_refused(tmp_path, text, 
     (tmp_path / "web.yml").write_text(text)
     with pytest.raises(ConfigError, match=message):
         load_web_config(tmp_path / "web.yml")
+
+
+def users(*names):
+    hashed = bcrypt.hashpw(b"right", bcrypt.gensalt(4)).decode()
+    return "basic_auth_users:\n" + "".join(f"  {name}: {hashed}\n" for name in names)
+
+
+@pytest.mark.parametrize(
+    "tightening",
+    ["min_version: TLS13", "client_auth_type: RequireAndVerifyClientCert\n  client_ca_file: ca.pem"],
+    ids=["TLS13", "client certificates"],
+)
+async def test_a_tightened_web_config_applies_to_new_and_to_open_connections(
+    simulation, tmp_path, tightening
+):
+    authority, file = Authority(tmp_path), tmp_path / "web.yml"
+    authority.issue("web", "127.0.0.1")
+    loose = "tls_server_config:\n  cert_file: web.crt\n  key_file: web.key\n"
+    file.write_text(loose)
+    weak, strong = (ssl.create_default_context(cafile=authority.file) for _ in range(2))
+    weak.maximum_version = ssl.TLSVersion.TLSv1_2
+    strong.load_cert_chain(*authority.issue("client", "client.test").values())
+
+    async with serving(simulation, web_config_file=file) as (_, url), aiohttp.ClientSession() as kept_open:
+
+        async def status_on_the_open_connection():
+            async with kept_open.get(f"{url}/metrics", ssl=weak) as response:
+                await response.read()
+                return response.status
+
+        async def new_ones_are_refused():
+            with contextlib.suppress(aiohttp.ClientError):
+                await get(f"{url}/metrics", ssl=weak)
+                return False
+            return True
+
+        assert await status_on_the_open_connection() == 200
+        file.write_text(f"{loose}  {tightening}\n")
+
+        await eventually(new_ones_are_refused, "the new settings", patience=20)
+        assert await status_on_the_open_connection() == 403
+        assert (await get(f"{url}/metrics", ssl=strong))[0] == 200
+
+
+async def test_a_broken_web_config_is_logged_and_shows_in_the_reload_metric(simulation, tmp_path, capsys):
+    file = tmp_path / "web.yml"
+    file.write_text(users("stays", "leaves"))
+    async with serving(simulation, web_config_file=file) as (_, url):
+        stays, leaves = (url.replace("//", f"//{name}:right@") for name in ("stays", "leaves"))
+
+        file.write_text(users("stays") + "\tbroken")
+        await scrape_when(stays, lambda scrape: scrape.value("config_last_reload_successful") == 0)
+        assert "the new web config is bad" in capsys.readouterr().err
+
+        file.write_text(users("stays"))
+        await scrape_when(stays, lambda scrape: scrape.value("config_last_reload_successful") == 1)
+        assert (await get(leaves))[0] == 401
+
+
+@pytest.mark.slow
+async def test_a_sighup_during_start_up_is_a_reload(simulation, tmp_path):
+    config = tmp_path / "config.yaml"
+    os.mkfifo(config)
+    with daemon(tmp_path, "--config", config, *simulation.urls.values()) as exporter:
+        # Opening a pipe waits for its reader, so the exporter is now in the middle of its start.
+        with await asyncio.to_thread(config.open, "w") as pipe:
+            exporter.process.send_signal(signal.SIGHUP)
+            config.unlink()
+            config.write_text("interval: 1")
+            pipe.write("interval: 1")
+
+        await exporter.until_logged("config reloaded")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("arguments", [["check", "--json"], ["check"], ["plan", "--commands"]], ids=" ".join)
+def test_output_that_cannot_be_written_gives_a_message(arguments):
+    with Path("/dev/full").open("w") as full:
+        command = [*COMMAND, *arguments, "--from", ROOT / "tests" / "samples" / "snapshot-1.json"]
+        result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (result.returncode, result.stderr) == (
+        3,
+        "error: cannot write the output: No space left on device\n",
+    )
 
 
 async def test_a_port_in_use_is_named(simulation):

@@ -7,11 +7,11 @@ from aiohttp import web
 
 from bench.fleet import Fleet
 from nats_balance.analysis.facts import analyse
+from nats_balance.collect.terms import AccountRotation
 from nats_balance.config.checks import Checks
-from nats_balance.evidence import Advisory, Evidence, Term
 from nats_balance.history.elections import ElectionFinder
 from nats_balance.history.lifecycle import Lifecycle
-from nats_balance.sources.terms import Turns
+from nats_balance.model.evidence import Advisory, Evidence, Term
 
 
 @pytest.fixture
@@ -113,7 +113,8 @@ async def test_without_raftz_a_new_tenure_counts_once(setting):
     assert await counted(watcher) == 1
     stream.elect("nats-1", terms=2)
     assert [await counted(watcher), await counted(watcher)] == [2, 2]
-    assert simulation.requests["nats-0", "raftz"] == 1
+    # Once for its terms, and once to ask whether it is an observer.
+    assert simulation.requests["nats-0", "raftz"] == 2
 
 
 async def test_accounts_take_turns_and_nothing_is_lost_or_counted_twice(simulate):
@@ -126,7 +127,7 @@ async def test_accounts_take_turns_and_nothing_is_lost_or_counted_twice(simulate
         return [await counted(watcher) for _ in range(3)]
 
     await a_whole_round()
-    assert simulation.requests["nats-0", "raftz"] == 3 * (2 + 1)
+    assert simulation.requests["nats-0", "raftz"] == 3 * (2 + 1) + 1
     for stream in streams:
         stream.elect("nats-1", terms=3)
     # The changed leaders show at once, and the rest as each account's turn comes.
@@ -142,7 +143,7 @@ async def test_accounts_take_turns_and_nothing_is_lost_or_counted_twice(simulate
 
 @pytest.mark.parametrize(("accounts", "interval"), [(83, 15), (830, 15), (2500, 1), (40, 45), (40, 300)])
 def test_every_account_has_its_turn_within_two_minutes(accounts, interval):
-    turns, names = Turns(10, interval), [("", str(number)) for number in range(accounts)]
+    turns, names = AccountRotation(10, interval), [("", str(number)) for number in range(accounts)]
     read_at = dict.fromkeys(names, 0)
     for poll in range(min(300, 1800 // interval)):
         now = poll * interval * 1.05
@@ -186,7 +187,7 @@ async def test_a_restart_excuses_elections_near_it_until_it_keeps_restarting(set
         simulation.restart("nats-2")
         statuses.append((await watcher.poll()).status("frequent_elections"))
     assert statuses == ["ok", "ok", "warning"]
-    assert "again and again: nats-2" in watcher.messages("frequent_elections")
+    assert "nats-2, which is restarting again and again" in watcher.messages("frequent_elections")
 
 
 async def test_elections_long_after_a_restart_count(setting):

@@ -21,7 +21,6 @@ async def unreachable(_request, _body):
 async def test_the_leaders_view_wins_over_a_followers(simulate, fleet):
     def slander(_page, reply):
         for view in views_in(reply):
-            view["leader"] = "nats-2"
             for peer in view["replicas"]:
                 peer |= {"current": False, "offline": True, "lag": 2**64 - 1}
 
@@ -33,11 +32,31 @@ async def test_the_leaders_view_wins_over_a_followers(simulate, fleet):
     assert set(scrape.statuses.values()) == {"ok"}
 
 
+async def test_a_follower_that_names_another_leader_moves_no_leader_and_is_not_healthy(simulate, fleet):
+    simulation = await simulate(fleet)
+    simulation.edit["nats-1"] = lambda _page, reply: [
+        view.update(leader="nats-2") for view in views_in(reply)
+    ]
+    watcher = simulation.watch()
+    scrape = await watcher.poll()
+
+    assert scrape.by_server("server_leaders", kind="stream") == {"nats-0": 1, "nats-1": 0, "nats-2": 0}
+    assert "nats-1, which is up, out of touch with its leader" in watcher.messages("group_degraded")
+
+
 @pytest.mark.parametrize(("lag", "status"), [(20, "ok"), (1000, "ok"), (1001, "warning")])
 async def test_a_follower_that_is_not_current_is_healthy_within_the_lag_limit(simulate, fleet, lag, status):
     fleet.accounts["APP"]["S"].lag["nats-1"] = lag
     scrape = await (await simulate(fleet)).watch().poll()
     assert (scrape.status("replica_lag"), scrape.status("group_degraded")) == (status, status)
+
+
+async def test_a_dead_server_is_not_said_to_lag(simulate, fleet):
+    fleet.accounts["APP"]["S"].lag["nats-1"] = 5000
+    fleet.servers["nats-1"].dead = True
+    scrape = await (await simulate(fleet)).watch().poll()
+    assert scrape.findings("group_degraded", "stream") == {"S"}
+    assert scrape.findings("replica_lag", "stream") == set()
 
 
 @pytest.mark.parametrize(("follows", "status"), [(True, "ok"), (False, "warning")])
@@ -124,7 +143,10 @@ async def test_a_server_that_only_we_miss_pages_nobody(simulate, fleet):
     await watcher.poll()
 
     simulation.misbehave["nats-1"] = unreachable
+    assert (await watcher.poll()).value("meta_peers_healthy") is None
+    assert "not yet confirmed" in watcher.messages("server_unreachable")
     scrape = await watcher.poll()
+    assert scrape.value("meta_peers_healthy") == 3
     assert {check for check, status in scrape.statuses.items() if status in ("warning", "critical")} == {
         "server_unreachable"
     }
@@ -200,6 +222,7 @@ async def test_a_group_being_created_is_not_leaderless(simulate, fleet):
     assert (await simulation.watch().poll()).status("group_leaderless") == "ok"
 
 
+@pytest.mark.slow
 async def test_2500_accounts_are_each_counted_once(simulate):
     fleet = Fleet.of(3)
     for number in range(2500):
@@ -219,3 +242,36 @@ async def test_two_targets_for_one_server_count_it_once(simulate, fleet):
     scrape = await simulation.watch().poll()
     assert list(scrape.by("target", "target_up").values()) == [1] * 4
     assert set(scrape.statuses.values()) == {"ok"}
+
+
+@pytest.mark.parametrize(("is_made_again", "at_first"), [(True, "ok"), (False, "warning")])
+async def test_a_consumer_that_is_made_again_gets_the_time_that_a_new_one_does(
+    simulate, fleet, is_made_again, at_first
+):
+    def n2_has_not_joined(page, reply):
+        for account in reply.get("account_details", ()) if page == "jsz" else ():
+            for consumer in account["stream_detail"][0].get("consumer_detail", ()):
+                for peer in consumer["cluster"]["replicas"]:
+                    if peer["name"] == "nats-2":
+                        peer.update(active=0, current=False)
+
+    def knows_no_leader(page, reply):
+        for view in views_in(reply)[1:]:
+            view.pop("leader", None)
+
+    stream = fleet.accounts["APP"]["S"]
+    stream.consumers.clear()
+    stream.add_consumer("brief")
+    simulation = await simulate(fleet)
+    watcher = simulation.watch()
+    await watcher.poll()
+    if is_made_again:
+        stream.add_consumer("brief")
+    simulation.edit = {"nats-0": n2_has_not_joined, "nats-2": knows_no_leader}
+
+    assert (await watcher.poll()).status("group_degraded") == at_first
+    await watcher.poll()
+    assert (await watcher.poll()).status("group_degraded") != "ok"
+    await watcher.poll()
+    assert (await watcher.poll()).status("group_degraded") == "warning"
+    assert "nats-2, which is up, out of touch with its leader" in watcher.messages("group_degraded")

@@ -8,14 +8,14 @@ from msgspec.structs import replace
 
 from bench.fleet import Fleet
 from nats_balance.analysis.facts import analyse
+from nats_balance.analysis.lookup import UnanswerableError
 from nats_balance.checks.assessment import assess
 from nats_balance.config.checks import Checks
 from nats_balance.planner.plan import make_plan
-from nats_balance.planner.questions import UnanswerableError
 from nats_balance.report.commands import plan_commands
 from nats_balance.report.plans import plan_json
 from tests.support import solver
-from tests.support.exporter import run_cli
+from tests.support.exporter import run_cli, run_here
 from tests.support.mutation import ODD_NAMES
 from tests.support.snapshots import after, random_snapshot
 
@@ -34,7 +34,7 @@ def replicated(snapshot, kind):
     return [group for group in snapshot.groups if group.asset.kind == kind and len(group.replicas) > 1]
 
 
-@pytest.mark.parametrize("block", range(6))
+@pytest.mark.parametrize("block", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 6))])
 def test_random_clusters_against_an_independent_solver(block):
     for seed in range(block * 50, block * 50 + 50):
         chance = random.Random(seed)
@@ -105,11 +105,12 @@ async def test_it_refuses_partial_data_and_a_degraded_cluster(simulate):
     simulation.fleet.accounts["APP"]["S3"].lag["nats-2"] = 5000
     with pytest.raises(UnanswerableError, match="not every group is healthy: APP/S3"):
         plan_of(await simulation.snapshot())
-    result = await run_cli("plan", "--json", simulation.urls["nats-0"])
+    result = await run_here("plan", "--json", simulation.urls["nats-0"])
     assert (result.code, result.out) == (3, "")
-    assert "no data from nats-1, nats-2" in result.err
+    assert "no data from nats-1 and nats-2" in result.err
 
 
+@pytest.mark.slow
 async def test_the_same_plan_from_every_process(simulate):
     simulation = await simulate(piled_up())
     for stream in simulation.fleet.streams():

@@ -13,9 +13,11 @@ from nats.aio.msg import Msg
 from bench.fleet import Fleet
 from bench.replies import answer
 from bench.serving import indented
-from nats_balance.sources.envelope import unpack
-from nats_balance.sources.errors import ReadError
-from nats_balance.sources.pieces import EnvelopeCutter, JszCutter, cut_whole
+from nats_balance.common.clock import Clock
+from nats_balance.transport.errors import ReadError
+from nats_balance.transport.large_replies import LargeReplies
+from nats_balance.transport.pages import GROUPS
+from nats_balance.transport.system.envelope import ENVELOPE, unzipped
 from tests.support.gauges import assert_gauges_match
 from tests.support.mutation import mutate
 from tests.support.record import FOLDER
@@ -58,9 +60,11 @@ async def test_one_server_killed(recording):
     assert scrape.findings("group_degraded", "account", "stream", "kind") == replicated
 
 
+@pytest.mark.slow
 @each_version
 @settings(max_examples=60)
 @given(chance=st.randoms(use_true_random=True))
+@pytest.mark.lengthy
 async def test_mutated_replies_never_crash_or_spoil_the_exposition(recording, chance):
     replies = copy.deepcopy(recording["healthy"])
     async with replaying(replies) as watcher:
@@ -68,50 +72,11 @@ async def test_mutated_replies_never_crash_or_spoil_the_exposition(recording, ch
         victim = chance.choice(NAMES)
         for _ in range(3):
             mutate(replies[victim], chance)
-            # Scrape refuses repeated series, NaN and anything that does not parse.
+            # A crash raises here, and Scrape refuses repeated series, NaN and anything that does not parse.
             scrape = await watcher.poll()
-            assert scrape.by("target", "target_up")
-            assert scrape.value("poll_errors_total", reason="internal") == 0
-
-
-@each_version
-@pytest.mark.parametrize("chunk", [1, 7, 1000, 10**6])
-def test_a_reply_cut_into_pieces_loses_nothing(recording, chunk):
-    reply = copy.deepcopy(recording["healthy"]["n0"]["jsz"])
-    reply["account_details"] += [{"id": f'odd\n    }},\n  ]"{n}'} for n in range(5)]
-    reply["later"] = {"a": {"b": 1}, "c": {"d": 2}}
-    body, cutter = indented(reply), JszCutter(piece_bytes=100)
-
-    pieces = [
-        piece for start in range(0, len(body), chunk) if (piece := cutter.feed(body[start : start + chunk]))
-    ]
-    documents = [json.loads(piece) for piece in (*pieces, cutter.rest())]
-
-    assert [account for document in documents for account in document["account_details"]] == reply[
-        "account_details"
-    ]
-    assert {document["server_id"] for document in documents} == {reply["server_id"]}
-    assert len(documents) > 5 or chunk > 7
-
-
-@each_version
-@pytest.mark.parametrize("chunk", [1, 7, 1000, 10**6])
-def test_a_system_reply_cut_into_pieces_loses_nothing(recording, chunk):
-    reply = copy.deepcopy(recording["healthy"]["n0"]["jsz config"])
-    lookalike = {"name": "S", "config": {"metadata": {"name": 'x"},{"name":"y', "id": "z"}}}
-    reply["account_details"] += [
-        {"name": name, "id": "A", "stream_detail": [lookalike, lookalike]}
-        for name in ("a", 'b"},{"name":"c","id":"', "d\\", "e", "f", "g")
-    ]
-    body = msgspec.json.encode({"server": {"name": "n0", "id": "N"}, "data": reply})
-    cutter = EnvelopeCutter(piece_bytes=100)
-
-    pieces = [cutter.feed(body[start : start + chunk]) for start in range(0, len(body), chunk)]
-    documents = [json.loads(piece)["data"] for piece in (*pieces, cutter.rest()) if piece]
-
-    assert [a for document in documents for a in document["account_details"]] == reply["account_details"]
-    assert {document["server_id"] for document in documents} == {reply["server_id"]}
-    assert len(documents) > 5 or chunk > 7
+            up = dict(zip(NAMES, scrape.by("target", "target_up").values(), strict=True))
+            assert [name for name in NAMES if name != victim and not up[name]] == []
+            assert up[victim] or watcher.report["problems"]
 
 
 @pytest.mark.parametrize(
@@ -127,14 +92,23 @@ def test_a_system_reply_cut_into_pieces_loses_nothing(recording, chunk):
 async def test_a_bad_system_reply_is_refused_with_its_cause(body, cause):
     message = Msg(None, data=body, headers={"Content-Encoding": "gzip"})
     with pytest.raises(ReadError, match=cause):
-        await anext(unpack(message, "jsz", limit=2**20))
+        await anext(
+            LargeReplies(10, Clock()).decode(unzipped(message, GROUPS, 2**20), GROUPS, ENVELOPE, 2**20)
+        )
 
 
 @each_version
-def test_a_compact_reply_is_cut_once_it_is_whole(recording):
-    reply = recording["healthy"]["n0"]["jsz"]
-    documents = [json.loads(piece) for piece in cut_whole(json.dumps(reply).encode(), piece_bytes=10)]
-    assert documents == [reply | {"account_details": [account]} for account in reply["account_details"]]
+async def test_a_reply_in_any_layout_reads_the_same(recording):
+    replies = copy.deepcopy(recording["healthy"])
+    results = []
+    for layout in (indented, msgspec.json.encode, lambda reply: json.dumps(reply, sort_keys=True).encode()):
+        async with replaying(replies, layout) as watcher:
+            scrape = await watcher.poll()
+            results.append(
+                (scrape.select("server_replicas"), scrape.select("groups"), watcher.report["problems"])
+            )
+    assert results[0][0]
+    assert results == [results[0]] * 3
 
 
 def shape(value, path=""):

@@ -1,3 +1,4 @@
+import contextlib
 import io
 import json
 import os
@@ -10,21 +11,26 @@ from rich.console import Console
 
 from bench.fleet import Fleet
 from nats_balance.analysis.facts import analyse
+from nats_balance.analysis.lookup import UnanswerableError
+from nats_balance.analysis.restart import judge_restart
+from nats_balance.analysis.what_if import predict
+from nats_balance.common.clock import Clock
 from nats_balance.config.schema import Config
 from nats_balance.daemon.monitor import Monitor
+from nats_balance.model import snapshot_file
+from nats_balance.model.snapshot_file import SnapshotFileError
 from nats_balance.planner.plan import make_plan
-from nats_balance.planner.questions import UnanswerableError
-from nats_balance.planner.what_if import judge_restart, predict
+from nats_balance.report.build_details import server_answer, stream_answer
+from nats_balance.report.details_text import print_server, print_stream
 from nats_balance.report.text import print_report
-from nats_balance.sources import snapshot_file
-from nats_balance.sources.snapshot_file import SnapshotFileError
-from tests.support.exporter import daemon, run_cli
+from tests.support.exporter import daemon, run_here
 from tests.support.mutation import mutate
+from tests.support.pages import status_page
 from tests.support.programs import ROOT
 from tests.support.scrape import Scrape
 
 SAMPLES = ROOT / "tests" / "samples"
-SAMPLE = SAMPLES / "snapshot-1.json"
+SAMPLE, SECOND = SAMPLES / "snapshot-1.json", SAMPLES / "snapshot-2.json"
 
 
 def test_every_format_has_a_sample():
@@ -33,24 +39,46 @@ def test_every_format_has_a_sample():
     }
 
 
+def as_stored(file):
+    return json.loads(msgspec.json.encode(snapshot_file.load(file)))
+
+
 async def test_the_first_format_opens_whole():
     stored = json.loads(SAMPLE.read_text())["snapshot"]
-    assert json.loads(msgspec.json.encode(snapshot_file.load(SAMPLE))) == stored
+    assert as_stored(SAMPLE) == stored | {"compared": False, "notices": [], "accounts": []}
 
-    report = (await run_cli("check", "--json", "--from", SAMPLE)).json
+    report = (await run_here("check", "--json", "--from", SAMPLE)).json
     assert {check["id"] for check in report["checks"] if check["status"] == "warning"} == {
         "leader_imbalance",
         "leader_colocation",
         "replica_imbalance",
     }
+    (notice,) = report["notices"]
+    assert "replica_diverged" in notice
+    assert "format 1" in notice
+    assert not [check for check in report["checks"] if check["id"] in notice or check["status"] == "unknown"]
 
 
+async def test_the_second_format_opens_whole():
+    """It shows three real servers, a copy that lost a block, and a mirror without an origin."""
+    assert as_stored(SECOND) == json.loads(SECOND.read_text())["snapshot"]
+
+    report = (await run_here("check", "--json", "--from", SECOND)).json
+    assert {check["id"] for check in report["checks"] if check["status"] == "warning"} == {
+        "replica_diverged",
+        "group_degraded",
+        "mirror_stalled",
+    }
+    assert (await run_here("can-restart", "--server", "n1", "--from", SECOND)).code == 1
+
+
+@pytest.mark.slow
 async def test_every_read_only_command_says_the_same_from_a_snapshot(simulate, tmp_path):
     fleet = Fleet.of(3, zones="abc")
     for number in range(9):
         fleet.add_stream(f"S{number}", [0, 1, 2], size=number).add_consumer("c")
     urls, file = (await simulate(fleet)).urls.values(), tmp_path / "saved.json"
-    assert (await run_cli("snapshot", "-o", file, *urls)).code == 0
+    assert (await run_here("snapshot", "-o", file, *urls)).code == 0
 
     for command in (
         ["check"],
@@ -58,8 +86,8 @@ async def test_every_read_only_command_says_the_same_from_a_snapshot(simulate, t
         ["what-if", "--lose-zone", "a,b"],
         ["can-restart", "--server", "nats-0"],
     ):
-        assert await run_cli(*command, "--from", file) == await run_cli(*command, *urls)
-    assert (await run_cli("apply", "--from", file)).code == 3
+        assert await run_here(*command, "--from", file) == await run_here(*command, *urls)
+    assert (await run_here("apply", "--from", file)).code == 3
     with daemon(tmp_path, "--from", file) as exporter:
         scrape = await exporter.until_ready()
     assert scrape.value("last_poll_timestamp_seconds") == snapshot_file.load(file).taken_at
@@ -73,7 +101,7 @@ async def test_every_read_only_command_says_the_same_from_a_snapshot(simulate, t
         (lambda _: b"", "is damaged"),
         (lambda _: b'{"x":' + b"[" * 10**6, "is damaged"),
         (lambda _: b'{"server_id": "N"}', "is not a snapshot"),
-        (lambda data: data.replace(b'"version":1,', b'"version":2,'), "format 2, newer than this release"),
+        (lambda data: data.replace(b'"version":1,', b'"version":3,'), "format 3, newer than this release"),
         (lambda data: data.replace(b'"leader":"nats-0"', b'"leader":"other"'), "not one of its members"),
     ],
 )
@@ -104,10 +132,11 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     assert (list(tmp_path.iterdir()), file.read_text()) == ([file], "old")
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(chance=st.randoms(use_true_random=True))
 def test_a_mutated_snapshot_is_refused_or_works_everywhere(tmp_path_factory, chance):
-    document = json.loads(SAMPLE.read_text())
+    document = json.loads(chance.choice((SAMPLE, SECOND)).read_text())
     mutate(
         document["snapshot"]
         if chance.random() < 0.5
@@ -122,9 +151,15 @@ def test_a_mutated_snapshot_is_refused_or_works_everywhere(tmp_path_factory, cha
     except SnapshotFileError:
         return
 
-    publication = Monitor(Config()).show(snapshot)
+    publication = Monitor(Config(), Clock()).show(snapshot)
     assert Scrape(publication.metrics.decode()).statuses
-    assert "</main>" in publication.page
+    assert "</main>" in status_page(publication)
+    for server in snapshot.servers:
+        with contextlib.suppress(UnanswerableError):
+            print_server(server_answer(publication.catalog, server.name), Console(file=io.StringIO()))
+    for group in snapshot.groups[:3]:
+        with contextlib.suppress(UnanswerableError):
+            print_stream(stream_answer(publication.catalog, group.asset.stream), Console(file=io.StringIO()))
     print_report(publication.report, Console(file=io.StringIO()))
     domains = analyse(snapshot, Config().checks)
     for server in filter(lambda server: server.member, snapshot.servers):

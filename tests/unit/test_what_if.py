@@ -1,7 +1,7 @@
 import pytest
 
 from bench.fleet import Fleet
-from tests.support.exporter import run_cli
+from tests.support.exporter import run_here
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def names(groups):
 
 
 async def ask(simulation, *arguments, servers=None, **options):
-    return await run_cli(
+    return await run_here(
         *arguments, *(simulation.urls[name] for name in servers or simulation.urls), **options
     )
 
@@ -98,24 +98,25 @@ def on_jsz(change):
     return edit
 
 
-@pytest.mark.parametrize(
-    ("newest_message", "lacks", "code"),
-    [
-        ("23:00:00", 101_001, 1),
-        ("23:00:00", 101_000, 0),
-        ("23:59:50", 900_000, 0),
-    ],
-    ids=["catching up", "written between the two reads", "keeping up with a busy stream"],
-)
-async def test_a_copy_that_its_leader_calls_current(simulation, newest_message, lacks, code):
-    def fall_behind(reply, stream):
-        # The leader is read a second later, at midnight.
-        reply["now"] = "2026-01-01T23:59:59Z"
-        stream["state"] |= {"last_seq": 10**6 - lacks, "last_ts": f"2026-01-01T{newest_message}Z"}
+async def test_a_yes_says_what_is_down_and_what_margin_is_left(simulation):
+    del simulation.fleet.accounts["APP"]["CROWDED"], simulation.fleet.accounts["APP"]["SPREAD"]
+    whole = await ask(simulation, "can-restart", "--server", "nats-0")
+    assert "No server is down.\nWhile it is away, 1 more server may fail." in whole.out
 
-    simulation.fleet.accounts["APP"]["SPREAD"].bytes = 10**6 * 1000
-    simulation.edit["nats-2"] = on_jsz(fall_behind)
-    assert (await ask(simulation, "can-restart", "--server", "nats-4")).code == code
+    simulation.fleet.servers["nats-4"].dead = True
+    answer = (await ask(simulation, "can-restart", "--json", "--server", "nats-0")).json
+    assert (answer["can_restart"], answer["already_down"], answer["margin"]) == (True, ["nats-4"], 0)
+
+
+async def test_a_waiting_yes_must_hold(simulation):
+    spread = simulation.fleet.accounts["APP"]["SPREAD"]
+
+    def fall_behind_after_one_poll(page, _reply):
+        if page == "varz" and simulation.requests["nats-0", "varz"] > 1:
+            spread.lag["nats-2"] = 50_000
+
+    simulation.edit["nats-0"] = fall_behind_after_one_poll
+    assert (await ask(simulation, "can-restart", "--server", "nats-0", "--wait", "20s")).code == 1
 
 
 async def test_a_restarted_server_counts_only_once_it_names_a_leader(simulation):
@@ -126,3 +127,21 @@ async def test_a_restarted_server_counts_only_once_it_names_a_leader(simulation)
 
     simulation.edit.clear()
     assert (await ask(simulation, "can-restart", "--server", "nats-4")).code == 0
+
+
+async def test_a_member_that_raft_still_counts_raises_the_quorum(simulate):
+    fleet = Fleet.of(5)
+    consumer = fleet.add_stream("S", [0, 1, 2]).add_consumer("c")
+    simulation = await simulate(fleet)
+    question = ("can-restart", "--server", "nats-1", "--json", *simulation.urls.values())
+    assert (await run_here(*question)).code == 0
+
+    consumer.ghosts = 1
+
+    gate = await run_here(*question)
+    assert (gate.code, [row["consumer"] for row in gate.json["blocking"]]) == (1, ["c"])
+    watcher = simulation.watch()
+    await watcher.until(lambda scrape: scrape.status("group_degraded") == "warning")
+    assert "its quorum is 3 of its 3 members" in watcher.messages("group_degraded")
+    consumer.ghosts = 0
+    assert (await watcher.poll()).status("group_degraded") == "ok"

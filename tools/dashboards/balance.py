@@ -3,9 +3,10 @@
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
 from tools.dashboards.frame import frame
-from tools.dashboards.panels import FILL, SERVER, SKEW, Panel, graph, listing
-from tools.dashboards.queries import equals, highest, share_over_fair_share, storage_fill
+from tools.dashboards.panels import DEFAULTS, FILL, LEADER_LIMITS, SERVER, Panel, graph, listing
+from tools.dashboards.queries import equals, highest, part_of, share_over_fair_share, storage_fill
 
+_REPLICA_LIMITS = {DEFAULTS.replica_imbalance.low: "orange", DEFAULTS.replica_imbalance.high: "orange"}
 _GAPS = "It has gaps while a server of the cluster is silent."
 
 
@@ -17,6 +18,8 @@ def dashboard() -> Dashboard:
         "Leaders",
         _leaders("stream"),
         _leaders("consumer"),
+        "Load",
+        _load(),
         "Replicas",
         _replicas("stream"),
         _replicas("consumer"),
@@ -34,6 +37,10 @@ def dashboard() -> Dashboard:
                 empty="-",
             )
         ],
+        "Room",
+        _room(),
+        "Moves",
+        _moves(),
         "Co-location",
         [
             listing(
@@ -63,7 +70,7 @@ def _leaders(kind: str) -> list[Panel]:
             f"1 is even. By default the check warns above 1.5 and below 0.5. {_GAPS}",
             {SERVER: share_over_fair_share(of_kind)},
             unit="suffix:x",
-            steps=SKEW,
+            steps=LEADER_LIMITS,
         ),
         graph(
             f"Share of {kind} leaders",
@@ -83,6 +90,33 @@ def _leaders(kind: str) -> list[Panel]:
     ]
 
 
+def _load() -> list[Panel]:
+    led = highest("server_led_message_rate")
+    return [
+        graph(
+            "Messages led",
+            "Writes and deliveries a second, of the streams and consumers that each server leads.",
+            {SERVER: f"sum without (kind) ({led})"},
+            unit="suffix:/s",
+        ),
+        graph(
+            "Messages stored",
+            "Writes a second to all of a server's copies. Following costs about two thirds of leading.",
+            {SERVER: highest("server_stored_message_rate")},
+            unit="suffix:/s",
+        ),
+        listing(
+            "Busiest streams",
+            "From the ten busiest streams of each server.",
+            highest("server_top_stream_message_rate", over="server_name"),
+            ["nats_cluster", "account", "stream"],
+            value="messages a second",
+            unit="short",
+            empty="-",
+        ),
+    ]
+
+
 def _replicas(kind: str) -> list[Panel]:
     of_kind = equals("kind", kind)
     return [
@@ -91,7 +125,7 @@ def _replicas(kind: str) -> list[Panel]:
             f"Replicas over the cluster's mean. Zones or tags can force a skew. {_GAPS}",
             {SERVER: highest("server_replica_skew_ratio", of_kind)},
             unit="suffix:x",
-            steps=SKEW if kind == "stream" else None,
+            steps=_REPLICA_LIMITS if kind == "stream" else None,
         ),
         graph(
             f"{kind.title()} replicas",
@@ -109,7 +143,7 @@ def _storage(storage: str) -> list[Panel]:
             f"Use over the cluster's mean. By default info starts above 1.5 and a warning above 2. {_GAPS}",
             {SERVER: highest("server_storage_skew_ratio", of_storage)},
             unit="suffix:x",
-            steps={0: "green", 1.5: "blue", 2: "orange"},
+            steps={DEFAULTS.storage_skew.info: "blue", DEFAULTS.storage_skew.warning: "orange"},
         ),
         graph(
             f"{storage.title()} storage in use",
@@ -123,5 +157,53 @@ def _storage(storage: str) -> list[Panel]:
             {SERVER: storage_fill(of_storage)},
             unit="percentunit",
             steps=FILL,
+        ),
+    ]
+
+
+def _room() -> list[Panel]:
+    return [
+        graph(
+            "Reserved storage against its limit",
+            "What streams have reserved with max_bytes. At the limit, no more such streams fit.",
+            {
+                f"{SERVER} {{{{storage}}}}": part_of(
+                    "server_storage_reserved_bytes", "server_storage_limit_bytes"
+                )
+            },
+            unit="percentunit",
+            steps={DEFAULTS.placement_headroom.warning: "orange"},
+        ),
+        graph(
+            "Replicated assets",
+            "Replicated streams and consumers on each server, and max_ha_assets where that is set.",
+            {SERVER: highest("server_ha_assets"), f"{SERVER} limit": highest("server_ha_assets_limit")},
+        ),
+        graph(
+            "Account storage against its limit",
+            "The 20 fullest limits, counting every replica. Accounts without a limit are left out.",
+            {
+                "{{account}} {{storage}} {{tier}}": part_of(
+                    "account_storage_bytes", "account_storage_limit_bytes"
+                )
+            },
+            unit="percentunit",
+            steps={DEFAULTS.account_pressure.warning: "orange", DEFAULTS.account_pressure.critical: "red"},
+        ),
+    ]
+
+
+def _moves() -> list[Panel]:
+    return [
+        graph(
+            "Streams that are moving",
+            "From the request until the new copy is whole. Each may be a replica short meanwhile.",
+            {"{{nats_cluster}}": highest("streams_moving")},
+        ),
+        graph(
+            "Left to copy",
+            "A line that does not fall is a move that is stuck.",
+            {"{{nats_cluster}}": highest("move_remaining_bytes")},
+            unit="bytes",
         ),
     ]

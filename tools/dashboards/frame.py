@@ -28,6 +28,8 @@ def frame(name: str, title: str, description: str, *lines: str | Sequence[Panel]
         .include_vars(True)
         .keep_time(True)
     )
+    # The builder's default puts the links in a menu that recent versions of Grafana hide.
+    siblings.build().placement = None
     dashboard = (
         Dashboard(f"NATS JetStream / {title}")
         .uid(f"{_TAG}-{name}")
@@ -50,7 +52,12 @@ def frame(name: str, title: str, description: str, *lines: str | Sequence[Panel]
 
 
 def _variables() -> Iterator[DatasourceVariable | QueryVariable]:
-    yield DatasourceVariable("datasource").label("Data source").type("prometheus")
+    yield (
+        DatasourceVariable("datasource")
+        .label("Data source")
+        .type("prometheus")
+        .current(model.VariableOption(True, "default", "default"))
+    )
     chosen: list[str] = []
     for label, title in SYSTEM_LABELS.items():
         yield (

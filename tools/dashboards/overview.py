@@ -3,11 +3,23 @@
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
 from tools.dashboards.frame import frame
-from tools.dashboards.panels import FILL, SERVER, SKEW, STATUS, graph, listing, number, timeline
+from tools.dashboards.panels import (
+    ANSWERS,
+    FILL,
+    LEADER_LIMITS,
+    SERVER,
+    STATUS,
+    graph,
+    listing,
+    number,
+    timeline,
+)
 from tools.dashboards.queries import (
     BALANCE_CHECKS,
     highest,
     lowest,
+    lowest_in_step,
+    recent_rise,
     share_over_fair_share,
     storage_fill,
     worst_status,
@@ -33,7 +45,7 @@ def dashboard() -> Dashboard:
             ),
             number(
                 "Is it balanced?",
-                "The worst status now among the checks of leaders, co-location, replicas and storage skew. "
+                "The worst status now among the checks of leaders, load, replicas and storage skew. "
                 "It is UNKNOWN while any server of a cluster is silent.",
                 worst_status(f'check=~"{BALANCE_CHECKS}"', over=_SCOPES),
                 legend="balance",
@@ -46,10 +58,24 @@ def dashboard() -> Dashboard:
                 "Known servers that did not answer the last poll, or that no target covers.",
                 f"sum without (domain, nats_cluster, server_name) (1 - {highest('server_up')})",
                 legend="servers",
-                steps={0: "green", 1: "red"},
+                steps={0: "green", 1: "orange"},
             ),
             fault_tolerance(),
             sick_groups(),
+            number(
+                "Elections",
+                "In the last 15 minutes, with those of restarts. The Raft dashboard says where.",
+                f"round(sum without (domain, nats_cluster, kind) ({highest('election_rate')}) * 900)",
+                legend="elections",
+            ),
+            number(
+                "Stalls",
+                "In the last 15 minutes, on all servers together. They are the usual cause of elections.",
+                "sum without (domain, nats_cluster, server_name) "
+                f"({recent_rise('server_stalls_total')} and {highest('server_stalls_total')})",
+                legend="stalls",
+                steps={0: "green", 1: "blue"},
+            ),
             number(
                 "Fullest store",
                 "The highest use of a file or memory limit, among the servers that answer.",
@@ -76,34 +102,34 @@ def dashboard() -> Dashboard:
                 "1 is even. By default the check warns above 1.5 and below 0.5.",
                 {f"{SERVER} {{{{kind}}}}": share_over_fair_share()},
                 unit="suffix:x",
-                steps=SKEW,
+                steps=LEADER_LIMITS,
             ),
         ],
         "History",
         [
             timeline(
                 "Checks",
-                "Each check's worst status over time. A gap means that the exporter was not scraped.",
-                worst_status(over="domain, nats_cluster"),
+                "Each check's worst status in each step. A gap means that the exporter was not scraped.",
+                worst_status(over="domain, nats_cluster", in_step=True),
                 "{{check}}",
                 STATUS,
-            ).height(14),
+            ).height(18),
             timeline(
                 "Servers",
                 "Whether each server answered the exporter.",
-                highest("server_up"),
+                lowest_in_step("server_up", among_copies="max"),
                 SERVER,
-                {0: ("NO ANSWER", "red"), 1: ("UP", "green")},
-            ).height(14),
+                ANSWERS,
+            ).height(18),
         ],
         "The exporter",
         [
             timeline(
                 "Targets",
                 "Whether anything answered at each configured target.",
-                highest("target_up"),
+                lowest_in_step("target_up", among_copies="max"),
                 "{{target}}",
-                {0: ("NO ANSWER", "red"), 1: ("UP", "green")},
+                ANSWERS,
             ),
             graph(
                 "Poll duration",

@@ -11,6 +11,7 @@ from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 from nats_balance.checks.model import STATUSES
+from nats_balance.config.checks import Checks
 
 Panel = stat.Panel | timeseries.Panel | statetimeline.Panel | table.Panel
 P = TypeVar("P", stat.Panel, timeseries.Panel, statetimeline.Panel, table.Panel)
@@ -21,8 +22,14 @@ Words = Mapping[int, tuple[str, str]]
 
 DATASOURCE = styles.DataSourceRef("prometheus", "${datasource}")
 SERVER = "{{nats_cluster}} {{server_name}}"
-SKEW: Steps = {0: "orange", 0.5: "green", 1.5: "orange"}
-FILL: Steps = {0: "green", 0.9: "orange", 0.95: "red"}
+DEFAULTS = Checks()
+FILL: Steps = {
+    0: "green",
+    DEFAULTS.storage_pressure.warning: "orange",
+    DEFAULTS.storage_pressure.critical: "red",
+}
+LEADER_LIMITS: Steps = {DEFAULTS.leader_imbalance.low: "orange", DEFAULTS.leader_imbalance.high: "orange"}
+ANSWERS: Words = {0: ("NO ANSWER", "orange"), 1: ("UP", "green")}
 TOLERANCE: Steps = {0: "red", 1: "green"}
 _STATUS_COLOURS = {"ok": "green", "info": "blue", "unknown": "purple", "warning": "orange", "critical": "red"}
 STATUS: Words = {rank: (status.upper(), _STATUS_COLOURS[status]) for rank, status in enumerate(STATUSES)}
@@ -59,7 +66,8 @@ def graph(
     unit: str = "none",
     steps: Steps | None = None,
 ) -> timeseries.Panel:
-    """`queries` are by legend."""
+    """`queries` are by legend. Each step above zero is a line, in the colour of the status beyond it."""
+    steps = {value: colour for value, colour in (steps or {}).items() if value}
     lines = styles.GraphThresholdsStyleMode.DASHED if steps else styles.GraphThresholdsStyleMode.OFF
     legend = (
         common.VizLegendOptions()
@@ -116,7 +124,8 @@ def listing(
         "renameByName": {"Value": value} if value else {},
     }
     panel = (
-        _described(table.Panel(), title, description, unit, None)
+        # Any other unit would turn a stream named 20240101 into a number.
+        _described(table.Panel(), title, description, "string", None)
         .with_target(_query(query).format(PromQueryFormat.TABLE).instant())
         .with_transformation(_transformation("filterFieldsByName", {"include": {"names": shown}}))
         .with_transformation(_transformation("organize", arrangement))
@@ -124,7 +133,10 @@ def listing(
         .no_value(empty)
         .height(8)
     )
-    return panel.sort_by([common.TableSortByFieldState().display_name(value).desc(True)]) if value else panel
+    if value:
+        panel.override_by_name(value, [model.DynamicConfigValue("unit", unit)])
+        panel.sort_by([common.TableSortByFieldState().display_name(value).desc(True)])
+    return panel
 
 
 def _described(panel: P, title: str, description: str, unit: str, steps: Steps | None) -> P:

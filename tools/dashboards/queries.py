@@ -1,6 +1,7 @@
 """PromQL for the panels. It reads the exporter's own series, so the dashboards need no rules."""
 
-from nats_balance.checks.model import STATUSES
+from nats_balance.checks.assessment import CHECKS
+from nats_balance.checks.model import STATUSES, Topic
 
 COPY_LABELS = "instance, pod, node, pod_template_hash, replica, prometheus_replica"
 """They tell copies of one exporter apart. Every other label is kept, as in the rules."""
@@ -8,7 +9,12 @@ COPY_LABELS = "instance, pod, node, pod_template_hash, replica, prometheus_repli
 SYSTEM_LABELS = {"job": "Job", "namespace": "Namespace", "cluster": "Cluster", "nats_system": "NATS system"}
 """Each is a variable with one value, so that two systems are never shown as one."""
 
-BALANCE_CHECKS = "leader_imbalance|leader_colocation|replica_imbalance|storage_skew"
+
+def checks_about(topic: Topic) -> str:
+    return "|".join(check.id for check in CHECKS if check.topic == topic)
+
+
+BALANCE_CHECKS = checks_about("balance")
 
 
 def selector(metric: str, *matchers: str) -> str:
@@ -27,16 +33,32 @@ def lowest(metric: str, *matchers: str, over: str = "") -> str:
     return across_copies("min", selector(metric, *matchers), over)
 
 
+def lowest_in_step(metric: str, among_copies: str) -> str:
+    return across_copies(among_copies, _in_step("min", selector(metric)))
+
+
+def _in_step(operator: str, series: str) -> str:
+    """Over all samples of a graph's step, so that a short outage shows in a long view.
+
+    A step that is shorter than a scrape may have none, and then takes the latest.
+    """
+    return f"({operator}_over_time({series}[$__interval]) or {series})"
+
+
+def recent_rise(counter: str) -> str:
+    return across_copies("max", f"round(increase({selector(counter)}[15m]))")
+
+
 def across_copies(operator: str, expression: str, over: str = "") -> str:
     return f"{operator} without ({COPY_LABELS}{over and ', '}{over}) ({expression})"
 
 
-def worst_status(*matchers: str, over: str = "") -> str:
-    """The position in STATUSES of the worst current status."""
-    ranked = [
-        f"({selector('check_status', *matchers, equals('status', status))} == 1) * {rank}"
-        for rank, status in enumerate(STATUSES)
-    ]
+def worst_status(*matchers: str, over: str = "", in_step: bool = False) -> str:
+    """The position in STATUSES of the worst status now, or in each step of a graph."""
+    ranked = []
+    for rank, status in enumerate(STATUSES):
+        series = selector("check_status", *matchers, equals("status", status))
+        ranked.append(f"({_in_step('max', series) if in_step else series} == 1) * {rank}")
     return across_copies("max", " or ".join(ranked), f"status{over and ', '}{over}")
 
 
@@ -45,9 +67,12 @@ def share_over_fair_share(*matchers: str) -> str:
     return across_copies("max", f"{share} / ({selector('server_leader_fair_share_ratio', *matchers)} > 0)")
 
 
+def part_of(used: str, limit: str, *matchers: str, over: str = "") -> str:
+    return across_copies("max", f"{selector(used, *matchers)} / ({selector(limit, *matchers)} > 0)", over)
+
+
 def storage_fill(*matchers: str, over: str = "") -> str:
-    used, limit = (selector(f"server_storage_{name}", *matchers) for name in ("bytes", "limit_bytes"))
-    return across_copies("max", f"{used} / ({limit} > 0)", over)
+    return part_of("server_storage_bytes", "server_storage_limit_bytes", *matchers, over=over)
 
 
 def equals(label: str, value: str) -> str:

@@ -5,9 +5,18 @@ from grafana_foundation_sdk.builders.dashboard import Dashboard
 
 from tools.dashboards.frame import frame
 from tools.dashboards.panels import SERVER, STATUS, TOLERANCE, Panel, graph, listing, number, timeline
-from tools.dashboards.queries import across_copies, highest, lowest, selector, worst_status
+from tools.dashboards.queries import (
+    across_copies,
+    checks_about,
+    highest,
+    lowest,
+    lowest_in_step,
+    recent_rise,
+    selector,
+    worst_status,
+)
 
-_GROUP_CHECKS = "group_leaderless|stream_unavailable|group_degraded|replica_lag|zone_fragile"
+_GROUP_CHECKS = checks_about("groups")
 _SCOPE = "{{domain}} {{nats_cluster}} {{kind}}"
 
 
@@ -21,7 +30,7 @@ def fault_tolerance() -> stat.Panel:
 
 
 def sick_groups() -> stat.Panel:
-    sick = selector("groups", 'state!="healthy"')
+    sick = selector("groups", 'state=~"degraded|leaderless"')
     counted = f"sum without (domain, nats_cluster, kind, state) ({sick})"
     unknown = selector("check_status", 'check=~"group_degraded|group_leaderless"', 'status="unknown"')
     # Zero is news only from a copy that can see every group.
@@ -69,15 +78,15 @@ def dashboard() -> Dashboard:
             ),
             graph(
                 "Groups that are not known to be healthy",
-                "Degraded groups are short of healthy members. Unjudged ones have a leader that did not "
-                "answer the exporter.",
+                "Degraded groups are short of healthy members. Unjudged ones have a leader or a member "
+                "that did not answer the exporter.",
                 {
                     f"{_SCOPE} {{{{state}}}}": highest("groups", 'state!="healthy"'),
                     f"{_SCOPE} unjudged": highest("groups_unjudged"),
                 },
             ),
         ],
-        "Elections and restarts",
+        "Elections, stalls and restarts",
         [
             graph(
                 "Elections in the last 15 minutes",
@@ -86,12 +95,36 @@ def dashboard() -> Dashboard:
                 {_SCOPE: f"round({highest('election_rate')} * 900)"},
             ),
             graph(
+                "Stalls and isolations in the last 15 minutes",
+                "A stalled server answered nobody. An isolated one ran, and its peers did not hear it.",
+                {
+                    f"{SERVER} stalls": recent_rise("server_stalls_total"),
+                    f"{SERVER} isolations": recent_rise("server_isolations_total"),
+                },
+            ),
+        ],
+        [
+            graph(
+                "Leaderships lost in the last 15 minutes",
+                "Elections, by the server that had led the group.",
+                {f"{SERVER} {{{{kind}}}}": recent_rise("server_leaders_lost_total")},
+            ),
+            graph(
+                "Slowest small reply",
+                "The exporter times a request to each server every second. The line marks a stall.",
+                {SERVER: highest("server_response_seconds")},
+                unit="s",
+                steps={0: "green", 3: "orange"},
+            ),
+            graph(
                 "Server uptime",
-                "A drop is a restart. Elections with no drop beside them need another explanation.",
+                "A drop is a restart.",
                 {SERVER: highest("server_uptime_seconds")},
                 unit="s",
             ),
         ],
+        "Backlogs",
+        _backlogs(),
         "Sick groups",
         [
             listing(
@@ -99,15 +132,40 @@ def dashboard() -> Dashboard:
                 "At most 20 a check; a stream's consumers share a row. The timeline beside it shows "
                 "whether each check could be judged.",
                 highest("finding", f'check=~"{_GROUP_CHECKS}"'),
-                ["severity", "check", "domain", "nats_cluster", "account", "stream", "kind"],
+                ["severity", "check", "domain", "nats_cluster", "server_name", "account", "stream", "kind"],
                 empty="-",
             ),
             timeline(
                 "Group checks",
                 "zone_fragile appears where the servers span three or more zones.",
-                worst_status(f'check=~"{_GROUP_CHECKS}"', over="domain"),
+                worst_status(f'check=~"{_GROUP_CHECKS}"', over="domain", in_step=True),
                 "{{nats_cluster}} {{check}}",
                 STATUS,
+            ),
+        ],
+        "Servers and their connections",
+        [
+            timeline(
+                "Server checks",
+                (
+                    "Reach, routes, stalls, backlogs, names, versions and storage limits. A check whose page "
+                    "is refused has no row."
+                ),
+                worst_status(f'check=~"{checks_about("servers")}"', over="domain", in_step=True),
+                "{{nats_cluster}} {{check}}",
+                STATUS,
+            ),
+            graph(
+                "Route round trip",
+                "Each server's slowest route. Empty where /routez is refused.",
+                {SERVER: highest("server_route_rtt_seconds")},
+                unit="s",
+            ),
+            graph(
+                "Route backlog",
+                "The most bytes that wait on one of each server's routes.",
+                {SERVER: highest("server_route_pending_bytes")},
+                unit="bytes",
             ),
         ],
         "If one server were lost",
@@ -117,13 +175,39 @@ def dashboard() -> Dashboard:
     )
 
 
+def _backlogs() -> list[Panel]:
+    return [
+        graph(
+            "Raft backlog",
+            "Each server's worst group. By default the check warns at 100 unapplied or 1,000 queued.",
+            {
+                f"{SERVER} unapplied": highest("server_raft_unapplied_entries"),
+                f"{SERVER} queued": highest("server_raft_queued_entries"),
+            },
+        ),
+        graph(
+            "Queued API requests",
+            "A server drops them unanswered at 10,000. Empty before NATS 2.10.21.",
+            {SERVER: highest("server_api_pending_requests")},
+            steps={0: "green", 500: "orange"},
+        ),
+        graph(
+            "Last meta snapshot",
+            "How long it took. Empty until a server of NATS 2.11.11 or later has taken one.",
+            {SERVER: highest("server_meta_snapshot_seconds")},
+            unit="s",
+            steps={0: "green", 5: "orange"},
+        ),
+    ]
+
+
 def _losses(what: str, legend: str) -> list[Panel]:
     needs = " Empty where the servers have no zones." if what == "zone" else ""
     return [
         timeline(
             f"Meta quorum without the {what}",
             f"Whether the meta group would keep its quorum, given the members that are healthy now.{needs}",
-            lowest(f"{what}_loss_meta_has_quorum"),
+            lowest_in_step(f"{what}_loss_meta_has_quorum", among_copies="min"),
             legend,
             {0: ("LOST", "red"), 1: ("KEPT", "green")},
         ),

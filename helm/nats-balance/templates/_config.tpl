@@ -10,7 +10,7 @@ Takes the folder to mount them under, and the login.
 {{- $tls := dict -}}
 {{- $parts := list
   (list $login $config
-    (dict "url" "url" "user" "user" "tlsFirst" "tls_first")
+    (dict "url" "url" "user" "user" "tlsFirst" "tls_first" "apiPrefix" "api_prefix")
     (dict "passwordKey" "password_file" "tokenKey" "token_file" "credsKey" "creds_file" "nkeyKey" "nkey_file"))
   (list ($login.tls | default dict) $tls
     (dict "serverName" "server_name" "insecureSkipVerify" "insecure_skip_verify")
@@ -38,10 +38,10 @@ Takes the folder to mount them under, and the login.
 {{- toJson (dict "config" $config "sources" $sources) -}}
 {{- end }}
 
-{{/* The exporter's config, and the Secret keys that it names. */}}
-{{- define "nats-balance.exporterSettings" -}}
+{{/* The config without accounts, and the Secret keys that it names. */}}
+{{- define "nats-balance.sharedSettings" -}}
 {{- $config := deepCopy (.Values.config | default dict) -}}
-{{- range $key, $instead := dict "accounts" "apply.accounts" "listen" "service.port" "web_config_file" "web.existingSecret" -}}
+{{- range $key, $instead := dict "accounts" "apply.accounts, or accounts for the exporter" "listen" "service.port" "web_config_file" "web.existingSecret" -}}
   {{- if hasKey $config $key }}{{ fail (printf "config.%s cannot be set; use %s" $key $instead) }}{{ end -}}
 {{- end -}}
 {{- if not $config.targets -}}
@@ -58,19 +58,29 @@ Takes the folder to mount them under, and the login.
 {{- toJson (dict "config" $config "sources" $sources) -}}
 {{- end }}
 
-{{/* The same, with the accounts' logins. */}}
-{{- define "nats-balance.applySettings" -}}
-{{- $settings := include "nats-balance.exporterSettings" . | fromJson -}}
+{{/* The same, with logins. Takes the root context, and the accounts. */}}
+{{- define "nats-balance.settingsWithAccounts" -}}
+{{- $logins := last . | default dict -}}
+{{- with first . -}}
+{{- $settings := include "nats-balance.sharedSettings" . | fromJson -}}
 {{- $url := printf "nats://%s.%s.svc:%d" (include "nats-balance.natsFullname" .) (include "nats-balance.natsNamespace" .) (int .Values.nats.clientPort) -}}
 {{- $accounts := dict -}}
-{{- range $id, $given := .Values.apply.accounts -}}
+{{- range $id, $given := $logins -}}
   {{- /* An account's id may hold any character, so it is kept out of paths. */ -}}
   {{- $login := include "nats-balance.login" (list (printf "account-%d" (len $accounts)) $given) | fromJson -}}
   {{- $_ := set $accounts $id (merge $login.config (dict "url" $url)) -}}
   {{- $_ = set $settings "sources" (concat $settings.sources $login.sources | default list) -}}
-{{- else -}}
-  {{- fail "apply.enabled needs at least one account in apply.accounts" -}}
 {{- end -}}
-{{- $_ := set $settings.config "accounts" $accounts -}}
+{{- with $accounts }}{{ $_ := set $settings.config "accounts" . }}{{ end -}}
 {{- toJson $settings -}}
+{{- end -}}
+{{- end }}
+
+{{- define "nats-balance.exporterSettings" -}}
+{{- include "nats-balance.settingsWithAccounts" (list . .Values.accounts) -}}
+{{- end }}
+
+{{- define "nats-balance.applySettings" -}}
+{{- if not .Values.apply.accounts }}{{ fail "apply.enabled needs at least one account in apply.accounts" }}{{ end -}}
+{{- include "nats-balance.settingsWithAccounts" (list . .Values.apply.accounts) -}}
 {{- end }}

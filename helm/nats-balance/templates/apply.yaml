@@ -48,6 +48,10 @@ spec:
                 - --yes
                 - --min-uptime={{ $apply.minUptime }}
                 - --pace={{ $apply.pace }}
+                {{- if eq ($apply.by | default "count") "load" }}
+                - --by=load
+                - --sample={{ $apply.sample | default "2m" }}
+                {{- end }}
               {{- with concat (.Values.extraEnv | default list) ($apply.extraEnv | default list) }}
               env: {{- toYaml . | nindent 16 }}
               {{- end }}

@@ -1,1 +1,1 @@
-"""Facts about one snapshot, without verdicts. Pure: no I/O and no clock."""
+"""Facts about one snapshot, and what a loss would stop. Pure: no I/O and no clock."""

@@ -1,19 +1,15 @@
 """Groups that look alike, taken together. A fleet has many groups but few kinds of them."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from nats_balance.snapshot import Group, Kind, Replica
+from nats_balance.analysis.health import cut_off, health_of, is_filling
+from nats_balance.model.snapshot import Cut, Group, Kind, Server
 
-GroupState = Literal["healthy", "degraded", "leaderless"]
-GROUP_STATES: tuple[GroupState, ...] = ("healthy", "degraded", "leaderless")
-
-
-def is_healthy(replica: Replica, max_lag: int) -> bool:
-    # `current` alone only means no lag this instant, and flickers under writes.
-    return replica.contact == "heard" and (replica.current or replica.lag <= max_lag)
+GroupState = Literal["healthy", "moving", "degraded", "leaderless"]
+GROUP_STATES: tuple[GroupState, ...] = ("healthy", "moving", "degraded", "leaderless")
 
 
 @dataclass(frozen=True)
@@ -28,6 +24,22 @@ class Cohort:
     size: int
     healthy: frozenset[str] | None
     """None without the leader's own view."""
+    unsure: frozenset[str]
+    """Their leader calls them healthy, and their own servers have not shown that."""
+    cut_off: frozenset[str]
+    """They would be healthy with a route to every other member."""
+    filling: frozenset[str]
+    """A move has brought them in, and they are not healthy yet."""
+
+    @property
+    def sample(self) -> Group:
+        """Any one of the groups."""
+        return self.groups[0]
+
+    @property
+    def too_old(self) -> set[str]:
+        """The members whose servers cannot lead it."""
+        return {fault.server for fault in self.sample.faults if fault.kind == "too_old"}
 
     @property
     def replicated(self) -> bool:
@@ -36,33 +48,48 @@ class Cohort:
     @property
     def voters(self) -> int:
         """Raft counts the members that a group has. Only the meta group can have some without a name."""
-        return self.size if self.kind == "meta" or len(self.members) == 1 else len(self.members)
+        if self.kind == "meta" or len(self.members) == 1:
+            return self.size
+        return self.sample.raft_size or len(self.members)
 
     @property
     def state(self) -> GroupState | None:
-        """None when it has a leader that we could not ask."""
+        """None when it depends on a leader or a member that we could not ask."""
         if self.leader is None:
             return "leaderless"
         if self.healthy is None:
             return None
-        return "healthy" if len(self.healthy) >= self.size else "degraded"
+        if len(self.healthy) >= self.size:
+            return "healthy"
+        if len(self.healthy | self.filling) >= self.size:
+            return "moving"
+        return "degraded" if len(self.healthy | self.unsure | self.filling) < self.size else None
 
 
-def cohort_of(groups: list[Group], max_lag: int) -> Cohort:
+def cohort_of(
+    groups: list[Group], servers: Mapping[str, Server], cuts: Sequence[Cut], max_lag: int
+) -> Cohort:
     first = groups[0]
-    healthy = frozenset(replica.server for replica in first.replicas if is_healthy(replica, max_lag))
+    health = {replica.server: health_of(first, replica, servers, max_lag) for replica in first.replicas}
+    healthy = frozenset(name for name in health if health[name] == "healthy")
+    without_route = frozenset(cut_off(healthy, [cut for cut in cuts if cut.confirmed], first.leader))
     return Cohort(
-        groups,
-        first.asset.kind,
-        first.cluster,
-        first.leader,
-        first.members,
-        first.size,
-        healthy if first.witnessed else None,
+        groups=groups,
+        kind=first.asset.kind,
+        cluster=first.cluster,
+        leader=first.leader,
+        members=first.members,
+        size=first.size,
+        healthy=healthy - without_route if first.reported_by_leader else None,
+        unsure=frozenset(name for name in health if health[name] == "unsure"),
+        cut_off=without_route,
+        filling=frozenset(
+            name for name in health if name not in healthy and is_filling(first, name, servers)
+        ),
     )
 
 
-def cohorts_by_domain(groups: Iterable[Group], max_lag: int) -> dict[str, list[Cohort]]:
+def alike_by_domain(groups: Iterable[Group]) -> dict[str, list[list[Group]]]:
     alike: dict[tuple[Any, ...], list[Group]] = defaultdict(list)
     for group in groups:
         asset = group.asset
@@ -71,11 +98,14 @@ def cohorts_by_domain(groups: Iterable[Group], max_lag: int) -> dict[str, list[C
             not asset.consumer,
             group.cluster,
             group.leader,
-            group.witnessed,
+            group.reported_by_leader,
             group.wanted,
             group.replicas,
+            group.faults,
+            group.transfer,
+            group.raft_size,
         ].append(group)
-    cohorts = defaultdict(list)
-    for key, members in alike.items():
-        cohorts[key[0]].append(cohort_of(members, max_lag))
-    return cohorts
+    by_domain = defaultdict(list)
+    for members in alike.values():
+        by_domain[members[0].asset.domain].append(members)
+    return by_domain

@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from operator import attrgetter
 
 from msgspec import Struct
 
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.config.checks import LeaderColocation
 from nats_balance.config.schema import matches_stream
-from nats_balance.snapshot import Asset
+from nats_balance.model.snapshot import Asset
+
+_stream_of = attrgetter("asset.account", "asset.stream")
 
 
 class Colocation(Struct, frozen=True, gc=False):
@@ -34,14 +37,22 @@ def colocations(
     totals: Counter[tuple[str, str]] = Counter()
     by_leader: dict[str | None, Counter[tuple[str, str]]] = {}
     for cohort in consumers:
-        parents = [(group.asset.account, group.asset.stream) for group in cohort.groups]
+        parents = list(map(_stream_of, cohort.groups))
         totals.update(parents)
         by_leader.setdefault(cohort.leader, Counter()).update(parents)
     found = []
     for cohort in streams:
         led = by_leader.get(cohort.leader, Counter())
         for group in cohort.groups:
-            key = group.asset.account, group.asset.stream
+            key = _stream_of(group)
             if cohort.leader and is_judged(group.asset, total := totals.get(key, 0), settings):
                 found.append(Colocation(group.asset, cohort.leader, led.get(key, 0), total))
     return sorted(found, key=lambda item: (-item.ratio, -item.consumers, item.stream))
+
+
+def most_shared(consumers: int, settings: LeaderColocation) -> int:
+    """By the check's own comparison, which rounding could otherwise contradict."""
+    most = min(consumers, int(settings.threshold * consumers) + 1)
+    while most / consumers > settings.threshold:
+        most -= 1
+    return most

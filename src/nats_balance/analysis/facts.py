@@ -1,26 +1,32 @@
 """A snapshot, arranged by domain and cluster, with each derived figure computed once."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from nats_balance.analysis.cohorts import Cohort, cohort_of, cohorts_by_domain
+from nats_balance.analysis.cohorts import Cohort, alike_by_domain, cohort_of
 from nats_balance.analysis.colocation import Colocation, colocations
+from nats_balance.analysis.health import cut_off
 from nats_balance.analysis.leaders import LeaderSpread, leader_spread
 from nats_balance.analysis.skew import skew
+from nats_balance.common.text import count, listing
 from nats_balance.config.checks import Checks
-from nats_balance.snapshot import (
+from nats_balance.model.snapshot import (
     ASSET_KINDS,
     STORAGES,
+    Asset,
     Domain,
+    Group,
     Kind,
     Placement,
     Server,
+    ServerName,
     Snapshot,
     Storage,
+    Symptom,
     quorum,
 )
-from nats_balance.text import count, listing
 
 
 @dataclass(frozen=True)
@@ -44,10 +50,24 @@ class ClusterFacts:
     absent: list[str]
     """Members without usable data, those whose cluster is not known included."""
     settings: Checks
+    in_maintenance: frozenset[str]
+    """Of the whole domain."""
 
     @property
     def ready(self) -> list[Server]:
         return [server for server in self.members if server.state == "ready"]
+
+    @cached_property
+    def ready_names(self) -> set[str]:
+        return {server.name for server in self.ready}
+
+    @property
+    def balanced(self) -> list[Server]:
+        """The members among which balance is judged."""
+        return [server for server in self.members if not server.maintenance]
+
+    def own(self, groups: Iterable[Group]) -> list[Group]:
+        return [group for group in groups if (group.asset.domain, group.cluster) == (self.domain, self.name)]
 
     def replicated(self, kind: Kind | None = None) -> list[Cohort]:
         return [cohort for cohort in self.cohorts if cohort.replicated and kind in (None, cohort.kind)]
@@ -61,23 +81,25 @@ class ClusterFacts:
 
     @cached_property
     def balance(self) -> Balance | None:
-        if self.absent:
+        names = [server.name for server in self.balanced]
+        if not names or not self.in_maintenance.issuperset(self.absent):
             return None
-        names = [server.name for server in self.members]
+        streams = [cohort for cohort in self.replicated("stream") if cohort.leader in names]
         return Balance(
             {kind: leader_spread(names, self.replicated(kind)) for kind in ASSET_KINDS},
             {
-                kind: skew({server.name: server.replicas[kind] for server in self.members})
+                kind: skew({server.name: server.replicas[kind] for server in self.balanced})
                 for kind in ASSET_KINDS
             },
             {
-                storage: skew({server.name: server.storage[storage].used for server in self.members})
+                storage: skew({server.name: server.storage[storage].used for server in self.balanced})
                 for storage in STORAGES
             },
-            colocations(
-                self.replicated("stream"), self.replicated("consumer"), self.settings.leader_colocation
-            ),
+            colocations(streams, self.replicated("consumer"), self.settings.leader_colocation),
         )
+
+    def balance_of(self, server: Server) -> Balance | None:
+        return None if server.maintenance else self.balance
 
     @property
     def why_partial(self) -> str:
@@ -109,9 +131,41 @@ class DomainFacts:
         """Meta peers that we only know from the group's size."""
         return self.meta.size - len(self.meta.members) if self.meta else 0
 
-    def vouched_for(self, server: str) -> bool:
-        """The meta leader sees it healthy."""
+    @property
+    def expects_strangers(self) -> bool:
+        """With no leader, the meta group's size counts members that no server names or has a route to."""
+        if not self.meta or self.meta.leader or not self.unnamed or self.not_ready:
+            return False
+        return all(server.connected_servers == len(self.members) - 1 for server in self.members.values())
+
+    @cached_property
+    def symptoms_by_asset(self) -> dict[Asset, list[Symptom]]:
+        found = defaultdict(list)
+        for symptom in self.record.symptoms:
+            found[symptom.asset].append(symptom)
+        return dict(found)
+
+    def cluster_of(self, server: str) -> str:
+        """For a member that has never answered, the cluster of the groups that name it."""
+        if server in self.members and self.members[server].cluster:
+            return self.members[server].cluster
+        return next((cohort.cluster for cohort in self.cohorts if server in cohort.members), "")
+
+    def healthy_in_meta(self, server: str) -> bool:
         return bool(self.meta and self.meta.healthy and server in self.meta.healthy)
+
+    def may_be_well(self, server: str) -> bool:
+        """The meta leader has not missed it, at least not yet."""
+        return self.healthy_in_meta(server) or bool(self.meta and server in self.meta.unsure)
+
+    @property
+    def meta_peers_healthy(self) -> int | None:
+        meta = self.meta
+        return None if meta is None or meta.healthy is None or meta.unsure else len(meta.healthy)
+
+    def voters(self, names: Iterable[str]) -> set[str]:
+        """An observer votes through a leaf link that we cannot see, so the meta group cannot count on it."""
+        return {name for name in names if not (name in self.members and self.members[name].observer)}
 
     @property
     def fault_tolerance(self) -> int | None:
@@ -119,40 +173,59 @@ class DomainFacts:
         if meta is None:
             return None
         if meta.healthy is not None:
-            return max(0, len(meta.healthy) - quorum(meta.size))
+            cuts = [cut for cut in self.record.cuts if cut.confirmed]
+            hopeful = self.voters(meta.healthy | meta.unsure)
+            spare = max(0, len(hopeful - cut_off(hopeful, cuts, meta.leader)) - quorum(meta.size))
+            return None if spare and meta.unsure else spare
         could_vote = self.unnamed + sum(s.state in ("ready", "uncovered") for s in self.members.values())
         return 0 if meta.leader is None and could_vote <= quorum(meta.size) else None
 
 
+def absent_members(domains: Iterable[DomainFacts]) -> set[ServerName]:
+    return {ServerName(domain.name, name) for domain in domains for name in domain.not_ready}
+
+
 def analyse(snapshot: Snapshot, settings: Checks) -> list[DomainFacts]:
     max_lag = settings.replica_lag.max_operations
-    cohorts = cohorts_by_domain(snapshot.groups, max_lag)
+    alike = alike_by_domain(snapshot.groups)
     domains = []
     for record in snapshot.domains:
         members = {s.name: s for s in snapshot.servers if s.member and s.domain == record.name}
-        meta = cohort_of([record.meta], max_lag) if record.meta else None
-        domain = DomainFacts(record, members, meta, cohorts.get(record.name, []), [])
+        # A missing route has its own check, and must not read as two lost peers.
+        meta = cohort_of([record.meta], members, (), max_lag) if record.meta else None
+        cohorts = [cohort_of(groups, members, record.cuts, max_lag) for groups in alike.get(record.name, ())]
+        domain = DomainFacts(record, members, meta, cohorts, [])
         domain.clusters.extend(_clusters(domain, snapshot.placements, settings))
         domains.append(domain)
     return domains
 
 
 def _clusters(domain: DomainFacts, placements: tuple[Placement, ...], settings: Checks) -> list[ClusterFacts]:
-    placed = [server for server in domain.members.values() if server.id or server.answered]
+    seen = [server for server in domain.members.values() if server.id or server.answered]
     # A member that never answered could be in any cluster that no group places it outside of.
-    strangers = {name: "" for name, server in domain.members.items() if server not in placed}
-    for cohort in domain.cohorts if strangers else ():
-        strangers |= {member: cohort.cluster for member in cohort.members if member in strangers}
+    never_seen = {name: "" for name, server in domain.members.items() if server not in seen}
+    if never_seen:
+        for cohort in domain.cohorts:
+            never_seen |= {member: cohort.cluster for member in cohort.members if member in never_seen}
     clusters = []
-    for name in sorted({server.cluster for server in placed}):
-        members = [server for server in placed if server.cluster == name]
+    for name in sorted({server.cluster for server in seen}):
+        members = [server for server in seen if server.cluster == name]
         absent = [server.name for server in members if server.state != "ready"]
-        absent += [stranger for stranger, cluster in strangers.items() if cluster in ("", name)]
-        absent += [count(domain.unnamed, "unnamed member")] if domain.unnamed else []
+        absent += [server for server, cluster in never_seen.items() if cluster in ("", name)]
+        if domain.unnamed:
+            absent.append(count(domain.unnamed, "unnamed member"))
         cohorts = [cohort for cohort in domain.cohorts if cohort.cluster == name]
         clusters.append(
             ClusterFacts(
-                domain.name, name, domain.record.clustered, members, cohorts, placements, absent, settings
+                domain.name,
+                name,
+                domain.record.clustered,
+                members,
+                cohorts,
+                placements,
+                absent,
+                settings,
+                frozenset(name for name, server in domain.members.items() if server.maintenance),
             )
         )
     return clusters

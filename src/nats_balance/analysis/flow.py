@@ -5,8 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from fractions import Fraction
 
-import networkx as nx
-
 Node = Hashable
 
 
@@ -59,6 +57,8 @@ class Network:
         Every such spread rounds the divisible loads up or down, and rounds up equally many of those
         between the same two integers. So evenness is a constraint here, and only cost is minimised.
         """
+        import networkx as nx
+
         demand = defaultdict(int, {node: -units for node, units in self._supply.items()})
         remainders: dict[int, Fraction] = defaultdict(Fraction)
         graph: nx.DiGraph[int] = nx.DiGraph()
@@ -85,6 +85,9 @@ class Network:
     def _crowded_side(
         self, part: set[int], supply: Counter[int], servers: list[int], total: int
     ) -> set[int] | None:
+        # Imported late: it takes a third of a second, and most commands solve no flow.
+        import networkx as nx
+
         source, sink, scale = -1, -2, len(servers)  # Scaled, so that the mean is a whole number.
         graph: nx.DiGraph[int] = nx.DiGraph()
         graph.add_nodes_from((source, sink, *part))

@@ -9,14 +9,17 @@ from functools import lru_cache
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.flow import Network
 
-Seats = tuple[str, ...]
+TRIES_BY_CHANCE = 20
+"""The most step-downs that `apply` spends on one group before NATS 2.11, where one lands on any member."""
+
+Candidates = tuple[str, ...]
 """The servers that could lead a group."""
 
 
 @dataclass(frozen=True)
 class LeaderSpread:
     servers: tuple[str, ...]
-    placed: Counter[tuple[Seats, str]]
+    placed: Counter[tuple[Candidates, str]]
     """Groups, by who could lead them and who does."""
     led: Counter[str]
     fair: dict[str, Fraction]
@@ -29,37 +32,53 @@ class LeaderSpread:
         return float(self.fair[server] / self.led.total()) if self.placed else None
 
     def moves_to_even(self) -> int:
-        network = Network(self.servers)
-        for (seats, leader), groups in self.placed.items():
-            network.supply((seats, leader), groups)
-            for seat in seats:
-                network.connect((seats, leader), seat, cost=int(seat != leader))
-        flow = network.cheapest_even_flow()
-        return sum(
-            groups - flow[seats, leader].get(leader, 0) for (seats, leader), groups in self.placed.items()
-        )
+        return _moves_to_even(self.servers, frozenset(self.placed.items()))
+
+
+@lru_cache(maxsize=16)  # Leaders seldom change between polls.
+def _moves_to_even(servers: tuple[str, ...], placed: frozenset[tuple[tuple[Candidates, str], int]]) -> int:
+    network = Network(servers)
+    for (candidates, leader), groups in placed:
+        network.supply((candidates, leader), groups)
+        for candidate in candidates:
+            network.connect((candidates, leader), candidate, cost=int(candidate != leader))
+    flow = network.cheapest_even_flow()
+    return sum(groups - flow[candidates, leader].get(leader, 0) for (candidates, leader), groups in placed)
 
 
 def leader_spread(servers: Sequence[str], cohorts: Iterable[Cohort]) -> LeaderSpread:
-    placed: Counter[tuple[Seats, str]] = Counter()
+    placed: Counter[tuple[Candidates, str]] = Counter()
     led: Counter[str] = Counter()
-    by_seats: Counter[Seats] = Counter()
+    by_candidates: Counter[Candidates] = Counter()
     for cohort in cohorts:
         if cohort.leader is not None and cohort.leader in servers:
-            seats = tuple(member for member in cohort.members if member in servers)
-            placed[seats, cohort.leader] += len(cohort.groups)
+            candidates = tuple(
+                member
+                for member in cohort.members
+                if member in servers and (member == cohort.leader or member not in cohort.too_old)
+            )
+            placed[candidates, cohort.leader] += len(cohort.groups)
             led[cohort.leader] += len(cohort.groups)
-            by_seats[seats] += len(cohort.groups)
-    return LeaderSpread(tuple(servers), placed, led, fair_loads(tuple(servers), frozenset(by_seats.items())))
+            by_candidates[candidates] += len(cohort.groups)
+    return LeaderSpread(
+        tuple(servers), placed, led, fair_loads(tuple(servers), frozenset(by_candidates.items()))
+    )
 
 
 @lru_cache(maxsize=64)  # Placement seldom changes between polls.
 def fair_loads(
-    servers: tuple[str, ...], groups_by_seats: frozenset[tuple[Seats, int]]
+    servers: tuple[str, ...], groups_by_candidates: frozenset[tuple[Candidates, int]]
 ) -> dict[str, Fraction]:
     network = Network(servers)
-    for seats, groups in groups_by_seats:
-        network.supply(seats, groups)
-        for seat in seats:
-            network.connect(seats, seat)
+    for candidates, groups in groups_by_candidates:
+        network.supply(candidates, groups)
+        for candidate in candidates:
+            network.connect(candidates, candidate)
     return network.even_loads()
+
+
+def possible_leaders(cohort: Cohort, open_servers: set[str]) -> tuple[str, ...]:
+    # A group with more members than it should have is being moved, and we cannot tell which will leave.
+    if len(cohort.members) != cohort.size:
+        return ()
+    return tuple(sorted(open_servers.intersection(cohort.healthy or ()) - cohort.too_old))

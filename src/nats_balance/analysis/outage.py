@@ -1,11 +1,14 @@
 """What stops when given servers are lost."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import DomainFacts
-from nats_balance.snapshot import Group, Kind, Server, quorum
+from nats_balance.analysis.health import connected_count
+from nats_balance.model.snapshot import Group, Kind, Server, quorum
 
 
 @dataclass
@@ -25,25 +28,49 @@ def count_groups(cohorts: Iterable[Cohort], kind: Kind | None = None) -> int:
     return sum(len(cohort.groups) for cohort in cohorts if kind in (None, cohort.kind))
 
 
-def keeps_quorum(cohort: Cohort, domain: DomainFacts, lost: Collection[str]) -> bool | None:
+class Spare(NamedTuple):
+    """Healthy members beyond a quorum; below zero where it falls short."""
+
+    surely: int
+    at_best: int
+
+
+def spare_members(cohort: Cohort, domain: DomainFacts, lost: Collection[str]) -> Spare:
     # A leader takes 10 s to miss a dead member, so one that does not answer us is not counted on.
-    left = [
+    left = {
         member
         for member in cohort.members
         if member not in lost
         and (member not in domain.members or domain.members[member].state in ("ready", "uncovered"))
-    ]
-    if cohort.healthy is not None:
-        return len(cohort.healthy.intersection(left)) >= quorum(cohort.voters)
-    unnamed = cohort.voters - len(cohort.members)
-    return None if len(left) + unnamed >= quorum(cohort.voters) else False
+    }
+    if cohort.kind == "meta":
+        left = domain.voters(left)
+    needed, cuts = quorum(cohort.voters), domain.record.cuts
+    if cohort.healthy is None:
+        unnamed = cohort.voters - len(cohort.members)
+        return Spare(-needed, len(left) + unnamed - needed)
+    # Whether a missing route matters depends on who is left.
+    whole = (cohort.healthy | cohort.cut_off) & left
+    hopeful = whole | (cohort.unsure & left)
+    return Spare(
+        surely=connected_count(whole, cuts) - needed,
+        at_best=connected_count(hopeful, [cut for cut in cuts if cut.confirmed]) - needed,
+    )
 
 
-def outage(domain: DomainFacts, lost: Collection[str]) -> Outage:
+def keeps_quorum(cohort: Cohort, domain: DomainFacts, lost: Collection[str]) -> bool | None:
+    spare = spare_members(cohort, domain, lost)
+    if spare.surely >= 0:
+        return True
+    return None if spare.at_best >= 0 else False
+
+
+def outage(domain: DomainFacts, lost: Collection[str], among: Iterable[Cohort] | None = None) -> Outage:
+    """`among` leaves out cohorts that are known to be unharmed."""
     result = Outage()
     if domain.record.clustered:
         result.meta_has_quorum = keeps_quorum(domain.meta, domain, lost) if domain.meta else None
-    for cohort in domain.cohorts:
+    for cohort in domain.cohorts if among is None else among:
         if not cohort.replicated:
             if any(member in lost for member in cohort.members):
                 result.unreplicated.append(cohort)
@@ -64,11 +91,13 @@ def zones(domain: DomainFacts) -> dict[str, list[str]] | None:
     return found
 
 
-def certain_outage(domain: DomainFacts, lost: Collection[str]) -> Outage | None:
+def certain_outage(
+    domain: DomainFacts, lost: Collection[str], among: Iterable[Cohort] | None = None
+) -> Outage | None:
     """The outage, only if nothing about it is in doubt."""
-    if any(name in lost or domain.vouched_for(name) for name in domain.not_ready):
+    if any(name in lost or domain.may_be_well(name) for name in domain.not_ready):
         return None
-    result = outage(domain, lost)
+    result = outage(domain, lost, among)
     return None if result.uncertain or result.meta_has_quorum is None else result
 
 
@@ -87,8 +116,18 @@ class Loss:
 def single_losses(domain: DomainFacts) -> list[Loss]:
     if not domain.record.clustered:
         return []
+    # One server's loss changes nothing for a group that it is no member of, or that can spare any member.
+    ailing: list[Cohort] = []
+    fragile = defaultdict(list)
+    for cohort in domain.cohorts:
+        spare = spare_members(cohort, domain, ()).surely if cohort.replicated else 0
+        if spare < 0:
+            ailing.append(cohort)
+        elif spare == 0 or domain.record.cuts:
+            for name in cohort.members:
+                fragile[name].append(cohort)
     losses = [
-        Loss(domain.name, name, server, certain_outage(domain, {name}))
+        Loss(domain.name, name, server, certain_outage(domain, {name}, [*ailing, *fragile[name]]))
         for name, server in domain.members.items()
     ]
     return losses + [

@@ -3,13 +3,25 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.analysis.flow import Network
 from nats_balance.analysis.skew import skew
-from nats_balance.snapshot import Group, Placement
+from nats_balance.model.snapshot import Group, Placement, Replica
 
 Weight = Callable[[Group, Placement], int]
+
+
+class _Freedom(NamedTuple):
+    """Where a stream may be. Where it is now is allowed too, even if the rules have changed since."""
+
+    tags: tuple[str, ...]
+    replicas: int
+    strays: frozenset[str]
+    """Members that its tags do not allow."""
+    crowded: tuple[tuple[str, int], ...]
+    """The zones in which it has several replicas."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +35,7 @@ class PlacementRules:
     """
     unique_tag: str
     streams: list[tuple[Group, Placement]]
+    in_maintenance: frozenset[str]
 
     def eligible(self, tags: tuple[str, ...]) -> list[str]:
         wanted = {tag for tag in tags if not tag.startswith("!")}
@@ -31,7 +44,8 @@ class PlacementRules:
         return [
             server
             for server, own in self.tags.items()
-            if wanted <= own
+            if server not in self.in_maintenance
+            and wanted <= own
             and not unwanted & own
             and (not needs_zone or any(tag.startswith(self.unique_tag) for tag in own))
         ]
@@ -45,19 +59,25 @@ class PlacementRules:
 
     def best_skew(self, weight: Weight) -> dict[str, float]:
         """Each server's skew in the most even placement allowed, with streams divisible."""
-        alike: Counter[tuple[tuple[str, ...], tuple[str, ...]]] = Counter()
+        network = Network([server for server in self.tags if server not in self.in_maintenance])
+        eligible = {tags: set(self.eligible(tags)) for tags in {config.tags for _, config in self.streams}}
+        by_members: Counter[tuple[tuple[str, ...], tuple[Replica, ...]]] = Counter()
         for group, placement in self.streams:
-            alike[placement.tags, group.members] += weight(group, placement)
-        network = Network(list(self.tags))
-        for (tags, members), units in alike.items():
-            here = [member for member in members if member in self.tags]
-            # Where it is now is allowed too, even if the rules have changed since.
+            by_members[placement.tags, group.replicas] += weight(group, placement)
+        # Streams that keep the rules are alike wherever they are now, so the network stays small.
+        alike: Counter[_Freedom] = Counter()
+        for (tags, replicas), units in by_members.items():
+            members = (replica.server for replica in replicas)
+            here = [name for name in members if name in self.tags and name not in self.in_maintenance]
             held = Counter(self.fault_domain(member, tags) for member in here)
-            network.supply((tags, members), units * len(here))
-            for server in sorted({*self.eligible(tags), *here}):
-                zone = self.fault_domain(server, tags)
-                network.connect((tags, members), (tags, members, zone), units * max(held[zone], 1))
-                network.connect((tags, members, zone), server, units)
+            crowded = tuple(sorted((zone, number) for zone, number in held.items() if number > 1))
+            alike[_Freedom(tags, len(here), frozenset(here) - eligible[tags], crowded)] += units
+        for freedom, units in alike.items():
+            network.supply(freedom, units * freedom.replicas)
+            for server in sorted(eligible[freedom.tags] | freedom.strays):
+                zone = self.fault_domain(server, freedom.tags)
+                network.connect(freedom, (freedom, zone), units * dict(freedom.crowded).get(zone, 1))
+                network.connect((freedom, zone), server, units)
         return skew(network.even_loads())
 
 
@@ -81,4 +101,4 @@ def placement_rules(cluster: ClusterFacts) -> PlacementRules:
         # Otherwise zones bind even without unique_tag, which 2.9 does not report: no move should crowd a
         # zone.
         zones = {}
-    return PlacementRules(tags, zones, unique_tag, streams)
+    return PlacementRules(tags, zones, unique_tag, streams, cluster.in_maintenance)

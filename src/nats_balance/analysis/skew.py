@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
-from nats_balance.snapshot import Server, Storage
+from nats_balance.model.snapshot import Server, Storage
 
 
 def skew(loads: Mapping[str, int | Fraction]) -> dict[str, float]:

@@ -1,5 +1,7 @@
 """Runs every check on a snapshot."""
 
+from collections import defaultdict
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields
 from functools import cached_property
 from importlib import import_module
@@ -7,11 +9,14 @@ from importlib import import_module
 from msgspec.structs import replace
 
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
+from nats_balance.analysis.load import ServerLoad, server_loads
 from nats_balance.analysis.outage import Loss, single_losses
 from nats_balance.checks.model import STATUSES, Check, Context, Finding, Status, Verdict, worst
+from nats_balance.common.failures import Failed, Failures
+from nats_balance.common.text import listing
 from nats_balance.config.checks import Checks
-from nats_balance.history.past import Past
-from nats_balance.snapshot import Domain, Snapshot
+from nats_balance.history.recorder import HistorySummary
+from nats_balance.model.snapshot import NOT_COMPARED, Asset, Domain, ServerName, Snapshot
 
 CHECKS: tuple[Check, ...] = tuple(
     import_module(f"nats_balance.checks.{item.name}").CHECK for item in fields(Checks)
@@ -28,6 +33,10 @@ class Result:
     status: Status
     findings: list[Finding]
     unknown: str
+    conclusive: bool = False
+    """A fault that is not among the findings has ended, or never was."""
+    sure_of_servers: Collection[str] = ()
+    sure_of_accounts: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -35,8 +44,11 @@ class Assessment:
     snapshot: Snapshot
     domains: list[DomainFacts]
     settings: Checks
-    past: Past | None
+    history: HistorySummary | None
     results: list[Result]
+    notices: list[str]
+    """Which checks are left out for want of something, and what to allow."""
+    failures: list[Failed]
 
     @property
     def status(self) -> Status:
@@ -51,6 +63,32 @@ class Assessment:
     def losses(self) -> list[Loss]:
         return [loss for domain in self.domains for loss in single_losses(domain)]
 
+    @cached_property
+    def loads(self) -> dict[ServerName, ServerLoad]:
+        """Since the poll before, for the servers of which that is known."""
+        if self.history is None:
+            return {}
+        rates = self.history.rates
+        return {
+            ServerName(cluster.domain, name): load
+            for cluster in self.clusters
+            for name, load in server_loads(cluster, rates.latest).items()
+            if (cluster.domain, name) in rates.measured
+        }
+
+    def rate_of(self, asset: Asset) -> float | None:
+        return self.history.rates.latest.get(asset) if self.history else None
+
+    @property
+    def headline(self) -> Finding | None:
+        """The cause that matters most."""
+        ranks = {check.id: check.rank for check in CHECKS}
+        troubled = [result for result in self.results if result.status in ("warning", "critical")]
+        first = min(
+            troubled, key=lambda result: (result.status != "critical", ranks[result.check]), default=None
+        )
+        return self.findings(first.check)[0] if first else None
+
     def findings(self, check: str) -> list[Finding]:
         """Worst first."""
         found = [finding for result in self.results if result.check == check for finding in result.findings]
@@ -58,53 +96,100 @@ class Assessment:
 
 
 def assess(
-    snapshot: Snapshot, domains: list[DomainFacts], settings: Checks, past: Past | None = None
+    snapshot: Snapshot,
+    domains: list[DomainFacts],
+    settings: Checks,
+    history: HistorySummary | None = None,
+    history_failed: bool = False,
 ) -> Assessment:
     nothing_known = [DomainFacts(Domain("", clustered=True), {}, None, [], [])]
-    results = [
-        result
-        for check in CHECKS
-        if getattr(settings, check.id).enabled
-        for domain in domains or nothing_known
-        for result in _run(check, Context(snapshot, domain, settings, past))
+    results: list[Result] = []
+    left_out: dict[str, list[str]] = defaultdict(list)
+    failures = Failures()
+    for check in CHECKS:
+        if not getattr(settings, check.id).enabled:
+            continue
+        for domain in domains or nothing_known:
+            context = Context(snapshot, domain, settings, history)
+            found = _failed(check, domain)
+            if not (history_failed and (check.needs_history or check.uses_history or check.memory(settings))):
+                with failures.contained(f"check {check.id}"):
+                    found = _run(check, context)
+            if found and (reason := _why_left_out(check, context)):
+                found = [result for result in found if result.findings]
+                left_out[reason].append(check.id)
+            results += found
+    notices = [
+        f"Left out {listing(dict.fromkeys(checks), 10)}: {reason}." for reason, checks in left_out.items()
     ]
-    return Assessment(snapshot, domains, settings, past, results)
+    return Assessment(snapshot, domains, settings, history, results, notices, failures.take())
+
+
+def _failed(check: Check, domain: DomainFacts) -> list[Result]:
+    scopes: list[str | None] = [None]
+    if check.per_cluster:
+        scopes = [cluster.name for cluster in domain.clusters] or [""]
+    return [
+        Result(check.id, domain.name, scope, "unknown", [], "it failed inside nats-balance; see the log")
+        for scope in scopes
+    ]
+
+
+def _why_left_out(check: Check, context: Context) -> str:
+    if check.needs_comparison and context.snapshot.servers and not context.snapshot.compared:
+        return NOT_COMPARED
+    for server in context.domain.members.values():
+        for page in check.needs_pages:
+            if (unread := server.unread.get(page)) and unread.refused:
+                return unread.why
+    return ""
 
 
 def _run(check: Check, context: Context) -> list[Result]:
     domain = context.domain
-    if not (domain.record.clustered or check.standalone) or not check.applies(context):
+    if not _applies(check, context):
         return []
     blind = _why_blind(context)
+    if check.judges_silent_domains and domain.members and any(s.answered for s in context.snapshot.servers):
+        blind = ""
+
+    def verdict_of(judge: Callable[..., Verdict | None], *cluster: ClusterFacts) -> Verdict | None:
+        if not blind:
+            return judge(context, *cluster)
+        past = judge(context, *cluster) if check.tells_the_past else None
+        return Verdict(past.findings if past else (), unknown=blind)
+
     verdicts: dict[str | None, Verdict | None] = {}
     if check.per_cluster:
-        verdicts = {
-            c.name: Verdict(unknown=blind) if blind else check.per_cluster(context, c)
-            for c in domain.clusters
-        }
-        verdicts = verdicts or {"": Verdict(unknown=blind or "no member answers")}
+        for cluster in domain.clusters:
+            verdicts[cluster.name] = verdict_of(check.per_cluster, cluster)
+        if not domain.clusters:
+            verdicts[""] = Verdict(unknown=blind or "no member answers")
     elif check.per_domain:
-        # A whole leaf domain can be down while others answer; then its members' absence is news.
-        others_answer = (
-            check.id == "server_unreachable"
-            and domain.members
-            and any(s.answered for s in context.snapshot.servers)
-        )
-        verdicts = {
-            None: Verdict(unknown=blind) if blind and not others_answer else check.per_domain(context)
-        }
+        verdicts[None] = verdict_of(check.per_domain)
+    memory, history = check.memory(context.settings), context.history
+    remembers = not memory or (history is not None and history.now - history.began >= memory)
     return [
         Result(
             check.id,
             domain.name,
             cluster,
             verdict.status,
-            [_placed(f, domain.name, cluster) for f in verdict.findings],
+            [_placed(finding, domain.name, cluster) for finding in verdict.findings],
             verdict.unknown,
+            conclusive=remembers and verdict.is_conclusive,
+            sure_of_servers=verdict.sure_of_servers if remembers else (),
+            sure_of_accounts=verdict.sure_of_accounts if remembers else (),
         )
         for cluster, verdict in verdicts.items()
         if verdict is not None
     ]
+
+
+def _applies(check: Check, context: Context) -> bool:
+    if check.needs_history and context.history is None:
+        return False
+    return (context.domain.record.clustered or check.standalone) and check.applies(context)
 
 
 def _why_blind(context: Context) -> str:

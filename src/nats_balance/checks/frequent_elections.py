@@ -1,63 +1,108 @@
-"""Leaders keep changing, and no restart explains it."""
+"""Leaders keep changing, and no restart or rebalancing explains it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from nats_balance.checks.groups import why_groups_may_hide
-from nats_balance.checks.model import Check, Context, Finding, Verdict, has_history
-from nats_balance.history.election_log import Batch, Scope, busiest
-from nats_balance.history.past import Past
-from nats_balance.text import count, listing, span
+from nats_balance.checks.model import Check, Context, Finding, Verdict
+from nats_balance.common.text import count, listing, span
+from nats_balance.history.election_log import Batch, ElectionScope, busiest
+from nats_balance.history.recorder import HistorySummary
+from nats_balance.history.suspects import Suspect, suspects, unexcused
+from nats_balance.history.troubles import Trouble, TroubleKind
 
+NO_SUSPECT = "There is no suspect: no server's stalls, restarts, routes, CPU or backlog account for them."
 REMEDY = (
-    "Unless someone is stepping leaders down, look for CPU throttling, slow "
-    "disks or packet loss on these groups' servers."
+    "Unless someone is stepping leaders down, look for slow disks or packet loss on these groups' servers. "
+    "`nats-balance events` shows who lost each leadership."
 )
+SUSPECT_REMEDY = (
+    "Look at that server's CPU limit, memory, disk and network. "
+    "`nats-balance events` shows what happened when."
+)
+_CONDITIONS: dict[TroubleKind, str] = {
+    "no route": "lacked a route to its peers",
+    "restart": "is restarting again and again",
+    "cpu": "used 90% or more of its CPU",
+    "slow route": "had slow or backed-up routes",
+    "backlog": "had a Raft backlog",
+}
 
 
 def judge(context: Context) -> Verdict:
-    past, settings, domain = context.past, context.settings.frequent_elections, context.domain
-    assert past
-    counted: dict[Scope, list[Batch]] = defaultdict(list)
-    for batch in past.recent_elections:
-        if (
-            batch.scope[0] == domain.name
-            and past.now - batch.at < settings.window
-            and not _excused(batch, past, settings.restart_grace)
-        ):
-            counted[batch.scope].append(batch)
-    restarting = sorted(server for name, server in past.keep_restarting if name == domain.name)
-    findings = []
-    for (_, cluster, kind), batches in counted.items():
-        elections = sum(batch.elections for batch in batches)
-        if elections < getattr(settings, kind):
-            continue
-        message = f"{count(elections, f'{kind} election')} in the last {span(settings.window)}."
-        if kind != "meta":
-            message += f" Busiest: {listing(f'{asset} ({times})' for asset, times in busiest(batches, 3))}."
-        message += f" Restarting again and again: {listing(restarting)}." if restarting else ""
-        findings.append(
-            Finding(
-                severity="warning",
-                message=message,
-                remedy=REMEDY,
-                weight=elections,
-                nats_cluster=cluster or None,
-                kind=kind,
-            )
-        )
+    history, settings, domain = context.history, context.settings.frequent_elections, context.domain
+    assert history
+    counted: dict[ElectionScope, list[tuple[Batch, int]]] = defaultdict(list)
+    for batch in history.recent_elections:
+        is_recent = batch.scope.domain == domain.name and history.now - batch.at < settings.window
+        if is_recent and (elections := unexcused(batch, history, settings)):
+            counted[batch.scope].append((batch, elections))
+    findings = [
+        _finding(scope, batches, history, settings.window)
+        for scope, batches in counted.items()
+        if sum(elections for _, elections in batches) >= getattr(settings, scope.kind)
+    ]
     blind = [why for cluster in domain.clusters if (why := why_groups_may_hide(cluster, domain.unnamed))]
     return Verdict(findings, "; ".join(blind))
 
 
-def _excused(batch: Batch, past: Past, grace: float) -> bool:
-    domain, cluster, _ = batch.scope
-    return grace > 0 and any(
-        event.domain == domain
-        and (not cluster or event.cluster in ("", cluster))
-        and batch.after - grace <= event.at <= batch.at + grace
-        and (domain, event.server) not in past.keep_restarting
-        for event in past.restarts
+def _finding(
+    scope: ElectionScope, counted: list[tuple[Batch, int]], history: HistorySummary, window: float
+) -> Finding:
+    elections, named = sum(elections for _, elections in counted), suspects(counted, history)
+    sentences = [f"The last {span(window)} had {count(elections, f'{scope.kind} election')}."]
+    sentences += [_accusation(suspect) for suspect in named[:3]] or [NO_SUSPECT]
+    if scope.kind != "meta":
+        groups = busiest([batch for batch, _ in counted], 3)
+        sentences.append(
+            f"The busiest groups were {listing(f'{asset} ({times})' for asset, times in groups)}."
+        )
+    restarting = sorted(name for domain, name in history.keep_restarting if domain == scope.domain)
+    if others := [name for name in restarting if name not in {suspect.server for suspect in named}]:
+        sentences.append(f"There were also repeated restarts of {listing(others)}.")
+    return Finding(
+        severity="warning",
+        message=" ".join(sentences),
+        remedy=SUSPECT_REMEDY if named else REMEDY,
+        weight=elections,
+        nats_cluster=scope.cluster or None,
+        kind=scope.kind,
+        suspects=tuple(suspect.server for suspect in named),
     )
 
 
-CHECK = Check("frequent_elections", per_domain=judge, applies=has_history)
+def _accusation(suspect: Suspect) -> str:
+    return (
+        f"The suspect is {suspect.server}, which {' and '.join(_evidence(suspect.troubles))}. "
+        f"Its groups held {suspect.explained:,} of the elections at those times, "
+        f"and it lost the leadership in {suspect.lost:,}."
+    )
+
+
+def _evidence(troubles: list[Trouble]) -> list[str]:
+    times = Counter(trouble.kind for trouble in troubles)
+    evidence = []
+    outages: dict[TroubleKind, str] = {"stall": "stalled", "isolation": "was cut off from its peers"}
+    for kind, verb in outages.items():
+        if times[kind]:
+            seconds = sum(trouble.ended - trouble.began for trouble in troubles if trouble.kind == kind)
+            how_often = "once" if times[kind] == 1 else f"{times[kind]:,} times"
+            evidence.append(f"{verb} {how_often} ({span(round(seconds))} in all)")
+    return evidence + [words for kind, words in _CONDITIONS.items() if times[kind]]
+
+
+CHECK = Check(
+    "frequent_elections",
+    title="Leaders keep changing",
+    fires_when=(
+        "Warning: in 15 minutes, 3 meta elections, or 5 of another kind in one cluster. It names the "
+        "[suspect](elections.md#who-is-behind-them). A rebalancing does not count, nor does a member's "
+        "stop or start, unless it restarted 3 times"
+    ),
+    topic="meta",
+    rank=60,
+    per_domain=judge,
+    needs_history=True,
+    tells_the_past=True,
+    memory=lambda settings: settings.frequent_elections.window,
+    follows_from=("lost quorum",),
+)

@@ -1,35 +1,113 @@
 """A stream or consumer has fewer healthy members than it should."""
 
-from nats_balance.analysis.cohorts import Cohort
-from nats_balance.analysis.facts import ClusterFacts
-from nats_balance.checks.groups import findings_by_stream, why_health_is_unknown
-from nats_balance.checks.model import Check, Context, Verdict
-from nats_balance.snapshot import quorum
-from nats_balance.text import listing
+from typing import NamedTuple
 
-REMEDY = (
-    "Bring the missing server back; NATS does not replace a dead replica. "
-    "`nats-balance what-if` shows what one more loss would stop."
+from nats_balance.analysis.cohorts import Cohort
+from nats_balance.analysis.facts import ClusterFacts, DomainFacts
+from nats_balance.analysis.health import fault_of
+from nats_balance.checks.groups import (
+    GroupFault,
+    findings_by_stream,
+    fully_judged_servers,
+    sees_every_group,
+    why_health_is_unknown,
 )
+from nats_balance.checks.model import Check, Context, Verdict
+from nats_balance.common.text import listing
+from nats_balance.model.snapshot import Replica, quorum
+
+REMEDIES = {
+    "down": (
+        "Bring the missing server back; NATS does not replace a dead replica. "
+        "`nats-balance what-if` shows what one more loss would stop."
+    ),
+    "behind": (
+        "Wait for the copy to catch up, and restart no other member until `nats-balance can-restart` agrees."
+    ),
+    "stalled": (
+        "The server is up. Free its disk or mend the error in its log, then restart that server alone."
+    ),
+    "damaged": "The server is up. Follow the runbook of replica_diverged or asset_not_running.",
+    "cut off": "The servers are up. Restore the route between them; see route_missing.",
+    "ghost": "Restart none of its servers. The runbook says how to make it forget that member.",
+    "dropped": "Add a server that fits the stream's placement, or lower its number of replicas.",
+}
+
+
+class _Trouble(NamedTuple):
+    remedy: str
+    """A key of REMEDIES."""
+    words: str
+    server: str | None = None
 
 
 def judge(context: Context, cluster: ClusterFacts) -> Verdict:
     degraded = [cohort for cohort in cluster.replicated() if cohort.state == "degraded"]
+    faults = [
+        _described(cohort, trouble) for cohort in degraded for trouble in _troubles(cohort, context.domain)
+    ]
+    faults += [_with_a_ghost(cohort) for cohort in cluster.replicated() if cohort.sample.raft_size]
     return Verdict(
-        findings_by_stream(degraded, "warning", _describe, REMEDY),
+        findings_by_stream(faults),
         why_health_is_unknown(cluster, context.domain.unnamed),
+        conclusive=sees_every_group(context, cluster)
+        and all(cohort.state in ("healthy", "moving", "degraded") for cohort in cluster.replicated()),
+        sure_of_servers=fully_judged_servers(cluster),
     )
 
 
-def _describe(cohort: Cohort) -> tuple[str, float]:
-    healthy = cohort.healthy or frozenset()
-    sick = [member for member in cohort.members if member not in healthy]
-    cause = f"not {listing(sick)}" if sick else "a replica was dropped and not replaced"
-    if len(healthy) < quorum(cohort.voters):
-        cause += ". That is short of a quorum"
+def _with_a_ghost(cohort: Cohort) -> GroupFault:
+    words = (
+        f"still counts a member that has left, so its quorum is {quorum(cohort.voters)} "
+        f"of its {len(cohort.members)} members"
+    )
+    return GroupFault(cohort, "warning", words, REMEDIES["ghost"], weight=1)
+
+
+def _described(cohort: Cohort, trouble: _Trouble) -> GroupFault:
+    healthy = sorted(cohort.healthy or ())
+    verb = "are" if len(healthy) > 1 else "is"
+    words = f"{trouble.words}; {listing(healthy) or 'no replica'} {verb} healthy"
+    if len(healthy) + len(cohort.unsure) < quorum(cohort.voters):
+        words += ". That is short of a quorum"
     streams_first = 0.5 if cohort.kind == "stream" else 0
     weight = cohort.size - len(healthy) + streams_first
-    return f"has {len(healthy)} of {cohort.size} members healthy: {cause}", weight
+    return GroupFault(cohort, "warning", words, REMEDIES[trouble.remedy], weight, trouble.server)
 
 
-CHECK = Check("group_degraded", per_cluster=judge)
+def _troubles(cohort: Cohort, domain: DomainFacts) -> list[_Trouble]:
+    well = cohort.unsure | cohort.filling | (cohort.healthy or frozenset())
+    troubles = [
+        _trouble(replica, cohort, domain)._replace(server=replica.server)
+        for replica in cohort.sample.replicas
+        if replica.server not in well
+    ]
+    return troubles or [_Trouble("dropped", "has had a replica dropped and not replaced")]
+
+
+def _trouble(replica: Replica, cohort: Cohort, domain: DomainFacts) -> _Trouble:
+    name, fault = replica.server, fault_of(cohort.sample, replica.server)
+    if name not in domain.members or domain.members[name].state != "ready":
+        return _Trouble("down", f"has lost its replica on {name}")
+    if fault and fault.kind == "stalled":
+        return _Trouble("stalled", f"has a copy on {name} that has stalled ({fault.detail})")
+    if fault and fault.kind == "not_running":
+        return _Trouble("damaged", f"is not running on {name}")
+    if fault and fault.kind in ("diverged", "surplus"):
+        return _Trouble("damaged", f"has a copy on {name} that differs from the others")
+    if name in cohort.cut_off:
+        return _Trouble("cut off", f"has a replica on {name} that cannot reach every other member")
+    if replica.contact != "heard" or (fault and fault.kind == "adrift"):
+        return _Trouble("behind", f"has a replica on {name}, which is up, out of touch with its leader")
+    return _Trouble("behind", f"has a copy on {name} that is still catching up")
+
+
+CHECK = Check(
+    "group_degraded",
+    title="A group is short of healthy replicas",
+    fires_when="Warning: fewer healthy members than it should have, or Raft counts one that has left",
+    topic="groups",
+    rank=50,
+    per_cluster=judge,
+    follows_from=("lost quorum", "lost peer"),
+)

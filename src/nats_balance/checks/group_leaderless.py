@@ -2,26 +2,42 @@
 
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import ClusterFacts
-from nats_balance.checks.groups import findings_by_stream, why_groups_may_hide
+from nats_balance.checks.groups import GroupFault, findings_by_stream, sees_every_group, why_groups_may_hide
 from nats_balance.checks.model import Check, Context, Verdict
-from nats_balance.text import listing
+from nats_balance.common.text import listing
 
 REMEDY = "An election takes seconds. If this lasts, bring back a majority of the group's servers."
 
 
 def judge(context: Context, cluster: ClusterFacts) -> Verdict:
-    ready = {server.name for server in cluster.ready}
+    def described(cohort: Cohort) -> GroupFault:
+        away = [member for member in cohort.members if member not in cluster.ready_names]
+        words = f"has no leader among {listing(cohort.members)}"
+        if away:
+            words += f", and there is no data from {listing(away)}"
+        streams_first = 1 if cohort.kind == "stream" else 0
+        # One missing server explains only the loss of a pair.
+        culprit = away[0] if len(away) == 1 and len(cohort.members) == 2 else None
+        return GroupFault(cohort, "critical", words, REMEDY, streams_first, culprit)
 
-    def describe(cohort: Cohort) -> tuple[str, float]:
-        away = [member for member in cohort.members if member not in ready]
-        missing = f"; no data from {listing(away)}" if away else ""
-        return f"has no leader among {listing(cohort.members)}{missing}", float(cohort.kind == "stream")
-
-    leaderless = [cohort for cohort in cluster.replicated() if cohort.state == "leaderless"]
     return Verdict(
-        findings_by_stream(leaderless, "critical", describe, REMEDY),
+        findings_by_stream(
+            described(cohort)
+            for cohort in cluster.cohorts
+            # An R1 stream needs a leader too, while it is moving.
+            if (cohort.replicated or len(cohort.members) > 1) and cohort.state == "leaderless"
+        ),
         why_groups_may_hide(cluster, context.domain.unnamed),
+        conclusive=sees_every_group(context, cluster),
     )
 
 
-CHECK = Check("group_leaderless", per_cluster=judge)
+CHECK = Check(
+    "group_leaderless",
+    title="A group has no leader",
+    fires_when="Critical. A group under 10 s old is still having its first election",
+    topic="groups",
+    rank=22,
+    per_cluster=judge,
+    follows_from=("lost quorum",),
+)

@@ -1,47 +1,45 @@
 """Shared by the checks that report on groups."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.analysis.outage import count_groups
-from nats_balance.checks.model import Finding, Severity
-from nats_balance.text import count, listing
+from nats_balance.checks.model import STATUSES, Context, Finding, Severity
+from nats_balance.common.text import count, listing
+from nats_balance.model.snapshot import Asset, Server, Symptom, SymptomKind
 
 
-def findings_by_stream(
-    cohorts: Iterable[Cohort],
-    severity: Severity,
-    describe: Callable[[Cohort], tuple[str, float]],
-    remedy: str,
-) -> list[Finding]:
-    """One finding a stream, and one for all its consumers. `describe` says what is wrong, and how badly."""
-    affected: dict[tuple[str, str, str], list[tuple[float, str, str]]] = defaultdict(list)
-    for cohort in cohorts:
-        fault, weight = describe(cohort)
-        for group in cohort.groups:
-            affected[group.asset.account, group.asset.stream, cohort.kind].append(
-                (weight, group.asset.consumer, fault)
-            )
+class GroupFault(NamedTuple):
+    """What is wrong with each group of a cohort."""
+
+    cohort: Cohort
+    severity: Severity
+    words: str
+    """They continue a sentence that starts with the group."""
+    remedy: str
+    weight: float
+    server: str | None = None
+    """The one that is at fault."""
+
+
+def findings_by_stream(faults: Iterable[GroupFault]) -> list[Finding]:
+    """For each server at fault: one finding a stream, and one for all its consumers."""
+    affected: dict[tuple[str, str, str, str | None], list[tuple[GroupFault, Asset]]] = defaultdict(list)
+    for fault in faults:
+        for group in fault.cohort.groups:
+            asset = group.asset
+            affected[asset.account, asset.stream, fault.cohort.kind, fault.server].append((fault, asset))
     findings = []
-    for (account, stream, kind), faults in affected.items():
-        weight, consumer, fault = max(faults)
-        message = f"Stream {account}/{stream} {fault}."
-        if consumer:
-            others = f" It is one of {len(faults):,} such consumers there." if len(faults) > 1 else ""
-            message = f"Consumer {account}/{stream}/{consumer} {fault}.{others}"
-        findings.append(
-            Finding(
-                severity=severity,
-                message=message,
-                remedy=remedy,
-                weight=weight,
-                account=account,
-                stream=stream,
-                kind=kind,
-            )
-        )
+    for alike in affected.values():
+        fault, asset = max(alike, key=lambda pair: (pair[0].weight, pair[1]))
+        finding = about(asset, fault.severity, fault.words, fault.remedy, fault.server)
+        others = f" It is one of {len(alike):,} such consumers there." if len(alike) > 1 else ""
+        findings.append(replace(finding, message=finding.message + others, weight=fault.weight))
     return findings
 
 
@@ -51,10 +49,83 @@ def why_groups_may_hide(cluster: ClusterFacts, unnamed: int) -> str:
 
 
 def why_health_is_unknown(cluster: ClusterFacts, unnamed: int) -> str:
-    unasked = [cohort for cohort in cluster.replicated() if cohort.state is None]
-    if unasked:
+    unjudged = [cohort for cohort in cluster.replicated() if cohort.state is None]
+    if unasked := [cohort for cohort in unjudged if cohort.healthy is None]:
         return (
             f"no view of {count(count_groups(unasked), 'group')} from their leaders: "
             f"{listing(sorted({str(c.leader) for c in unasked}))}"
         )
+    if unjudged:
+        servers = sorted({name for cohort in unjudged for name in cohort.unsure})
+        return f"the copies on {listing(servers)} are not yet confirmed"
     return why_groups_may_hide(cluster, unnamed)
+
+
+def sees_every_group(context: Context, cluster: ClusterFacts) -> bool:
+    """No replicated group can hide, or the exporter has watched every member and misses none."""
+    if not why_groups_may_hide(cluster, context.domain.unnamed):
+        return True
+    if (
+        not context.history
+        or context.domain.unnamed
+        or not all(server.id for server in context.domain.members.values())
+    ):
+        return False
+    return all(stream.size == 1 for stream in cluster.own(context.history.streams.vanished))
+
+
+def fully_judged_servers(cluster: ClusterFacts) -> set[str]:
+    """Each of their replicas is known to be healthy or known not to be."""
+    in_doubt: set[str] = set()
+    for cohort in cluster.replicated():
+        in_doubt.update(cohort.members if cohort.healthy is None else cohort.unsure)
+    return cluster.ready_names - in_doubt
+
+
+def symptoms_in(context: Context, cluster: ClusterFacts, kind: SymptomKind) -> list[Symptom]:
+    return [
+        symptom
+        for symptom in context.domain.record.symptoms
+        if symptom.kind == kind and context.domain.cluster_of(symptom.server) == cluster.name
+    ]
+
+
+def why_unconfirmed(symptoms: Iterable[Symptom]) -> str:
+    assets = dict.fromkeys(symptom.asset for symptom in symptoms if not symptom.confirmed)
+    return f"{listing(assets, 3)} must be watched for longer" if assets else ""
+
+
+def why_unread(servers: Iterable[Server], *pages: str) -> str:
+    for server in servers:
+        for page in pages:
+            if (unread := server.unread.get(page)) and not unread.refused:
+                return f"/{page} of {server.name} does not tell ({unread.why})"
+    return ""
+
+
+def one_for_each_label_set(findings: Iterable[Finding]) -> list[Finding]:
+    """A stream's consumers share their labels, so the worst of them speaks for all."""
+    alike: dict[tuple[str | None, ...], list[Finding]] = defaultdict(list)
+    for finding in findings:
+        alike[finding.labels].append(finding)
+    merged = []
+    for same in alike.values():
+        worst = max(same, key=lambda finding: (STATUSES.index(finding.severity), finding.weight))
+        if len(same) > 1:
+            worst = replace(worst, message=f"{worst.message} There are {len(same) - 1:,} more like it there.")
+        merged.append(worst)
+    return merged
+
+
+def about(asset: Asset, severity: Severity, fault: str, remedy: str, server: str | None = None) -> Finding:
+    """`fault` continues a sentence that starts with the asset."""
+    return Finding(
+        severity=severity,
+        message=f"{asset.kind.capitalize()} {asset} {fault}.",
+        remedy=remedy,
+        weight=0 if asset.consumer else 1,
+        server_name=server,
+        account=asset.account,
+        stream=asset.stream,
+        kind=asset.kind,
+    )

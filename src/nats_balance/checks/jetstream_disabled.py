@@ -24,9 +24,20 @@ def judge(context: Context) -> Verdict:
     unasked = [
         server.name
         for server in members
-        if not server.answered and not context.domain.vouched_for(server.name)
+        if not server.answered and not context.domain.healthy_in_meta(server.name)
     ]
-    return Verdict(findings, "not every member answers" if unasked or context.domain.unnamed else "")
+    unknown = "not every member answers" if unasked or context.domain.unnamed else ""
+    return Verdict(
+        findings, unknown, sure_of_servers=[server.name for server in members if server.state == "ready"]
+    )
 
 
-CHECK = Check("jetstream_disabled", per_domain=judge, standalone=True)
+CHECK = Check(
+    "jetstream_disabled",
+    title="A server runs with JetStream off",
+    fires_when="Critical: a member answers with JetStream off",
+    topic="servers",
+    rank=20,
+    per_domain=judge,
+    standalone=True,
+)

@@ -31,4 +31,14 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
     )
 
 
-CHECK = Check("leader_colocation", per_cluster=judge)
+CHECK = Check(
+    "leader_colocation",
+    title="A stream and its consumers share a leader",
+    fires_when=(
+        "A stream's leader also leads over half of its replicated consumers: info from 3 consumers, "
+        "warning from 10"
+    ),
+    topic="balance",
+    rank=95,
+    per_cluster=judge,
+)

@@ -2,14 +2,11 @@
 
 from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.checks.model import Check, Context, Finding, Verdict
-from nats_balance.text import count
+from nats_balance.common.text import count
 
 REMEDY = (
-    "`nats-balance plan` lists the fewest step-downs that even this out, and `nats-balance apply` makes them."
-)
-CONSUMER_REMEDY = (
-    "`nats-balance plan` and `apply` even out consumers, but keep most off their stream's leader. "
-    "If a server with few streams stays short, move more streams to it."
+    "`nats-balance plan` lists the fewest step-downs that even this out, and `nats-balance apply` makes "
+    "them. If a server with few streams stays short of consumers, move more streams to it."
 )
 
 
@@ -26,15 +23,15 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
             continue
         for server, ratio in outliers.items():
             message = (
-                f"{server} leads {spread.led[server]:,} of "
-                f"{count(spread.led.total(), kind)}, {ratio:.2f}x its fair share "
-                f"of {float(spread.fair[server]):,.1f}. Evening out takes {count(moves, 'step-down')}."
+                f"{server} leads {count(spread.led[server], kind)}, {ratio:.2f}x its fair share of "
+                f"{float(spread.fair[server]):,.1f}. Evening out the {count(spread.led.total(), kind)} takes "
+                f"{count(moves, 'step-down')}."
             )
             findings.append(
                 Finding(
                     severity="warning",
                     message=message,
-                    remedy=CONSUMER_REMEDY if kind == "consumer" else REMEDY,
+                    remedy=REMEDY,
                     weight=abs(ratio - 1),
                     server_name=server,
                     kind=kind,
@@ -43,4 +40,15 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
     return Verdict(findings)
 
 
-CHECK = Check("leader_imbalance", per_cluster=judge)
+CHECK = Check(
+    "leader_imbalance",
+    title="Leaders are uneven",
+    fires_when=(
+        "Warning: a server leads over 1.5x or under 0.5x its fair share of one kind, and evening out "
+        "takes 5 or more step-downs"
+    ),
+    topic="balance",
+    rank=90,
+    per_cluster=judge,
+    marks_bars=True,
+)

@@ -1,8 +1,10 @@
 """A member of the meta group is not healthy."""
 
+from nats_balance.analysis.facts import DomainFacts
+from nats_balance.analysis.health import fault_of
 from nats_balance.checks.model import NO_META, Check, Context, Finding, Severity, Verdict
-from nats_balance.snapshot import Replica, quorum
-from nats_balance.text import count
+from nats_balance.common.text import count, listing
+from nats_balance.model.snapshot import Replica, quorum
 
 REMEDY = (
     "Bring the server back under its own name; NATS never replaces it by itself. "
@@ -15,9 +17,10 @@ def judge(context: Context) -> Verdict:
     if not meta:
         return Verdict(unknown=NO_META)
     if meta.healthy is not None:
-        faults = {r.server: _fault(r) for r in meta.groups[0].replicas if r.server not in meta.healthy}
+        well = meta.healthy | meta.unsure
+        faults = {r.server: _fault(r, domain) for r in meta.sample.replicas if r.server not in well}
         tally = f"{len(meta.healthy)} of {meta.size} members are healthy, and quorum is {quorum(meta.size)}."
-        unknown = ""
+        unknown = f"the health of {listing(sorted(meta.unsure))} is not yet confirmed" if meta.unsure else ""
     elif meta.leader:
         return Verdict(
             unknown=f"only the meta leader knows its peers' health, and {meta.leader} does not answer"
@@ -34,20 +37,33 @@ def judge(context: Context) -> Verdict:
             message=f"Meta peer {name} {fault}. {tally}",
             remedy=REMEDY,
             server_name=name,
-            nats_cluster=domain.members[name].cluster if name in domain.members else "",
+            nats_cluster=domain.cluster_of(name),
         )
         for name, fault in faults.items()
     ]
     if domain.unnamed and meta.healthy is not None:
         message = f"The meta leader has never heard from {count(domain.unnamed, 'member')}. {tally}"
         findings.append(Finding(severity=severity, message=message, remedy=REMEDY))
-    return Verdict(findings, unknown)
+    return Verdict(findings, unknown, sure_of_servers=meta.healthy or ())
 
 
-def _fault(replica: Replica) -> str:
+def _fault(replica: Replica, domain: DomainFacts) -> str:
     if replica.contact == "heard":
+        state = domain.members[replica.server].state if replica.server in domain.members else "ready"
+        if state != "ready":
+            return "is still starting" if state == "booting" else "has JetStream off"
+        if domain.meta and fault_of(domain.meta.sample, replica.server):
+            return "does not follow the meta leader"
         return f"is {replica.lag:,} operations behind"
     return "is offline" if replica.contact == "offline" else "has been silent for over 10 s"
 
 
-CHECK = Check("meta_peer_lost", per_domain=judge)
+CHECK = Check(
+    "meta_peer_lost",
+    title="A meta peer is lost",
+    fires_when="Warning: a member is not healthy. Critical when one more loss would end quorum",
+    topic="meta",
+    rank=25,
+    per_domain=judge,
+    follows_from=("lost quorum",),
+)

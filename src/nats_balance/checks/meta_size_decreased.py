@@ -1,7 +1,8 @@
 """The meta group has fewer members than it should. Only a removal causes that, never a crash."""
 
-from nats_balance.checks.model import NO_META, Check, Context, Finding, Verdict, has_history
-from nats_balance.text import count, span
+from nats_balance.checks.model import NO_META, Check, Context, Finding, Verdict
+from nats_balance.common.text import count, span
+from nats_balance.config.checks import Checks
 
 REMEDY = (
     "If the removal was meant, set checks.meta_size_decreased.expected_peers to "
@@ -10,7 +11,7 @@ REMEDY = (
 
 
 def applies(context: Context) -> bool:
-    return has_history(context) or context.settings.meta_size_decreased.expected_peers is not None
+    return context.history is not None or context.settings.meta_size_decreased.expected_peers is not None
 
 
 def judge(context: Context) -> Verdict:
@@ -20,7 +21,7 @@ def judge(context: Context) -> Verdict:
     if settings.expected_peers:
         expected, since = settings.expected_peers, "are expected"
     else:
-        expected = context.past.largest_meta_size[context.domain.name] if context.past else 0
+        expected = context.history.largest_meta_size[context.domain.name] if context.history else 0
         since = f"were seen in the last {span(settings.window)}"
     if meta.size >= expected:
         return Verdict()
@@ -35,4 +36,19 @@ def judge(context: Context) -> Verdict:
     )
 
 
-CHECK = Check("meta_size_decreased", per_domain=judge, applies=applies)
+def _memory(settings: Checks) -> float:
+    return 0 if settings.meta_size_decreased.expected_peers else settings.meta_size_decreased.window
+
+
+CHECK = Check(
+    "meta_size_decreased",
+    title="The meta group has shrunk",
+    fires_when=(
+        "Critical: fewer members than `expected_peers`, or without it, than earlier in the past hour"
+    ),
+    topic="meta",
+    rank=45,
+    per_domain=judge,
+    applies=applies,
+    memory=_memory,
+)

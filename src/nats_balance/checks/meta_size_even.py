@@ -11,6 +11,8 @@ def judge(context: Context) -> Verdict:
     meta = context.domain.meta
     if not meta:
         return Verdict(unknown=NO_META)
+    if context.domain.expects_strangers and not meta.size % 2:
+        return Verdict(unknown="without a leader, the meta group's size may be a guess from the route list")
     if meta.size % 2 or meta.size == context.settings.meta_size_decreased.expected_peers:
         return Verdict()
     message = (
@@ -19,4 +21,11 @@ def judge(context: Context) -> Verdict:
     return Verdict([Finding(severity="warning", message=message, remedy=REMEDY)])
 
 
-CHECK = Check("meta_size_even", per_domain=judge)
+CHECK = Check(
+    "meta_size_even",
+    title="The meta group has an even size",
+    fires_when="Warning, unless the size is `expected_peers`",
+    topic="meta",
+    rank=75,
+    per_domain=judge,
+)

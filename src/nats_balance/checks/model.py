@@ -1,6 +1,6 @@
 """What a check is given, and what it returns."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -8,13 +8,16 @@ from msgspec import Struct
 
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
 from nats_balance.config.checks import Checks
-from nats_balance.history.past import Past
-from nats_balance.snapshot import Snapshot
+from nats_balance.history.recorder import HistorySummary
+from nats_balance.model.snapshot import Snapshot
 
 Severity = Literal["info", "warning", "critical"]
 Status = Literal["ok", "info", "warning", "critical", "unknown"]
 STATUSES: tuple[Status, ...] = ("ok", "info", "unknown", "warning", "critical")
 """From best to worst. A known fault outranks "cannot tell", which outranks anything harmless."""
+
+Topic = Literal["balance", "groups", "meta", "servers"]
+Cause = Literal["lost quorum", "lost peer"]
 
 FINDING_LABELS = ("domain", "nats_cluster", "server_name", "account", "stream", "kind", "storage")
 NO_META = "no server that answers has joined the meta group"
@@ -39,6 +42,8 @@ class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     stream: str | None = None
     kind: str | None = None
     storage: str | None = None
+    suspects: tuple[str, ...] = ()
+    """The servers that may have caused it. They are no label, so that an alert outlasts a change of mind."""
 
     @property
     def labels(self) -> tuple[str | None, ...]:
@@ -50,6 +55,15 @@ class Verdict:
     findings: Sequence[Finding] = ()
     unknown: str = ""
     """Why the findings may not be all."""
+    conclusive: bool | None = None
+    """Whether an earlier finding that is not repeated has ended. By default it has, unless `unknown`."""
+    sure_of_servers: Collection[str] = ()
+    sure_of_accounts: Collection[str] = ()
+    """Although `unknown`, it has found all that there is about these."""
+
+    @property
+    def is_conclusive(self) -> bool:
+        return not self.unknown if self.conclusive is None else self.conclusive
 
     @property
     def status(self) -> Status:
@@ -61,7 +75,7 @@ class Context:
     snapshot: Snapshot
     domain: DomainFacts
     settings: Checks
-    past: Past | None
+    history: HistorySummary | None
     """None for a single poll."""
 
 
@@ -70,13 +84,36 @@ class Check:
     """It judges either each domain or each cluster. A judge returns None where the check does not apply."""
 
     id: str
+    title: str
+    fires_when: str
+    """Its row in docs/checks.md, with the default thresholds."""
+    topic: Topic
+    """Where the dashboards show it."""
+    rank: int
+    """Of two findings of one severity, the lower rank is the likelier cause, and makes the headline."""
     per_domain: Callable[[Context], Verdict | None] | None = None
     per_cluster: Callable[[Context, ClusterFacts], Verdict | None] | None = None
     standalone: bool = False
     """It also applies to a server without a cluster."""
+    needs_history: bool = False
+    """It is left out of a single poll."""
+    uses_history: bool = False
+    """It finds more with history than without."""
+    memory: Callable[[Checks], float] = field(default=lambda _: 0)
+    """How far back it looks. Until the exporter has run for that long, no finding proves nothing."""
+    needs_comparison: bool = False
+    """It is left out for a snapshot of format 1."""
+    needs_pages: tuple[str, ...] = ()
+    """Where a server refuses one of these, it is left out unless it has findings all the same."""
     applies: Callable[[Context], bool] = field(default=lambda _: True)
     """Asked even when no server answers, to tell "left out" from "unknown"."""
-
-
-def has_history(context: Context) -> bool:
-    return context.past is not None
+    judges_silent_domains: bool = False
+    """A whole leaf domain can be down while others answer, and to this check that is news."""
+    tells_the_past: bool = False
+    """Its findings stand while no server answers."""
+    has_move_advice: bool = False
+    """`plan` advises stream moves for its findings."""
+    marks_bars: bool = False
+    """The status page marks a server's bar with its findings."""
+    follows_from: tuple[Cause, ...] = ()
+    """The Alertmanager example holds its alerts back during these."""

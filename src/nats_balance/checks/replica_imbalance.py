@@ -3,24 +3,21 @@
 from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.analysis.placement import placement_rules
 from nats_balance.checks.model import Check, Context, Finding, Verdict
-from nats_balance.text import count
+from nats_balance.common.text import count
 
-REMEDY = "`nats-balance plan` advises which streams to move, and how many bytes that copies."
-FORCED_REMEDY = (
-    "Where it is forced, no move helps. Give each zone or tag the same "
-    "number of servers, or loosen the placement."
-)
+REMEDY = "`nats-balance plan --move-streams` shows what to move, and `apply --move-streams` moves it."
+FORCED_REMEDY = "No move helps. Give each zone or tag the same number of servers, or loosen the placement."
 
 
 def why_forced(best_ratio: float) -> str:
-    return f" Forced by zones or tags: the best placement gives {best_ratio:.2f}x."
+    return f" Zones or tags force this, since the best placement gives {best_ratio:.2f}x."
 
 
 def judge(context: Context, cluster: ClusterFacts) -> Verdict:
     if not cluster.balance:
         return Verdict(unknown=cluster.why_partial)
     settings = context.settings.replica_imbalance
-    held = {server.name: server.replicas["stream"] for server in cluster.members}
+    held = {server.name: server.replicas["stream"] for server in cluster.balanced}
     outliers = {
         name: r
         for name, r in cluster.balance.replica_skew["stream"].items()
@@ -36,11 +33,10 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
             forced = best[name] > settings.high and ratio <= best[name] * settings.high
         else:
             forced = best[name] < settings.low and ratio >= best[name] * settings.low
-        message = (
-            f"{name} holds {count(held[name], 'stream replica')}, {ratio:.2f}x the "
-            f"mean of {sum(held.values()) / len(held):,.1f}."
-        )
-        message += why_forced(best[name]) if forced else ""
+        message = f"{name} holds {count(held[name], 'stream replica')}, {ratio:.2f}x the mean."
+        if forced:
+            message += why_forced(best[name])
+        message += f" The mean is {sum(held.values()) / len(held):,.1f}."
         findings.append(
             Finding(
                 severity="info" if forced else "warning",
@@ -55,4 +51,15 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
     return Verdict(findings)
 
 
-CHECK = Check("replica_imbalance", per_cluster=judge)
+CHECK = Check(
+    "replica_imbalance",
+    title="Replicas are uneven",
+    fires_when=(
+        "Warning: stream replicas over 1.5x or under 0.5x the mean, with 3 or more servers and 10 or "
+        "more on the fullest"
+    ),
+    topic="balance",
+    rank=85,
+    per_cluster=judge,
+    has_move_advice=True,
+)

@@ -2,9 +2,13 @@
 
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import ClusterFacts
-from nats_balance.checks.groups import findings_by_stream, why_health_is_unknown
+from nats_balance.checks.groups import (
+    GroupFault,
+    findings_by_stream,
+    fully_judged_servers,
+    why_health_is_unknown,
+)
 from nats_balance.checks.model import Check, Context, Verdict
-from nats_balance.snapshot import Replica
 
 REMEDY = (
     "If the lag does not shrink, check that server's disk speed, free space "
@@ -13,22 +17,37 @@ REMEDY = (
 
 
 def judge(context: Context, cluster: ClusterFacts) -> Verdict:
-    lagging = [
-        c for c in cluster.replicated() if _furthest(c).lag > context.settings.replica_lag.max_operations
-    ]
+    # A server that is down has its own findings, and its lag says only how busy a stream is.
+    up = cluster.ready_names
+
+    def furthest(cohort: Cohort) -> tuple[int, str]:
+        lags = [(replica.lag, replica.server) for replica in cohort.sample.replicas]
+        lags += [(fault.behind, fault.server) for fault in cohort.sample.faults]
+        judged = up - cohort.filling
+        return max(((lag, server) for lag, server in lags if server in judged), default=(0, ""))
+
+    faults = []
+    for cohort in cluster.replicated():
+        lag, server = furthest(cohort)
+        if lag > context.settings.replica_lag.max_operations:
+            words = f"has its replica on {server} {lag:,} operations behind"
+            faults.append(GroupFault(cohort, "warning", words, REMEDY, lag, server))
+    unknown = why_health_is_unknown(cluster, context.domain.unnamed)
     return Verdict(
-        findings_by_stream(lagging, "warning", _describe, REMEDY),
-        why_health_is_unknown(cluster, context.domain.unnamed),
+        findings_by_stream(faults),
+        unknown,
+        # Only a leader measures lag.
+        conclusive=not unknown and all(cohort.leader for cohort in cluster.replicated()),
+        sure_of_servers=fully_judged_servers(cluster),
     )
 
 
-def _furthest(cohort: Cohort) -> Replica:
-    return max(cohort.groups[0].replicas, key=lambda replica: replica.lag)
-
-
-def _describe(cohort: Cohort) -> tuple[str, float]:
-    replica = _furthest(cohort)
-    return f"has its replica on {replica.server} {replica.lag:,} operations behind", replica.lag
-
-
-CHECK = Check("replica_lag", per_cluster=judge)
+CHECK = Check(
+    "replica_lag",
+    title="A replica is far behind",
+    fires_when="Warning: a server that is up is over 1,000 operations behind",
+    topic="groups",
+    rank=52,
+    per_cluster=judge,
+    follows_from=("lost quorum", "lost peer"),
+)

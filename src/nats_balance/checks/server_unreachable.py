@@ -2,8 +2,8 @@
 
 from nats_balance.analysis.facts import DomainFacts
 from nats_balance.checks.model import Check, Context, Finding, Severity, Verdict
-from nats_balance.snapshot import Server
-from nats_balance.text import listing
+from nats_balance.common.text import listing
+from nats_balance.model.snapshot import Server
 
 ADD_TARGETS = (
     "Give every server's monitoring URL as a target, or add --discover if they share one port, "
@@ -11,6 +11,7 @@ ADD_TARGETS = (
 )
 REVIVE = "Check that the server runs, and bring it back under its own name."
 REACH = "Check the way from the exporter to it: address, port, firewall and TLS."
+JOIN = "If it was removed, stop it or rename it. If it is new and stays out, restart it with an empty store."
 STRAY_TARGET = "Remove the target if its server is gone for good; otherwise bring the server back."
 
 
@@ -25,7 +26,8 @@ def judge(context: Context) -> Verdict:
         for failure in status.failures
         if not failure.server
     ]
-    if domain.meta and (domain.unnamed or uncovered > 1):
+    findings += [_outsider(server) for server in context.snapshot.servers if _merely_answers(server, domain)]
+    if domain.meta and (domain.unnamed or uncovered > 1) and not domain.expects_strangers:
         message = (
             f"{len(absent) + domain.unnamed} of the {domain.meta.size} servers "
             "are missing from the targets that answer."
@@ -35,24 +37,40 @@ def judge(context: Context) -> Verdict:
         # With a meta group we know that no member is behind it. Without one, it must be another server.
         severity: Severity = "info" if domain.meta else "warning"
         findings.append(
-            Finding(severity=severity, message=f"No answer from {listing(strays, 3)}.", remedy=STRAY_TARGET)
+            Finding(
+                severity=severity,
+                message=f"There is no answer from {listing(strays, 3)}.",
+                remedy=STRAY_TARGET,
+            )
         )
     return Verdict(findings)
 
 
-def _absent_member(server: Server, domain: DomainFacts) -> Finding:
-    peers_miss_it = bool(
-        domain.meta and domain.meta.healthy is not None and not domain.vouched_for(server.name)
+def _merely_answers(server: Server, domain: DomainFacts) -> bool:
+    return (
+        server.domain == domain.name and server.state == "ready" and not server.member and bool(domain.meta)
     )
+
+
+def _outsider(server: Server) -> Finding:
+    message = f"{server.name} answers and runs JetStream, but is not a member of the meta group."
+    return Finding(
+        severity="info", message=message, remedy=JOIN, server_name=server.name, nats_cluster=server.cluster
+    )
+
+
+def _absent_member(server: Server, domain: DomainFacts) -> Finding:
     if server.state == "uncovered":
         message, remedy = f"No target covers {server.name}.", ADD_TARGETS
     else:
         message = f"{server.name} does not answer{f' ({server.error})' if server.error else ''}."
-        remedy = REACH if domain.vouched_for(server.name) else REVIVE
-    if peers_miss_it:
-        message += " Its peers miss it too."
-    elif domain.vouched_for(server.name):
+        remedy = REACH if server.still_heard else REVIVE
+    if server.still_heard:
         message += " Its peers still hear it, so only the exporter misses it."
+    elif domain.may_be_well(server.name):
+        message += " Whether it is down is not yet confirmed: its peers take 10 s or more to miss it."
+    elif domain.meta and domain.meta.healthy is not None:
+        message += " Its peers miss it too."
     elif domain.record.clustered:
         message += " No meta leader answers to say whether its peers miss it too."
     return Finding(
@@ -60,8 +78,21 @@ def _absent_member(server: Server, domain: DomainFacts) -> Finding:
         message=message,
         remedy=remedy,
         server_name=server.name,
-        nats_cluster=server.cluster,
+        nats_cluster=domain.cluster_of(server.name),
     )
 
 
-CHECK = Check("server_unreachable", per_domain=judge, standalone=True)
+CHECK = Check(
+    "server_unreachable",
+    title="A server does not answer",
+    fires_when=(
+        "Warning; it says whether the peers miss it too, only the exporter does, or no target covers "
+        "it. Info for a dead target when every member answers"
+    ),
+    topic="servers",
+    rank=30,
+    per_domain=judge,
+    standalone=True,
+    judges_silent_domains=True,
+    follows_from=("lost quorum",),
+)

@@ -2,11 +2,11 @@
 
 from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.checks.model import Check, Context, Finding, Verdict
-from nats_balance.text import size
+from nats_balance.common.text import size
 
 REMEDY = (
     "Raise the limit, tighten the retention of its largest streams, or move "
-    "some away: `nats-balance plan` advises which."
+    "some away with `nats-balance apply --move-streams`."
 )
 
 
@@ -29,7 +29,17 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
                         storage=storage,
                     )
                 )
-    return Verdict(findings, cluster.why_partial)
+    return Verdict(findings, cluster.why_partial, sure_of_servers=cluster.ready_names)
 
 
-CHECK = Check("storage_pressure", per_cluster=judge, standalone=True)
+CHECK = Check(
+    "storage_pressure",
+    title="A store is nearly full",
+    fires_when="Warning at 90% of the limit, critical at 95%",
+    topic="servers",
+    rank=55,
+    per_cluster=judge,
+    standalone=True,
+    has_move_advice=True,
+    marks_bars=True,
+)

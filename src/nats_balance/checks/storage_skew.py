@@ -5,9 +5,9 @@ from nats_balance.analysis.placement import placement_rules
 from nats_balance.analysis.skew import fill_skew
 from nats_balance.checks.model import Check, Context, Finding, Verdict
 from nats_balance.checks.replica_imbalance import FORCED_REMEDY, REMEDY, why_forced
+from nats_balance.common.text import size
 from nats_balance.config.checks import StorageSkew
-from nats_balance.snapshot import STORAGES, Storage
-from nats_balance.text import size
+from nats_balance.model.snapshot import STORAGES, Storage
 
 
 def judge(context: Context, cluster: ClusterFacts) -> Verdict:
@@ -26,9 +26,9 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
 def _judge_storage(
     cluster: ClusterFacts, storage: Storage, by_bytes: dict[str, float], settings: StorageSkew
 ) -> list[Finding]:
-    by_fill = fill_skew(cluster.members, storage)
+    by_fill = fill_skew(cluster.balanced, storage)
     ratios = by_fill or by_bytes
-    used = {server.name: server.storage[storage].used for server in cluster.members}
+    used = {server.name: server.storage[storage].used for server in cluster.balanced}
     outliers = [
         name
         for name in used
@@ -49,7 +49,8 @@ def _judge_storage(
         )
         measure = "; as a part of its limit, that is" if by_fill else ","
         message = f"{name} uses {size(used[name])} of {storage} storage{measure} {ratio:.2f}x the mean."
-        message += why_forced(best[name]) if forced else ""
+        if forced:
+            message += why_forced(best[name])
         findings.append(
             Finding(
                 severity="warning" if warns and not forced else "info",
@@ -64,4 +65,16 @@ def _judge_storage(
     return findings
 
 
-CHECK = Check("storage_skew", per_cluster=judge)
+CHECK = Check(
+    "storage_skew",
+    title="Storage is uneven",
+    fires_when=(
+        "With 1 GiB or more in use: info over 1.5x the mean, warning over 2x. Where limits differ, the "
+        "part of the limit in use is judged"
+    ),
+    topic="balance",
+    rank=80,
+    per_cluster=judge,
+    has_move_advice=True,
+    marks_bars=True,
+)

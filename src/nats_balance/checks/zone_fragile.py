@@ -3,7 +3,7 @@
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.analysis.outage import keeps_quorum
-from nats_balance.checks.groups import findings_by_stream, why_health_is_unknown
+from nats_balance.checks.groups import GroupFault, findings_by_stream, why_health_is_unknown
 from nats_balance.checks.model import Check, Context, Finding, Verdict
 
 REMEDY = (
@@ -26,32 +26,47 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict | None:
         return Verdict(unknown="the zone of some servers is not known")
     if len(own_zones) < context.settings.zone_fragile.min_zones:
         return None
-    if any(domain.vouched_for(name) for name in cluster.absent):
+    if any(domain.may_be_well(name) for name in cluster.absent):
         return Verdict(unknown=cluster.why_partial)
     members = {zone: [s.name for s in domain.members.values() if s.zone == zone] for zone in own_zones}
 
     def fatal_zones(cohort: Cohort) -> list[str]:
         if not keeps_quorum(cohort, domain, ()):
             return []
-        return [zone for zone in sorted(own_zones) if not keeps_quorum(cohort, domain, members[zone])]
+        return [zone for zone in sorted(own_zones) if keeps_quorum(cohort, domain, members[zone]) is False]
 
-    def describe(cohort: Cohort) -> tuple[str, float]:
-        return f"would lose its quorum with zone {' or '.join(fatal_zones(cohort))}", float(
-            cohort.kind == "stream"
-        )
+    def words(cohort: Cohort) -> str:
+        return f"would lose its quorum with zone {' or '.join(fatal_zones(cohort))}"
 
-    findings = findings_by_stream(filter(fatal_zones, cluster.replicated()), "warning", describe, REMEDY)
+    findings = findings_by_stream(
+        GroupFault(cohort, "warning", words(cohort), REMEDY, weight=1 if cohort.kind == "stream" else 0)
+        for cohort in cluster.replicated()
+        if fatal_zones(cohort)
+    )
     if domain.meta and fatal_zones(domain.meta):
         findings.append(
             Finding(
                 severity="warning",
-                message=f"The meta group {describe(domain.meta)[0]}.",
+                message=f"The meta group {words(domain.meta)}.",
                 remedy=META_REMEDY,
                 weight=2,
                 kind="meta",
             )
         )
-    return Verdict(findings, why_health_is_unknown(cluster, domain.unnamed))
+    unknown = why_health_is_unknown(cluster, domain.unnamed)
+    # A group that has no quorum to lose gives no finding, and may be as fragile as before when it is back.
+    judged = [*cluster.replicated(), *filter(None, [domain.meta])]
+    all_have_quorum = all(keeps_quorum(cohort, domain, ()) for cohort in judged)
+    return Verdict(findings, unknown, conclusive=not unknown and all_have_quorum)
 
 
-CHECK = Check("zone_fragile", per_cluster=judge, applies=applies)
+CHECK = Check(
+    "zone_fragile",
+    title="One zone holds a quorum",
+    fires_when="Warning: with 3 or more zones, losing one would cost a group or the meta group its quorum",
+    topic="groups",
+    rank=70,
+    per_cluster=judge,
+    applies=applies,
+    follows_from=("lost quorum", "lost peer"),
+)

@@ -1,140 +1,162 @@
-import asyncio
-import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 from rich.console import Console
-from rich.progress import Progress
 
-from nats_balance.apply.accounts import account_logins, connections
-from nats_balance.apply.run import Run, owner
-from nats_balance.apply.stepper import StopError
+from nats_balance.cli.apply_data import DataRun, Pacing, confirm_empty
+from nats_balance.cli.apply_leaders import known_accounts, list_skipped, step_down, still_led
 from nats_balance.cli.exits import NO, CannotTellError, Finished
-from nats_balance.cli.options import Invocation, seconds, with_shared_options
-from nats_balance.cli.plan import Drain, plan_for
+from nats_balance.cli.invocation import Invocation
+from nats_balance.cli.options import seconds, split_names, with_shared_options
+from nats_balance.cli.plan import Drain, Evacuate, MoveStreams, goal_for, plan_for
+from nats_balance.cli.rates import By, Measure, RatesFrom, Sample, poll_with_rates
+from nats_balance.common.text import count, listing, size, span
 from nats_balance.config.access import AccountLogin
-from nats_balance.config.schema import Config
-from nats_balance.planner.plan import Move
-from nats_balance.report.plans import describe, print_leader_moves
+from nats_balance.config.accounts import require_urls
+from nats_balance.config.values import byte_size
+from nats_balance.executor.data_agenda import Budget
+from nats_balance.executor.step_down import owner
+from nats_balance.model.snapshot import Snapshot
+from nats_balance.report.plans import print_data_moves, print_leader_moves
 from nats_balance.report.terminal import console, say
-from nats_balance.signals import until_signal
-from nats_balance.snapshot import Snapshot
-from nats_balance.sources.poller import Poller
-from nats_balance.text import count, listing, span
 
 
-@with_shared_options()
+@with_shared_options(takes_accounts=True)
 def apply(
     invocation: Invocation,
-    accounts: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--account",
-            metavar="ID=URL",
-            help="An account's id and its own nats:// URL; repeat for more, or use `accounts` in the config.",
-        ),
-    ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     drain: Drain = None,
-    pace: Annotated[str, typer.Option(metavar="DURATION", help="Pause between step-downs.")] = "1s",
+    evacuate: Evacuate = None,
+    move_streams: MoveStreams = False,
+    by: By = Measure.COUNT,
+    sample: Sample = None,
+    exporter: RatesFrom = None,
+    parallel: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Move this many streams at once. Default: 1.")
+    ] = None,
+    max_moves: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Move at most this many streams in one run.")
+    ] = None,
+    max_bytes: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Copy at most this much in one run, such as 20GiB.")
+    ] = None,
+    pace: Annotated[str, typer.Option(metavar="DURATION", help="Pause after each step-down or move.")] = "1s",
     min_uptime: Annotated[
         str, typer.Option(metavar="DURATION", help="Hold back while a server has run for less.")
     ] = "0",
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit 1 if anything is skipped for want of credentials.")
+    ] = False,
 ) -> None:
-    """Make the plan's leader step-downs, one at a time.
+    """Make the plan's leader step-downs, one at a time, and first the stream moves that a flag asks for.
 
     It stops if the cluster gets worse, and is safe to interrupt and run again. Exits 0 when done, 1 when it
-    stopped, held back or left a drain incomplete, and 3 when it cannot plan or connect.
+    stopped, held back or left a drain or an evacuation incomplete, and 3 when it cannot plan, log in or
+    connect.
 
     \b
     Examples:
       nats-balance apply nats-0:8222 --discover --account SHOP=nats://shop:secret@nats-0:4222
+      nats-balance apply --context sys --account SHOP=context:shop
       nats-balance apply --config nats-balance.yaml --drain nats-2 --yes
+      nats-balance apply nats://admin:secret@nats-0:4222 --evacuate nats-4
     """
     if invocation.saved_file:
         raise CannotTellError("apply needs the live cluster; use `plan --from` on a snapshot")
+    moves_data = bool(evacuate or move_streams)
+    if not moves_data and (parallel or max_moves or max_bytes):
+        raise CannotTellError("--parallel, --max-moves and --max-bytes need --move-streams or --evacuate")
     config, out = invocation.config, console()
-    logins, pause, least_uptime = (
-        account_logins(config.accounts, accounts or ()),
-        seconds(pace, "--pace"),
-        seconds(min_uptime, "--min-uptime"),
+    logins = config.accounts
+    require_urls(logins)
+    pacing = Pacing(seconds(pace, "--pace"), parallel or 1, Budget(max_moves, _bytes(max_bytes)))
+    least_uptime = seconds(min_uptime, "--min-uptime")
+    snapshot, rates = poll_with_rates(
+        invocation.unfiltered() if moves_data else invocation, by, sample, exporter
     )
-    snapshot = invocation.snapshot()
-    if young := [
-        s.name for s in snapshot.servers if s.member and s.answered and (s.uptime or 0) < least_uptime
-    ]:
-        say(out, f"Holding back: {listing(young)} started less than {span(least_uptime)} ago.")
-        raise Finished(NO)
-    plan = plan_for(snapshot, config, drain)
+    _hold_back_for_young_servers(snapshot, least_uptime, out)
+
+    has_skipped = False
+    if moves_data:
+        goal = replace(goal_for(snapshot, config, evacuate, move_streams, drain), rates=rates)
+        data = DataRun(invocation.unfiltered(), snapshot, goal, logins, out)
+        yes = _move_data(data, pacing, yes, out) or yes
+        has_skipped = data.has_skipped
+        snapshot = invocation.snapshot()
+        logins = _with_system_logins(logins, data, snapshot)
+
+    plan = plan_for(snapshot, config, [*split_names(drain), *split_names(evacuate)], rates=rates)
     print_leader_moves(plan, out)
+    for notice in snapshot.notices:
+        say(out, notice, "yellow")
     planned = [*plan.meta_moves, *plan.moves]
     moves = [move for move in planned if owner(move, snapshot) in logins]
     skipped = Counter(account for move in planned if (account := owner(move, snapshot)) not in logins)
     if skipped:
-        _list_skipped(skipped, logins, snapshot, out)
+        list_skipped(skipped, logins, snapshot, out)
+    if planned and not moves_data and not logins.keys() & known_accounts(snapshot):
+        raise CannotTellError(
+            "nothing can be moved without an account's credentials; give --account ID=URL, or "
+            "`accounts` in the config"
+        )
     if moves:
-        if not yes and not _confirmed(len(moves)):
-            say(out, "Nothing was changed.")
-            raise Finished(NO)
-        done = asyncio.run(until_signal(_carry_out(moves, snapshot, config, logins, pause, out)))
-        if done is None:
-            say(out, "Interrupted. Run it again to go on from here.")
-        if not done:
-            raise Finished(NO)
+        if not yes:
+            _require_consent(f"Make {count(len(moves), 'step-down')}?", out)
+        step_down(moves, snapshot, invocation, logins, pacing.pause, out)
     # A script that drains a server restarts it next.
-    if drain and skipped:
-        say(out, f"The drain is not complete: it skipped {count(skipped.total(), 'step-down')}.", "bold red")
+    if drain and (kept := still_led(invocation, split_names(drain))):
+        say(out, f"The drain is not complete: {kept}.", "bold red")
+        raise Finished(NO)
+    if evacuate:
+        confirm_empty(invocation.unfiltered(), split_names(evacuate), out)
+    if strict and (skipped or has_skipped):
         raise Finished(NO)
 
 
-def _list_skipped(
-    skipped: Counter[str], logins: Mapping[str, AccountLogin], snapshot: Snapshot, out: Console
-) -> None:
-    for account, moves in sorted(skipped.items()):
-        what = f"{count(moves, 'step-down')} in account {account}"
-        say(out, f"Skipping {what}: it has no credentials (--account).", "yellow")
-    known = {group.asset.account for group in snapshot.groups} | {d.system_account for d in snapshot.domains}
-    if strays := sorted(logins.keys() - known):
-        say(out, f"There are credentials for {listing(strays)}, but no stream has that account id.", "yellow")
+def _move_data(data: DataRun, pacing: Pacing, yes: bool, out: Console) -> bool:
+    """Whether there was any to move."""
+    plan = data.plan()
+    print_data_moves(plan, out)
+    for note in plan.notes:
+        say(out, note, "yellow")
+    if plan.moves:
+        if not yes:
+            moves = f"{count(len(plan.moves), 'stream move')}, copying {size(plan.bytes)}"
+            _require_consent(f"Make {moves}, and then balance the leaders?", out)
+        data.carry_out(plan, pacing)
+    out.print()
+    return bool(plan.moves)
 
 
-def _confirmed(moves: int) -> bool:
-    print(f"Make {count(moves, 'step-down')}? [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+def _with_system_logins(
+    logins: dict[str, AccountLogin], data: DataRun, snapshot: Snapshot
+) -> dict[str, AccountLogin]:
+    """What may move streams also hands over the meta group."""
+    found = {domain.system_account: data.movers.system_login(domain.name) for domain in snapshot.domains}
+    return {account: login for account, login in found.items() if account and login} | logins
 
 
-async def _carry_out(
-    moves: Sequence[Move],
-    snapshot: Snapshot,
-    config: Config,
-    logins: Mapping[str, AccountLogin],
-    pace: float,
-    out: Console,
-) -> bool:
-    owners = sorted({owner(move, snapshot) for move in moves})
-    made = missed = 0
-    async with connections(logins, owners, config.timeout) as clients, Poller(config) as poller:
-        with Progress(console=out, transient=True, disable=not out.is_terminal) as progress:
-            bar = progress.add_task("Moving leaders", total=len(moves))
-            try:
-                async for move, outcome, good in Run(config, snapshot, poller, clients, pace).make(moves):
-                    made, missed = made + good, missed + (not good)
-                    say(
-                        out,
-                        f"[{made + missed}/{len(moves)}] {describe(move)}: {outcome}",
-                        "" if good else "yellow",
-                    )
-                    progress.advance(bar)
-            except StopError as error:
-                say(out, f"Stopped after {made} of {len(moves)}: {error}.", "bold red")
-                return False
-    say(
-        out,
-        f"{missed} of {len(moves)} did not land; run it again."
-        if missed
-        else f"Done: {count(made, 'step-down')}.",
-        "bold",
-    )
-    return not missed
+def _hold_back_for_young_servers(snapshot: Snapshot, least_uptime: float, out: Console) -> None:
+    members = [server for server in snapshot.servers if server.member and server.answered]
+    if young := [server.name for server in members if (server.uptime or 0) < least_uptime]:
+        say(out, f"Holding back: {listing(young)} started less than {span(least_uptime)} ago.")
+        raise Finished(NO)
+
+
+def _bytes(text: str | None) -> int | None:
+    try:
+        return None if text is None else byte_size(1)(text)
+    except ValueError as error:
+        raise CannotTellError(f"--max-bytes: {error}") from None
+
+
+def _require_consent(question: str, out: Console) -> None:
+    try:
+        agreed = typer.confirm(question, err=True)
+    except typer.Abort:
+        agreed = False
+    if not agreed:
+        say(out, "Nothing was changed.")
+        raise Finished(NO)

@@ -1,4 +1,5 @@
-from nats_balance.cli.options import Invocation, with_shared_options
+from nats_balance.cli.invocation import Invocation
+from nats_balance.cli.options import with_shared_options
 from nats_balance.config.describe import differences
 
 

@@ -8,16 +8,19 @@ from typing import Annotated
 import typer
 
 from nats_balance.cli.exits import CannotTellError
-from nats_balance.cli.options import Invocation, with_shared_options
+from nats_balance.cli.invocation import Invocation
+from nats_balance.cli.options import seconds, with_shared_options
+from nats_balance.common.clock import Clock
+from nats_balance.common.signals import until_signal
 from nats_balance.config.schema import Config
 from nats_balance.config.targets import parse_target
 from nats_balance.daemon import service
 from nats_balance.daemon.loop import PollLoop
-from nats_balance.demo.scenario import demo_cluster, step_down_now_and_then
+from nats_balance.demo.scenario import demo_cluster, keep_busy, stall_now_and_then
 from nats_balance.demo.servers import LocalServer
-from nats_balance.signals import until_signal
 
 _INTERVAL = 2
+_LOAD_WINDOW = 10
 _LEAST_SKEWED_BYTES = 2**20
 
 
@@ -30,6 +33,9 @@ def demo(
             "--nats-server", envvar="NATS_SERVER", metavar="PROGRAM", help="The nats-server to run."
         ),
     ] = "nats-server",
+    stall_every: Annotated[
+        str, typer.Option(metavar="DURATION", help="The time between two stalls of one server; 0 for none.")
+    ] = "40s",
 ) -> None:
     """Start five local servers with problems, and watch them.
 
@@ -48,19 +54,27 @@ def demo(
     # A closed terminal must not leave the servers behind either.
     asyncio.run(
         until_signal(
-            _run(Path(found).absolute(), invocation.config), (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+            _run(
+                Path(found).absolute(),
+                invocation.config,
+                invocation.clock,
+                seconds(stall_every, "--stall-every"),
+            ),
+            (signal.SIGTERM, signal.SIGINT, signal.SIGHUP),
         )
     )
 
 
-async def _run(program: Path, config: Config) -> None:
+async def _run(program: Path, config: Config, clock: Clock, stall_every: float) -> None:
     print("Starting five nats-server processes and making problems in them...", flush=True)
     async with demo_cluster(program) as servers:
         config = _for_demo(config, servers)
-        loop = PollLoop(config, lambda: config)
+        loop = PollLoop(config, lambda: config, clock)
         async with service.listening(loop) as url, asyncio.TaskGroup() as tasks:
             tasks.create_task(loop.run())
-            tasks.create_task(step_down_now_and_then(servers))
+            tasks.create_task(keep_busy(servers))
+            if stall_every:
+                tasks.create_task(stall_now_and_then(servers[-1], stall_every))
             _print_directions(url, servers)
 
 
@@ -69,6 +83,7 @@ def _for_demo(config: Config, servers: list[LocalServer]) -> Config:
     checks = replace(
         config.checks,
         storage_skew=replace(config.checks.storage_skew, min_bytes=_LEAST_SKEWED_BYTES),
+        load_imbalance=replace(config.checks.load_imbalance, window=_LOAD_WINDOW),
         frequent_elections=replace(config.checks.frequent_elections, restart_grace=0),
     )
     return replace(
@@ -93,10 +108,14 @@ In another terminal (in a checkout, the command is .venv/bin/nats-balance):
   export NATS_BALANCE_TARGETS={",".join(server.monitor_url for server in servers)}
   export NATS_BALANCE_CHECKS_STORAGE_SKEW_MIN_BYTES={_LEAST_SKEWED_BYTES}
   nats-balance check
+  nats-balance stream SHOP/ORDERS
+  nats-balance events --exporter {url}
   nats-balance what-if --lose-zone a
   nats-balance plan
+  nats-balance plan --by load --exporter {url}
   nats-balance apply --account SHOP={first.client_url("shop")} --account BANK={first.client_url("bank")}
 
+{servers[-1].name} stalls now and then, unless --stall-every is 0: watch the page name it.
 To see an outage, kill a server. Process ids: {processes}.
 Ctrl-C stops everything.
 """,

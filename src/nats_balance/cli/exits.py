@@ -1,9 +1,10 @@
 """Exit codes."""
 
-from nats_balance.checks.model import Status
+from nats_balance.common.failures import UserError
 
 YES, NO, CANNOT_TELL = 0, 1, 3
-BY_STATUS: dict[Status, int] = {"ok": 0, "info": 0, "warning": 1, "critical": 2, "unknown": CANNOT_TELL}
+BY_ANSWER = {True: YES, False: NO, None: CANNOT_TELL}
+BY_STATUS: dict[str, int] = {"ok": 0, "info": 0, "warning": 1, "critical": 2, "unknown": CANNOT_TELL}
 
 
 class Finished(Exception):  # noqa: N818
@@ -13,5 +14,5 @@ class Finished(Exception):  # noqa: N818
         self.code = code
 
 
-class CannotTellError(Exception):
+class CannotTellError(UserError):
     """Ends a command with this message and CANNOT_TELL."""

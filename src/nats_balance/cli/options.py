@@ -1,32 +1,37 @@
 """The arguments that commands share."""
 
-import asyncio
 import functools
 import inspect
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
-import msgspec
 import typer
 
 from nats_balance.cli.exits import CannotTellError
+from nats_balance.cli.invocation import Invocation, load_config
+from nats_balance.common.clock import Clock
+from nats_balance.common.text import listing
+from nats_balance.config import contexts
 from nats_balance.config.document import Node
 from nats_balance.config.fields import specs
-from nats_balance.config.files import check_files
 from nats_balance.config.loader import FILE_VARIABLE, ConfigInputs
-from nats_balance.config.schema import LOG_FORMATS, LOG_LEVELS, Config, Filters
+from nats_balance.config.schema import LOG_FORMATS, LOG_LEVELS, Config
 from nats_balance.config.values import duration
-from nats_balance.snapshot import Snapshot
-from nats_balance.sources import snapshot_file
-from nats_balance.sources.poller import Poller
-from nats_balance.sources.zones import with_configured_zones
 
 Command = Callable[..., None]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+_Accounts = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--account",
+        metavar="ID=URL",
+        help="An account's id, and its own nats:// URL or context:NAME. Repeat it for more accounts, "
+        "or use `accounts` in the config.",
+    ),
+]
 
 _FLAGS = {
     "listen": ("--listen", "HOST:PORT"),
@@ -36,42 +41,12 @@ _FLAGS = {
     "log_level": ("--log-level", "LEVEL"),
     "log_format": ("--log-format", "FORMAT"),
 }
+_ALIASES = {"listen": ("--web.listen-address",)}
 _FOR_SERVING = ("listen", "web_config_file", "interval")
 _COMPLETIONS = {"log_level": lambda: LOG_LEVELS, "log_format": lambda: LOG_FORMATS}
 _TARGETS_HELP = (
     "host:8222, http(s)://host:8222, dns+http(s)://name:8222, nats://user:password@host:4222 or tls://..."
 )
-
-
-@dataclass(frozen=True)
-class Invocation:
-    inputs: ConfigInputs
-    config: Config
-    saved_file: Path | None
-
-    def saved(self) -> Snapshot | None:
-        return (
-            with_configured_zones(snapshot_file.load(self.saved_file), self.config.zones)
-            if self.saved_file
-            else None
-        )
-
-    def unfiltered(self) -> "Invocation":
-        """A stream that is filtered out can lose its quorum all the same."""
-        return replace(self, config=replace(self.config, filters=Filters()))
-
-    def snapshot(self) -> Snapshot:
-        async def poll_once() -> Snapshot:
-            async with Poller(self.config) as poller:
-                return (await poller.poll()).snapshot
-
-        return self.saved() or asyncio.run(poll_once())
-
-
-def load_config(inputs: ConfigInputs) -> Config:
-    config = inputs.load()
-    check_files(config)
-    return config
 
 
 def seconds(text: str, flag: str) -> float:
@@ -86,20 +61,28 @@ def split_names(values: list[str] | None) -> list[str]:
     return [name.strip() for value in values or () for name in value.split(",") if name.strip()]
 
 
-def print_json(value: object) -> None:
-    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
-    sys.stdout.flush()
+def with_shared_options(
+    *,
+    serves: bool = False,
+    reads: bool = True,
+    takes_accounts: bool = False,
+    prepare: Callable[[dict[str, Any]], None] | None = None,
+) -> Callable[[Command], Command]:
+    """Replace a command's first parameter, an Invocation, with the shared arguments.
 
-
-def with_shared_options(*, serves: bool = False, reads: bool = True) -> Callable[[Command], Command]:
-    """Replace a command's first parameter, an Invocation, with the shared arguments."""
+    `prepare` may change the arguments before they are used.
+    """
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def wrapper(**arguments: Any) -> None:
+            if prepare:
+                prepare(arguments)
             command(_invocation(arguments), **arguments)
 
         shared = _shared_parameters(serves, reads)
+        if takes_accounts:
+            shared = {"accounts": _Accounts} | shared
         own = [
             p.replace(kind=p.KEYWORD_ONLY) for p in list(inspect.signature(command).parameters.values())[1:]
         ]
@@ -125,6 +108,9 @@ def _shared_parameters(serves: bool, reads: bool) -> dict[str, Any]:
         shared["targets"] = Annotated[
             list[str] | None, typer.Argument(metavar="[TARGET]...", help=targets_help, show_default=False)
         ]
+        shared["context"] = Annotated[
+            str | None, typer.Option("--context", metavar="NAME", help=known["context"].help)
+        ]
         shared["saved"] = Annotated[
             Path | None,
             typer.Option("--from", metavar="SNAPSHOT", help="Read a saved poll, not the servers."),
@@ -143,6 +129,7 @@ def _shared_parameters(serves: bool, reads: bool) -> dict[str, Any]:
             str | None,
             typer.Option(
                 flag,
+                *_ALIASES.get(key, ()),
                 metavar=metavar,
                 help=text,
                 hidden=key in _FOR_SERVING and not serves,
@@ -165,10 +152,19 @@ def _invocation(arguments: dict[str, Any]) -> Invocation:
         flags["targets"] = Node(
             [Node(text, f"argument {number}") for number, text in enumerate(targets, 1)], "arguments"
         )
+    if (context := arguments.pop("context", None)) is not None:
+        # To the nats CLI too, an empty name means the current context.
+        flags["context"] = Node(context.strip() or contexts.CURRENT, "--context")
     saved = arguments.pop("saved", None)
-    if saved and targets:
-        raise CannotTellError("give either targets or --from, not both")
-    inputs = ConfigInputs(arguments.pop("config"), os.environ, flags)
+    if saved and (targets or context is not None):
+        raise CannotTellError(f"give either {'targets' if targets else '--context'} or --from, not both")
+    inputs = ConfigInputs(arguments.pop("config"), os.environ, flags, arguments.pop("accounts", None) or ())
     for name, nearest in inputs.misspelt_variables().items():
         print(f"warning: {name} is not a setting; did you mean {nearest}?", file=sys.stderr)
-    return Invocation(inputs, inputs.load() if saved else load_config(inputs), saved)
+    config = inputs.load() if saved else load_config(inputs)
+    if config.context not in (None, contexts.CURRENT) and (
+        names := contexts.overriding_variables(os.environ)
+    ):
+        warning = f"warning: as in the nats CLI, the context is overridden by {listing(names, 10)}"
+        print(warning, file=sys.stderr)
+    return Invocation(inputs, config, saved, Clock())

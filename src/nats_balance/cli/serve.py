@@ -1,9 +1,10 @@
 import asyncio
 
-from nats_balance.cli.options import Invocation, load_config, with_shared_options
+from nats_balance.cli.invocation import Invocation, load_config
+from nats_balance.cli.options import with_shared_options
+from nats_balance.common.signals import until_signal
 from nats_balance.daemon import service
 from nats_balance.daemon.loop import PollLoop
-from nats_balance.signals import until_signal
 
 
 @with_shared_options(serves=True)
@@ -18,5 +19,7 @@ def serve(invocation: Invocation) -> None:
       NATS_BALANCE_NATS_CREDS_FILE=sys.creds nats-balance serve tls://nats.example.com
       nats-balance serve --config nats-balance.yaml --listen 127.0.0.1:7778
     """
-    loop = PollLoop(invocation.config, lambda: load_config(invocation.inputs), invocation.saved())
+    loop = PollLoop(
+        invocation.config, lambda: load_config(invocation.inputs), invocation.clock, invocation.saved()
+    )
     asyncio.run(until_signal(service.serve(loop)))

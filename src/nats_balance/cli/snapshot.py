@@ -5,9 +5,10 @@ from typing import Annotated
 import typer
 
 from nats_balance.cli.exits import CannotTellError
-from nats_balance.cli.options import Invocation, with_shared_options
-from nats_balance.sources import snapshot_file
-from nats_balance.text import count, listing, printable
+from nats_balance.cli.invocation import Invocation
+from nats_balance.cli.options import with_shared_options
+from nats_balance.common.text import count, listing, printable
+from nats_balance.model import snapshot_file
 
 
 @with_shared_options()
@@ -24,13 +25,10 @@ def snapshot(
       nats-balance snapshot dns+http://nats-headless:8222 -o incident.json
     """
     taken = invocation.snapshot()
-    problems = [
-        f"{status.target}: {failure.message}" for status in taken.targets for failure in status.failures
-    ]
     if not any(server.answered for server in taken.servers):
-        raise CannotTellError(f"no server answers, so {output} was not written. {listing(problems, 3)}")
+        raise CannotTellError(f"no server answers, so {output} was not written. {listing(taken.problems, 3)}")
     snapshot_file.save(taken, output)
-    for problem in problems:
+    for problem in taken.problems:
         print(printable(f"warning: {problem}"), file=sys.stderr)
     print(
         printable(

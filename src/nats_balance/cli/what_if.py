@@ -3,10 +3,13 @@ from typing import Annotated
 import typer
 
 from nats_balance.analysis.facts import analyse
+from nats_balance.analysis.lookup import find_server, find_zone, require_a_view
+from nats_balance.analysis.what_if import predict
 from nats_balance.cli.exits import CANNOT_TELL, NO, YES, CannotTellError, Finished
-from nats_balance.cli.options import AsJson, Invocation, print_json, split_names, with_shared_options
-from nats_balance.planner.questions import find_server, find_zone, require_a_view
-from nats_balance.planner.what_if import predict
+from nats_balance.cli.invocation import Invocation
+from nats_balance.cli.options import AsJson, split_names, with_shared_options
+from nats_balance.cli.output import print_json
+from nats_balance.planner.replacement import find_room
 from nats_balance.report.outages import prediction_json, print_prediction
 from nats_balance.report.terminal import console
 
@@ -23,9 +26,9 @@ def what_if(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show what would stop if servers or zones were lost.
+    """Show what would stop if servers or zones were lost, and whether the rest have room to replace them.
 
-    Exits 0 if nothing would, 1 if something would, and 3 when it cannot tell.
+    Exits 0 if nothing would stop, 1 if something would, and 3 when it cannot tell.
 
     \b
     Examples:
@@ -44,8 +47,9 @@ def what_if(
     prediction = predict(
         snapshot, domains, list({(server.domain, server.name): server for server in lost}.values())
     )
+    room = find_room(snapshot, domains, prediction.lost)
     if as_json:
-        print_json(prediction_json(prediction))
+        print_json(prediction_json(prediction, room))
     else:
-        print_prediction(prediction, console())
+        print_prediction(prediction, room, console())
     raise Finished(NO if prediction.stops_something else CANNOT_TELL if prediction.doubts else YES)

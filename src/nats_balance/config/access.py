@@ -1,11 +1,14 @@
 """Credentials and certificates. Files are read at each use, so that rotation needs no restart."""
 
+import base64
 import ssl
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
-from nats_balance.config.fields import section, setting
-from nats_balance.config.targets import Target, parse_target
+from nats_balance.config import subjects
+from nats_balance.config.fields import section, setting, several, specs
+from nats_balance.config.targets import Target, parse_client_url, parse_client_urls
 from nats_balance.config.values import ConfigError, Secret, path, switch, word
 
 
@@ -87,11 +90,24 @@ class Login:
         user = reveal(target.user) or self.user
         return user, reveal(target.password or self.password, self.password_file)
 
+    def authorization(self, target: Target) -> str | None:
+        """The value of that HTTP header."""
+        user, password = self.user_and_password(target)
+        if user:
+            return "Basic " + base64.b64encode(f"{user}:{password or ''}".encode()).decode()
+        token = (reveal(self.token, self.token_file) or "").strip()
+        if not token.isprintable():
+            raise ConfigError("the bearer token holds a line break or a control character")
+        return f"Bearer {token}" if token else None
+
 
 @dataclass(frozen=True)
 class NatsLogin(Login):
     nkey_file: Path | None = setting("", path, "File that holds an nkey seed.")
     creds_file: Path | None = setting("", path, "Credentials file, for operator mode.")
+    inbox_prefix: str = setting(
+        "_INBOX", subjects.inbox_prefix, "Where replies arrive, for a user who may not subscribe to _INBOX.>."
+    )
     tls_first: bool = setting("false", switch, "Start TLS before the greeting, for handshake_first servers.")
 
     def __post_init__(self) -> None:
@@ -99,13 +115,30 @@ class NatsLogin(Login):
         _at_most_one(self, "user", "token", "token_file", "nkey_file", "creds_file")
 
 
-def parse_client_url(text: str) -> Target:
-    target = parse_target(text if "://" in text else f"nats://{text.strip()}")
-    if not target.is_system_account:
-        raise ValueError("an account's URL starts with nats:// or tls://")
-    return target
-
-
 @dataclass(frozen=True)
 class AccountLogin(NatsLogin):
     url: Target | None = setting("", parse_client_url, "Where to connect: nats:// or tls://.")
+    fallback_urls: tuple[Target, ...] = several(
+        "", parse_client_urls, "Tried in turn if url does not answer."
+    )
+    context: str | None = setting(
+        "", word, "A context of the nats CLI, in place of the URL and the credentials."
+    )
+    api_prefix: str | None = setting(
+        "", subjects.api_prefix, "Where the user has imported this account's $JS.API, such as JS.SHOP.API."
+    )
+
+    @property
+    def urls(self) -> tuple[Target, ...]:
+        return (self.url, *self.fallback_urls) if self.url else ()
+
+    @property
+    def credentials(self) -> NatsLogin:
+        return NatsLogin(**{name: getattr(self, name) for name in specs(NatsLogin)})
+
+    def with_credentials(self, login: NatsLogin) -> Self:
+        return replace(self, **{name: getattr(login, name) for name in specs(NatsLogin)})
+
+    def api(self, domain: str) -> str:
+        """The start of the subjects of the account's JetStream API."""
+        return self.api_prefix or (f"$JS.{domain}.API" if domain else "$JS.API")

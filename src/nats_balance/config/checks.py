@@ -83,6 +83,65 @@ class ZoneFragile(Switch):
 
 
 @dataclass(frozen=True)
+class SequenceRegressed(Switch):
+    window: float = setting("1h", duration(1), "How long to warn after a stream's end fell.")
+
+
+@dataclass(frozen=True)
+class MirrorStalled(Switch):
+    silence: float = setting("30s", duration(5), "How long an origin may be silent.")
+
+
+@dataclass(frozen=True)
+class ServerStalled(Switch):
+    length: float = setting("3s", duration(1, 600), "How long a stall must be to count.")
+    stalls: int = setting("3", whole(1), "Stalls of one server that warn.")
+    window: float = setting("15m", duration(1, 86400), "How far back to count.")
+
+
+@dataclass(frozen=True)
+class RaftBacklog(Switch):
+    unapplied: int = setting("100", whole(1), "Committed entries that a member may have yet to apply.")
+    queued: int = setting("1000", whole(1), "Items that may wait in one of its Raft queues.")
+
+    def is_notable(self, unapplied: int, queued: int) -> bool:
+        """From a fifth of a limit, it matters whether a backlog grows."""
+        return 5 * unapplied > self.unapplied or 5 * queued > self.queued
+
+
+@dataclass(frozen=True)
+class ApiBacklog(Switch):
+    requests: int = setting("500", whole(1), "JetStream API requests that may stay queued on a server.")
+    snapshot: float = setting("5s", duration(0.001), "Warn when a meta snapshot takes this long.")
+
+
+@dataclass(frozen=True)
+class PlacementHeadroom(Switch):
+    warning: float = setting("90%", ratio(0, 1), "Warn from this part of the limit.")
+
+
+@dataclass(frozen=True)
+class AccountPressure(StoragePressure):
+    critical: float = setting("98%", ratio(0, 1), "Critical from this part of the limit.")
+
+
+@dataclass(frozen=True)
+class MoveStuck(Switch):
+    after: float = setting("10m", duration(1), "How long a move may make no progress. `apply` waits as long.")
+
+
+@dataclass(frozen=True)
+class LoadImbalance(Switch):
+    window: float = setting("5m", duration(1, 86400), "How far back to average the rates.")
+    high: float = setting("1.5", ratio(1, 1000), "Warn above this multiple of the mean.")
+    min_rate: int = setting("100", whole(0), "Messages a second below which a server is never too busy.")
+    min_gain: float = setting("20%", ratio(0, 1), "Only inform if step-downs would cut its load by less.")
+    wander: float = setting(
+        "20%", ratio(0, 1), "How far a rate may rise or fall by chance. `--by load` does not act on that."
+    )
+
+
+@dataclass(frozen=True)
 class Checks:
     leader_imbalance: LeaderImbalance = section(
         LeaderImbalance, "A server leads far more or less than is fair."
@@ -112,3 +171,23 @@ class Checks:
     server_unreachable: Switch = section(Switch, "A member does not answer the exporter.")
     jetstream_disabled: Switch = section(Switch, "A member answers with JetStream off.")
     zone_fragile: ZoneFragile = section(ZoneFragile, "Losing one zone would cost a group its quorum.")
+    replica_diverged: Switch = section(Switch, "One copy differs from the others for good.")
+    asset_not_running: Switch = section(Switch, "A server does not run what is assigned to it.")
+    sequence_regressed: SequenceRegressed = section(SequenceRegressed, "A stream's end has fallen.")
+    mirror_stalled: MirrorStalled = section(MirrorStalled, "A mirror or source has stopped following.")
+    route_missing: Switch = section(Switch, "Two members have no route or gateway between them.")
+    server_name_conflict: Switch = section(Switch, "Two servers share a name.")
+    version_mixed: Switch = section(Switch, "The servers run different versions.")
+    server_stalled: ServerStalled = section(
+        ServerStalled, "A server keeps stalling. Disabling it also ends the timing of the servers."
+    )
+    raft_backlog: RaftBacklog = section(RaftBacklog, "A server does not keep up with its Raft groups.")
+    api_backlog: ApiBacklog = section(ApiBacklog, "A server does not keep up with the JetStream API.")
+    placement_headroom: PlacementHeadroom = section(
+        PlacementHeadroom, "A server has little room for new streams."
+    )
+    account_pressure: AccountPressure = section(AccountPressure, "An account is near its storage limit.")
+    move_stuck: MoveStuck = section(MoveStuck, "A stream's move makes no progress.")
+    load_imbalance: LoadImbalance = section(
+        LoadImbalance, "A server leads far more messages than the others."
+    )

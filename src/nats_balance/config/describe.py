@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import is_dataclass
 from typing import Any
 
+from nats_balance.common.text import printable
 from nats_balance.config.fields import specs
 from nats_balance.config.targets import Target
 from nats_balance.config.values import Address, Secret
-from nats_balance.text import printable
 
 
 def differences(settings: Any, prefix: str = "") -> Iterator[tuple[str, str]]:

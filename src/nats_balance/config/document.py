@@ -3,7 +3,7 @@
 Scalars stay text, because YAML 1.1 would read `no` as false, `010` as 8 and `1:30` as 90.
 """
 
-import codecs
+import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +14,7 @@ from nats_balance.config.values import ConfigError
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 20
-_MAX_VALUES = 100_000
+_MAX_VALUES, _MAX_CHARACTERS = 100_000, 2 * MAX_BYTES
 
 
 @dataclass
@@ -58,13 +58,8 @@ def _decode(file: Path) -> str:
         raise ConfigError(f"{file}: {error.strerror}") from None
     if len(data) > MAX_BYTES:
         raise ConfigError(f"{file}: larger than the limit of 1 MiB")
-    encoding = "utf-8-sig"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
     try:
-        text = data.decode(encoding)
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{file}, line {line}: not UTF-8 or UTF-16 text; save it as UTF-8") from None
@@ -79,7 +74,10 @@ def _decode(file: Path) -> str:
 def _refuse_deep_nesting(text: str, file: Path) -> None:
     depth = 0
     for event in yaml.parse(text, Loader=yaml.SafeLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
         if depth > MAX_DEPTH:
             raise ConfigError(f"{file}: nested deeper than the limit of {MAX_DEPTH} levels")
 
@@ -87,11 +85,13 @@ def _refuse_deep_nesting(text: str, file: Path) -> None:
 class _Converter:
     def __init__(self, file: Path) -> None:
         self._file = file
-        self._values = 0
+        self._values = self._characters = 0
 
     def convert(self, node: yaml.Node, depth: int) -> Node:
         self._values += 1
-        if depth > MAX_DEPTH or self._values > _MAX_VALUES:
+        if isinstance(node, yaml.ScalarNode):
+            self._characters += len(node.value)
+        if depth > MAX_DEPTH or self._values > _MAX_VALUES or self._characters > _MAX_CHARACTERS:
             raise ConfigError(f"{self._file}: too many values, or aliases that expand without end")
         result = Node(None, self._origin(node), self._file.parent)
         if isinstance(node, yaml.MappingNode):

@@ -11,8 +11,10 @@ def check_files(config: Config) -> None:
     The accounts' files are left to `apply`, which may run where they alone are mounted.
     """
     for login in (config.http, config.nats):
-        keys = (login.nkey_file, login.creds_file) if isinstance(login, NatsLogin) else ()
-        for file in filter(None, (login.password_file, login.token_file, *keys)):
+        secrets = [login.password_file, login.token_file]
+        if isinstance(login, NatsLogin):
+            secrets += [login.nkey_file, login.creds_file]
+        for file in filter(None, secrets):
             read_secret(file)
         if login.tls.files:
             login.tls.context()

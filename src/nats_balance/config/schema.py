@@ -45,10 +45,14 @@ class Filters:
     def active(self) -> bool:
         return self != Filters()
 
+    def admits_account(self, account: str) -> bool:
+        if self.include_accounts and not any(fnmatchcase(account, name) for name in self.include_accounts):
+            return False
+        return not any(fnmatchcase(account, name) for name in self.exclude_accounts)
+
     def admits(self, account: str, stream: str) -> bool:
         return (
-            (not self.include_accounts or any(fnmatchcase(account, name) for name in self.include_accounts))
-            and not any(fnmatchcase(account, name) for name in self.exclude_accounts)
+            self.admits_account(account)
             and (not self.include_streams or matches_stream(self.include_streams, account, stream))
             and not matches_stream(self.exclude_streams, account, stream)
         )
@@ -57,7 +61,7 @@ class Filters:
 @dataclass(frozen=True)
 class Limits:
     requests_in_flight: int = setting(
-        "8", whole(1, 1000), "Servers read at once; each gets one request at a time."
+        "8", whole(1, 1000), "Servers that a poll reads at once, apart from any that hang."
     )
     term_accounts_per_poll: int = setting(
         "10", whole(1), "Accounts whose terms one poll reads; more if a round would pass 2 minutes."
@@ -80,6 +84,12 @@ class Config:
     targets: tuple[Target, ...] = several(
         "http://127.0.0.1:8222", parse_targets, "Where to read the servers."
     )
+    context: str | None = setting(
+        "",
+        word,
+        "A context of the nats CLI for the system account, in place of targets and nats. "
+        "`current` is the one that the CLI would use.",
+    )
     discover: bool = setting(
         "false", switch, "Find the other servers from a monitoring URL; they must share its port."
     )
@@ -89,6 +99,9 @@ class Config:
     )
     interval: float = setting("15s", duration(0.1, 3600), "Time between polls.")
     timeout: float = setting("10s", duration(0.1, 3600), "How long one server may take to answer.")
+    confirm_after: float = setting(
+        "5s", duration(1, 3600), "How long a difference between servers must last to count."
+    )
     log_level: str = setting("info", one_of(*LOG_LEVELS, warn="warning"), "debug, info, warning or error.")
     log_format: str = setting(
         "auto",
@@ -97,12 +110,28 @@ class Config:
     )
     http: Login = section(Login, "Access to monitoring ports, or to a proxy in front of them.")
     nats: NatsLogin = section(NatsLogin, "Access to the system account, for nats:// and tls:// targets.")
+    exporter: Login = section(Login, "Access to a running exporter, for commands with --exporter.")
     filters: Filters = section(
         Filters, "Streams to leave out, with their consumers. Storage totals still hold them."
     )
     zones: dict[str, str] = named(word, "Zone by server name. It wins over the server's tags.")
+    maintenance: tuple[str, ...] = several(
+        "",
+        words,
+        (
+            "Servers that are being worked on: left out of balance, never a target, and their elections "
+            "expected."
+        ),
+    )
+    forget_after: float = setting(
+        "1d",
+        duration(1, 365 * 86400),
+        "How long a whole domain may be silent, while another answers, before it counts as retired.",
+    )
     accounts: dict[str, AccountLogin] = named(
-        AccountLogin, "For apply alone, by account id: url, and the keys of the nats section."
+        AccountLogin,
+        "By account id: url and the keys of the nats section, or context; also fallback_urls and api_prefix. "
+        "For apply, and to list lost streams.",
     )
     limits: Limits = section(Limits, "Bounds on the load we cause and the input we accept.")
     checks: Checks = section(Checks, "Thresholds.")

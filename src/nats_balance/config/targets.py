@@ -8,6 +8,7 @@ from nats_balance.config.values import Secret, words
 
 _DEFAULT_PORTS = {"http": 80, "https": 443, "dns+http": 8222, "dns+https": 8222, "nats": 4222, "tls": 4222}
 _MONITORING_PORT = 8222
+_HOST = r"(?:[\w.-]+|\[[\w:%]+\])"
 _PASTED_PAGE = re.compile(r"/(?:jsz|varz|healthz|routez|raftz|connz|gatewayz|leafz|subsz|accountz)$")
 
 
@@ -69,7 +70,53 @@ def parse_targets(text: str) -> tuple[Target, ...]:
     targets: list[Target] = []
     for piece in pieces:
         credentials, at, rest = piece.rpartition("@")
-        locations = words(rest) or (("",) if at else ())
-        for index, location in enumerate(locations):
-            targets.append(parse_target(location if index else credentials + at + location))
+        if _holds_another_target(credentials):
+            raise ValueError(
+                "targets with credentials that share one string must each start with a scheme, such as "
+                "http://; in a password, write @ as %40"
+            )
+        if not at and not words(rest):
+            continue
+        first, *others = words(rest) or [""]
+        targets.append(parse_target(credentials + at + first))
+        for location in others:
+            _require_a_clear_scheme(location, targets[-1])
+            targets.append(parse_target(location))
     return tuple(targets)
+
+
+def parse_client_url(text: str) -> Target:
+    return _for_a_client(parse_target(text if "://" in text else f"nats://{text.strip()}"))
+
+
+def parse_client_urls(text: str) -> tuple[Target, ...]:
+    return tuple(map(_for_a_client, parse_targets(text)))
+
+
+def _for_a_client(target: Target) -> Target:
+    if not target.is_system_account:
+        raise ValueError("a client's URL starts with nats:// or tls://")
+    return target
+
+
+def _holds_another_target(credentials: str) -> bool:
+    """Read as one user and password, it would send one server's password to another."""
+    credentials = re.sub(r"(?i)^[a-z+]+://", "", credentials)
+    if re.match(rf"{_HOST}:\d{{2,5}}[,\s]", credentials) or re.search(
+        rf"@{_HOST}:\d+(/\S*)?[,\s]", credentials
+    ):
+        return True
+    is_token = ":" not in credentials
+    return bool(re.search(rf"@{_HOST}[,\s]" + ("" if is_token else r"[^@]*\w:\S"), credentials))
+
+
+def _require_a_clear_scheme(location: str, before: Target) -> None:
+    """In `nats://h1:4222,h2:4222` the second is not meant as a monitoring port."""
+    if "://" in location or before.scheme in ("http", "dns+http"):
+        return
+    has_port = re.search(r":\d+(/|$)", location)
+    if not has_port or parse_target(location).port == before.port:
+        raise ValueError(
+            f"{location} follows a {before.scheme}:// target and has no scheme; write "
+            f"{before.scheme}://{location} or http://{location}"
+        )

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from nats_balance.common.failures import UserError
+
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?"
 _SECONDS = {
     **dict.fromkeys(("ms", "msec"), 0.001),
@@ -15,7 +17,7 @@ _SECONDS = {
 }
 
 
-class ConfigError(Exception):
+class ConfigError(UserError):
     """Bad settings. The message says where and why, and holds no secret."""
 
 

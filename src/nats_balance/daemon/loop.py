@@ -3,15 +3,21 @@
 import asyncio
 import contextlib
 import random
-import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 
-from nats_balance.changes import log_changes
+from nats_balance.common.clock import Clock
+from nats_balance.common.failures import Failed
+from nats_balance.common.text import without_credentials
 from nats_balance.config.schema import Config
 from nats_balance.config.values import ConfigError
+from nats_balance.daemon.changes import changes
+from nats_balance.daemon.logs import Logger, log_events, make_logger
 from nats_balance.daemon.monitor import Monitor
-from nats_balance.logs import Logger, make_logger
-from nats_balance.snapshot import Snapshot
+from nats_balance.history.timeline import Timeline
+from nats_balance.model.events import Event, ExporterNews
+from nats_balance.model.snapshot import Snapshot
 from nats_balance.web.publication import Publication
 
 _JITTER = 0.05
@@ -24,23 +30,25 @@ class PollLoop:
         self,
         config: Config,
         reload: Callable[[], Config],
+        clock: Clock,
         saved: Snapshot | None = None,
-        clock: Callable[[], float] = time.monotonic,
     ) -> None:
         """With `saved`, that one poll is served and no server is read."""
         self.monitor = Monitor(config, clock)
         self.log: Logger = make_logger(config)
         self.ready = False
-        self._reload, self._saved, self._clock = reload, saved, clock
+        self.timeline = Timeline()
+        self.clock = clock
+        self._reload, self._saved = reload, saved
         self._publication = self.monitor.show(_NOTHING)
-        self._published_at = clock()
+        self._published_at = clock.now()
         self._reload_wanted = asyncio.Event()
 
     @property
     def alive(self) -> bool:
         config = self.monitor.config
         # Finding, reading and asking for terms can each take a timeout, and servers may queue.
-        return self._clock() - self._published_at < 2 * config.interval + 10 * config.timeout + 30
+        return self.clock.now() - self._published_at < 2 * config.interval + 10 * config.timeout + 30
 
     @property
     def publication(self) -> Publication:
@@ -54,15 +62,17 @@ class PollLoop:
         self._reload_wanted.set()
 
     async def run(self) -> None:
+        if not self._saved:
+            self.monitor.time_the_servers()
         try:
             while True:
-                began = self._clock()
+                began = self.clock.now()
                 await self.poll()
                 # Jitter keeps copies of the exporter from hitting the servers together.
                 due = began + self.monitor.config.interval * random.uniform(1 - _JITTER, 1 + _JITTER)
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(
-                        max(due - self._clock(), self.monitor.config.interval * _JITTER)
+                        max(due - self.clock.now(), self.monitor.config.interval * _JITTER)
                     ):
                         await self._reload_wanted.wait()
                 if self._reload_wanted.is_set():
@@ -75,30 +85,65 @@ class PollLoop:
         monitor = self.monitor
         try:
             if self._saved:
-                monitor.stats.last_poll = self._saved.taken_at
-                publication = monitor.show(self._saved, "This is a saved snapshot, not live data.")
+                monitor.update_stats(last_poll=self._saved.taken_at)
+                publication = monitor.show(
+                    self._saved, "This is a saved snapshot, not live data.", saved=True
+                )
             else:
                 publication = await monitor.poll()
-        except Exception:
+        except Exception as error:
             # A bug of ours must read as "unknown", not as the last poll's values.
-            self.log.exception("the poll failed")
-            monitor.stats.errors["internal"] += 1
+            monitor.note_failures([Failed("poll", error)])
+            monitor.update_stats(errors=monitor.stats.errors + Counter(internal=1))
             publication = monitor.show(_NOTHING, "The last poll failed inside the exporter; see its log.")
-        log_changes(self._publication.report, publication.report, self.log)
+        try:
+            self._record(publication)
+        except Exception as error:
+            monitor.note_failures([Failed("timeline", error)])
+        self._log_failures()
         self.log.debug("polled", seconds=monitor.stats.duration, status=publication.report.status)
-        self._publication, self._published_at, self.ready = publication, self._clock(), True
+        self._publication, self._published_at, self.ready = publication, self.clock.now(), True
+
+    def _record(self, publication: Publication) -> None:
+        events = list(changes(self._publication, publication, self.time))
+        if history := publication.assessment.history:
+            self.timeline.take_back(history.taken_back)
+            events = [*history.events, *events]
+        self.tell(events)
+
+    def tell(self, events: Sequence[Event]) -> None:
+        self.timeline.add(events)
+        log_events(events, self.log)
+
+    @property
+    def time(self) -> datetime:
+        return datetime.fromtimestamp(round(self.clock.wall(), 3), UTC)
+
+    def note_failure(self, part: str, error: Exception) -> None:
+        self.monitor.note_failures([Failed(part, error)])
+        self._log_failures()
+
+    def _log_failures(self) -> None:
+        for part, error in self.monitor.failures.take():
+            self.log.error("internal error", part=part, exc_info=error)
 
     async def _reconfigure(self) -> None:
         try:
             config = self._reload()
         except ConfigError as error:
-            self.monitor.stats.config_is_current = False
-            self.log.error("the new config is bad, so the old one stays", cause=str(error))
+            self.monitor.update_stats(config_is_current=False)
+            self.log.error(
+                "the new config is bad, so the old one stays", cause=without_credentials(str(error))
+            )
+            return
+        except Exception as error:
+            self.monitor.update_stats(config_is_current=False)
+            self.note_failure("reload", error)
             return
         self.log = make_logger(config)
         for key in _NEED_A_RESTART:
             if getattr(config, key) != getattr(self.monitor.config, key):
                 self.log.warning("this setting changes only with a restart", setting=key)
         await self.monitor.reconfigure(config)
-        self.monitor.stats.config_is_current = True
-        self.log.info("config reloaded")
+        self.monitor.update_stats(config_is_current=True)
+        self.tell([ExporterNews(time=self.time, message="The config was reloaded.", what="config reloaded")])

@@ -2,19 +2,25 @@
 
 import asyncio
 import contextlib
+import ctypes
 import gc
 import os
+import platform
 import signal
 import sys
 from collections.abc import AsyncIterator
+from typing import Any
 
 from aiohttp import web
 
 from nats_balance import __version__
 from nats_balance.config.values import Address, ConfigError
 from nats_balance.daemon.loop import PollLoop
+from nats_balance.model.events import ExporterNews
 from nats_balance.web.app import make_app
-from nats_balance.web.guard import Guard
+from nats_balance.web.guard import REREAD_SECONDS, Guard
+
+_M_MMAP_THRESHOLD = -3
 
 
 @contextlib.asynccontextmanager
@@ -22,8 +28,11 @@ async def listening(loop: PollLoop) -> AsyncIterator[str]:
     """Serve `loop`'s publications. Gives the URL."""
     config = loop.monitor.config
     guard = Guard(config.web_config_file)
-    runner = web.AppRunner(make_app(loop, guard), access_log=None, shutdown_timeout=1, keepalive_timeout=120)
+    runner = web.AppRunner(
+        make_app(loop, guard, loop.clock), access_log=None, shutdown_timeout=1, keepalive_timeout=120
+    )
     await runner.setup()
+    following = asyncio.create_task(_follow_web_config(guard, loop))
     try:
         try:
             await web.TCPSite(
@@ -40,9 +49,27 @@ async def listening(loop: PollLoop) -> AsyncIterator[str]:
         loop.log.info(
             "serving", url=url, version=__version__, targets=[target.label for target in config.targets]
         )
+        message = f"The exporter started, as version {__version__}. It knows of no earlier stall or election."
+        loop.timeline.add([ExporterNews(time=loop.time, message=message, what="serving")])
         yield url
     finally:
+        following.cancel()
         await runner.cleanup()
+
+
+async def _follow_web_config(guard: Guard, loop: PollLoop) -> None:
+    complaint = ""
+    while True:
+        await asyncio.sleep(REREAD_SECONDS)
+        before, complaint = complaint, ""
+        try:
+            if guard.refresh():
+                loop.log.info("web config reloaded")
+        except Exception as error:
+            complaint = str(error) if isinstance(error, ConfigError) else type(error).__name__
+            if complaint != before:
+                loop.log.error("the new web config is bad, so the old one stays", cause=complaint)
+        loop.monitor.update_stats(web_config_is_current=not complaint)
 
 
 def tune_interpreter() -> None:
@@ -51,12 +78,25 @@ def tune_interpreter() -> None:
     sys.setswitchinterval(0.001)
     # Polls make almost no cycles, so look for them seldom, and never among the imported modules.
     gc.freeze()
-    gc.set_threshold(20_000, 10, 10)
+    gc.set_threshold(10_000, 4, 50)
+    if platform.libc_ver()[0] == "glibc":
+        # Otherwise the large tables of each poll leave holes in the heap, which is then a fifth larger.
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**20)
 
 
 async def serve(loop: PollLoop) -> None:
     tune_interpreter()
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, loop.request_reload)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
+
+    def note_lost_error(_: object, context: dict[str, Any]) -> None:
+        # Clients that vanish or fail a handshake are no fault of ours.
+        error = context.get("exception")
+        is_harmless = isinstance(error, OSError) or type(error).__module__ == "nats.errors"
+        if isinstance(error, Exception) and not is_harmless:
+            loop.note_failure("background task", error)
+
+    asyncio.get_running_loop().set_exception_handler(note_lost_error)
     try:
         async with listening(loop):
             await loop.run()

@@ -1,5 +1,6 @@
 """A plain client of one account's JetStream API, to put things in a local cluster."""
 
+import asyncio
 import contextlib
 import json
 from collections.abc import AsyncIterator, Sequence
@@ -37,6 +38,18 @@ class JetStream:
             return None if "error" in reply else reply
 
         return await eventually(answered, subject)
+
+    async def publish(self, subject: str, body: bytes) -> dict[str, Any]:
+        """The stream's reply. A leader is announced before every server knows where it listens."""
+
+        async def heard() -> dict[str, Any] | None:
+            try:
+                reply = await self.client.request(subject, body, timeout=30)
+            except nats.errors.NoRespondersError:
+                return None
+            return dict(json.loads(reply.data))
+
+        return await eventually(heard, f"a stream to listen on {subject}")
 
     async def add_stream(self, name: str, replicas: int = 3, **config: object) -> None:
         body = {"name": name, "subjects": [name], "num_replicas": replicas, **config}
@@ -91,8 +104,13 @@ class JetStream:
 
 @contextlib.asynccontextmanager
 async def connected(servers: Sequence[LocalServer], user: str) -> AsyncIterator[JetStream]:
+    closer: asyncio.Task[Any] | None = None
+
     async def ignore(_: Exception) -> None:
         """Servers are stopped on purpose here; the client reconnects by itself."""
+        if closer and closer is not asyncio.current_task():
+            # On Python 3.11, its reconnecting can swallow a cancellation and then go on for ever.
+            raise asyncio.CancelledError
 
     urls = [server.client_url(user) for server in servers]
     client = await nats.connect(
@@ -107,5 +125,6 @@ async def connected(servers: Sequence[LocalServer], user: str) -> AsyncIterator[
     try:
         yield JetStream(client)
     finally:
+        closer = asyncio.current_task()
         with contextlib.suppress(OSError, nats.errors.Error):
             await client.close()

@@ -3,18 +3,20 @@
 import asyncio
 import contextlib
 import itertools
+import signal
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
 from nats_balance.demo.jetstream import JetStream, connected
-from nats_balance.demo.servers import LocalClusterError, LocalServer, Ports, join, start_all
+from nats_balance.demo.servers import LocalServer, Ports, join, start_all
 
 ZONES = ("a", "a", "b", "b", "c")
 STORAGE_LIMIT = 64 * 2**20
 _TAGS = (["core"], ["edge"], ["core"], ["edge"], ["core", "edge"])
 _PILED_UP = [f"REGION_{number}" for number in range(1, 11)]
-_STEP_DOWN_SECONDS = 20
+_STALL_SECONDS = 8
+_HOT_STREAMS, _MESSAGES_A_TICK, _TICK_SECONDS = 3, 6, 0.1
 
 
 @contextlib.asynccontextmanager
@@ -42,7 +44,7 @@ async def demo_cluster(program: Path) -> AsyncIterator[list[LocalServer]]:
 
 async def _make_problems(shop: JetStream, bank: JetStream, hot: str) -> None:
     for stream in (*_PILED_UP, "ORDERS"):
-        await shop.add_stream(stream, placement={"tags": ["core"]})
+        await shop.add_stream(stream, placement={"tags": ["core"]}, max_msgs=1000)
         await shop.lead_from(hot, stream)
     for number in range(12):
         await shop.add_consumer("ORDERS", f"worker-{number}")
@@ -59,16 +61,27 @@ async def _make_problems(shop: JetStream, bank: JetStream, hot: str) -> None:
 
 
 async def _fill(account: JetStream, stream: str, mebibytes: int) -> None:
-    await account.group(stream)
     for _ in range(mebibytes * 4):
-        await account.client.request(stream, bytes(2**18), timeout=30)
+        await account.publish(stream, bytes(2**18))
 
 
-async def step_down_now_and_then(servers: list[LocalServer]) -> None:
-    async with connected(servers, "bank") as bank:
-        for stream in itertools.cycle(("PAYMENTS", "PAYMENTS", "LEDGER")):
-            await asyncio.sleep(_STEP_DOWN_SECONDS / 4)
-            # Visitors are welcome to kill servers, and then there may be no leader to step down.
-            with contextlib.suppress(LocalClusterError):
-                await bank.step_down(stream)
-            await asyncio.sleep(_STEP_DOWN_SECONDS * 3 / 4)
+async def keep_busy(servers: Sequence[LocalServer]) -> None:
+    """A few streams get most of the messages, and one server leads them."""
+    async with connected(servers, "shop") as shop:
+        for tick in itertools.count():
+            hot = _PILED_UP[:_HOT_STREAMS] * _MESSAGES_A_TICK
+            for stream in (*hot, _PILED_UP[tick % len(_PILED_UP)]):
+                await shop.client.publish(stream, b"an order")
+            await asyncio.sleep(_TICK_SECONDS)
+
+
+async def stall_now_and_then(server: LocalServer, every: float) -> None:
+    """For long enough that its groups elect other leaders."""
+    await asyncio.sleep(every / 4)
+    while True:
+        server.send(signal.SIGSTOP)
+        try:
+            await asyncio.sleep(_STALL_SECONDS)
+        finally:
+            server.send(signal.SIGCONT)
+        await asyncio.sleep(every)

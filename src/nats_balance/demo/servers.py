@@ -3,16 +3,20 @@
 import asyncio
 import contextlib
 import json
+import os
 import random
 import shutil
 import signal
 import socket
 import subprocess
 from collections.abc import Awaitable, Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import aiohttp
+
+from nats_balance.common.failures import UserError
 
 T = TypeVar("T")
 Settings = dict[str, Any]
@@ -26,7 +30,7 @@ ACCOUNTS: Settings = {
 }
 
 
-class LocalClusterError(Exception):
+class LocalClusterError(UserError):
     """The local servers did not do what was asked of them."""
 
 
@@ -68,6 +72,13 @@ class Ports:
             claim.close()
 
 
+@cache
+def _environment_for(program: Path) -> dict[str, str]:
+    """From 2.10.23, a race between two threads can start a 2.10 server unable to send Raft messages."""
+    version = subprocess.run([program, "--version"], capture_output=True, check=False).stdout
+    return {"GOMAXPROCS": "1"} if b"v2.10." in version else {}
+
+
 class LocalServer:
     def __init__(self, name: str, program: Path, folder: Path, ports: Ports, host: str = "127.0.0.1") -> None:
         self.name, self.program, self.folder, self.host = name, program, folder / name, host
@@ -104,7 +115,11 @@ class LocalServer:
         config = self.write_config()
         with (self.folder / "log").open("ab") as log:
             self.process = subprocess.Popen(
-                [self.program, "-c", config], stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                [self.program, "-c", config],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=os.environ | _environment_for(self.program),
             )
 
     def send(self, number: signal.Signals) -> None:
@@ -169,6 +184,11 @@ async def start_all(servers: Sequence[LocalServer]) -> None:
     """Start new servers, and wait until they have formed their cluster."""
     for server in servers:
         server.start()
+    await until_admitted(servers)
+
+
+async def until_admitted(servers: Sequence[LocalServer]) -> None:
+    """For servers of which some are new, and hold nothing yet."""
     for _ in range(PATIENCE // _OVERLOOKED_AFTER):
         with contextlib.suppress(LocalClusterError):
             await until_formed(servers, _OVERLOOKED_AFTER)
@@ -181,7 +201,7 @@ async def start_all(servers: Sequence[LocalServer]) -> None:
 
 
 async def _overlooked(servers: Sequence[LocalServer]) -> list[LocalServer]:
-    """2.10 sometimes never admits a server that joined during the first election, until it joins afresh."""
+    """The meta leader has never heard from these. With one thread that is rare, and still possible."""
     for server in servers:
         meta = (await server.get("jsz") or {}).get("meta_cluster", {})
         if meta.get("leader") == server.name:

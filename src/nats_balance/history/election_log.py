@@ -2,43 +2,78 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from nats_balance.history.elections import Elected
-from nats_balance.snapshot import Asset, Kind
+from nats_balance.model.snapshot import Asset, Kind, ServerName
 
 RATE_SECONDS = 900
 _GROUPS_PER_BATCH = 20
 
-Scope = tuple[str, str, Kind]
-"""Domain, cluster (empty for meta) and kind."""
+
+class ElectionScope(NamedTuple):
+    domain: str
+    cluster: str
+    """Empty for the meta group."""
+    kind: Kind
 
 
-@dataclass(frozen=True)
+@dataclass
 class Batch:
     """Elections of one scope that one poll found."""
 
-    scope: Scope
+    scope: ElectionScope
     after: float
     at: float
     elections: int
     busiest: list[tuple[Asset, int]]
+    expected: bool
+    lost: Counter[str]
+    """By the server that had led."""
+    involved: Counter[str]
+    """By each member of the groups."""
+    rebalanced: int = 0
+    """How many of them belong to a rebalancing. Later polls can change that."""
 
 
 @dataclass
 class ElectionLog:
-    totals: Counter[Scope] = field(default_factory=Counter)
+    totals: Counter[ElectionScope] = field(default_factory=Counter)
+    lost: Counter[tuple[ServerName, Kind]] = field(default_factory=Counter)
     recent: list[Batch] = field(default_factory=list)
 
-    def add(self, found: list[Elected], now: float, keep: float) -> None:
-        by_batch: dict[tuple[Scope, float], Counter[Asset]] = defaultdict(Counter)
+    def add(self, found: list[Elected], now: float, keep: float) -> list[tuple[Batch, list[Elected]]]:
+        """Returns the new batches, with what is in each."""
+        alike: dict[tuple[ElectionScope, float, bool], list[Elected]] = defaultdict(list)
         for item in found:
-            by_batch[(item.asset.domain, item.cluster, item.asset.kind), item.after][item.asset] += item.times
+            scope = ElectionScope(item.asset.domain, item.cluster, item.asset.kind)
+            alike[scope, item.after, item.expected].append(item)
         self.recent = [batch for batch in self.recent if now - batch.at < max(keep, RATE_SECONDS)]
-        for (scope, after), groups in by_batch.items():
-            self.totals[scope] += groups.total()
-            self.recent.append(
-                Batch(scope, after, now, groups.total(), groups.most_common(_GROUPS_PER_BATCH))
-            )
+        new = [(_batch(scope, items, now), items) for (scope, *_), items in alike.items()]
+        for batch, _ in new:
+            self.recent.append(batch)
+            self.totals[batch.scope] += batch.elections
+            for server, times in batch.lost.items():
+                self.lost[ServerName(batch.scope.domain, server), batch.scope.kind] += times
+        return new
+
+
+def _batch(scope: ElectionScope, items: list[Elected], now: float) -> Batch:
+    groups: Counter[Asset] = Counter()
+    involved: Counter[str] = Counter()
+    for item in items:
+        groups[item.asset] += item.times
+        involved.update(dict.fromkeys(item.members, item.times))
+    return Batch(
+        scope,
+        after=items[0].after,
+        at=now,
+        elections=groups.total(),
+        busiest=groups.most_common(_GROUPS_PER_BATCH),
+        expected=items[0].expected,
+        lost=Counter(change.loser for item in items for change in item.changes if change.loser),
+        involved=involved,
+    )
 
 
 def busiest(batches: list[Batch], most: int) -> list[tuple[Asset, int]]:

@@ -1,79 +1,137 @@
-"""When members stopped, started or were cut off."""
+"""When members started and stopped. A stall or a cut route is neither."""
 
 import math
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal
 
 from nats_balance.analysis.facts import DomainFacts
 from nats_balance.config.checks import FrequentElections
-from nats_balance.snapshot import Server
+from nats_balance.model.evidence import Evidence
+from nats_balance.model.snapshot import Server, ServerName
+
+_OUTAGES_REMEMBERED = 20
 
 
 @dataclass(frozen=True)
-class Event:
-    what: Literal["stop", "start"]
-    domain: str
+class Turn:
+    what: Literal["stop", "start", "silence"]
+    """`silence`: only its return will show whether it has stopped, or has stalled or been cut off."""
+    server: ServerName
     cluster: str
-    server: str
     at: float
 
 
 @dataclass
 class Member:
     id: str = ""
-    down: bool = False
+    down: Turn | None = None
+    """Since it was last ready."""
+    answered_at: float = -math.inf
     cut_off: bool = False
     missed_at: float = -math.inf
-    """The last poll at which we or its peers missed it."""
+    """When we or its peers last missed it."""
     returned_at: float = -math.inf
     """When it last came back without a restart, perhaps with an inflated term."""
+    outage_ends: list[float] = field(default_factory=list)
+    """Of its last stalls and isolations."""
 
 
 @dataclass
 class Lifecycle:
     members: dict[tuple[str, str], Member] = field(default_factory=dict)
-    events: list[Event] = field(default_factory=list)
+    turns: list[Turn] = field(default_factory=list)
+    """A stop is taken back when the same process answers again."""
 
-    def update(self, domains: list[DomainFacts], now: float, keep: float) -> None:
+    def update(
+        self,
+        domains: list[DomainFacts],
+        now: float,
+        keep: float,
+        evidence: Evidence | None = None,
+        merely_silent: Collection[str] = (),
+    ) -> None:
+        """`merely_silent` are the servers whose absence does not look like a stop."""
         before, self.members = self.members, {}
+        self.turns = [turn for turn in self.turns if now - turn.at <= keep]
+        timing = evidence.timing if evidence else None
+        read_at = now if evidence is None or evidence.began is None else evidence.began
+        last_answers = timing.last_answers if timing else {}
         for domain in domains:
             for name, server in domain.members.items():
                 member = self.members[domain.name, name] = before.get((domain.name, name)) or Member()
-                self._observe(member, server, domain, now)
-        self.events = [event for event in self.events if now - event.at <= keep]
+                member.answered_at = max(member.answered_at, last_answers.get(member.id, -math.inf))
+                self._observe(member, server, domain, read_at, now, name in merely_silent)
+        for interruption in timing.interruptions if timing else ():
+            if interruption.kind != "unreachable" and interruption.server in self.members:
+                member = self.members[interruption.server]
+                member.missed_at = now
+                ended = interruption.began + interruption.seconds
+                member.outage_ends = [*member.outage_ends, ended][-_OUTAGES_REMEMBERED:]
 
-    def _observe(self, member: Member, server: Server, domain: DomainFacts, now: float) -> None:
+    def _observe(
+        self, member: Member, server: Server, domain: DomainFacts, read_at: float, now: float, unclear: bool
+    ) -> None:
         meta = domain.record.meta
         cut_off = bool(
             meta
-            and meta.witnessed
+            and meta.reported_by_leader
             and any(r.server == server.name and r.contact != "heard" for r in meta.replicas)
         )
         restarted = server.answered and server.id != member.id
         if cut_off or server.state not in ("ready", "uncovered") or (restarted and member.id):
             member.missed_at = now
-        if restarted and server.uptime is not None:
-            self.events.append(Event("start", domain.name, server.cluster, server.name, now - server.uptime))
         if member.cut_off and not cut_off and not restarted:
             member.returned_at = now
         member.cut_off = cut_off and not restarted
+        if restarted:
+            self._note_restart(member, server, read_at)
         # When nobody answers, or its peers still hear it, the fault may be ours and it may not have stopped.
-        down = server.state in ("booting", "disabled") or (
-            not server.answered and domain.answering and cut_off
-        )
-        down |= server.state == "silent" and domain.answering and not (meta and meta.witnessed)
-        if down and not member.down:
-            self.events.append(Event("stop", domain.name, server.cluster, server.name, now))
-        member.down = down or (member.down and server.state != "ready")
-        member.id = server.id or member.id
+        peers_agree = cut_off or (server.state == "silent" and not (meta and meta.reported_by_leader))
+        if server.state == "ready" and member.down:
+            self._take_back(member.down)
+            member.down = None
+        elif server.state == "disabled" and not member.down:
+            self._note_down(member, Turn("stop", server.full_name, server.cluster, now))
+        elif not server.answered and domain.answering and peers_agree:
+            what: Literal["stop", "silence"] = "silence" if unclear or not member.id else "stop"
+            if not member.down or (member.down.what, what) == ("silence", "stop"):
+                since = member.answered_at if member.id else now
+                self._note_down(member, Turn(what, server.full_name, server.cluster, since))
+        if server.answered:
+            member.id, member.answered_at = server.id, now
+
+    def _note_restart(self, member: Member, server: Server, read_at: float) -> None:
+        started = read_at - (server.uptime or 0)
+        if member.id and not (member.down and member.down.what == "stop"):
+            stopped = min(member.answered_at, started)
+            self._note_down(member, Turn("stop", server.full_name, server.cluster, stopped))
+        elif member.down and not member.id:
+            self._take_back(member.down)
+        member.down = None
+        if server.uptime is not None:
+            self.turns.append(Turn("start", server.full_name, server.cluster, started))
+
+    def _note_down(self, member: Member, turn: Turn) -> None:
+        if member.down:
+            self._take_back(member.down)
+        member.down = turn
+        self.turns.append(turn)
+
+    def _take_back(self, turn: Turn) -> None:
+        self.turns = [kept for kept in self.turns if kept != turn]
+
+    @property
+    def unproven(self) -> set[Turn]:
+        """The stops after which no new process has shown."""
+        return {member.down for member in self.members.values() if member.down}
 
     def interrupted_since(self, domain: str, server: str | None, since: float) -> bool:
-        return any(e.at >= since and (e.domain, e.server) == (domain, server) for e in self.events)
+        member = self.members.get((domain, server or ""))
+        return member is not None and member.missed_at >= since
 
-    def restarting(self, settings: FrequentElections, now: float) -> set[tuple[str, str]]:
-        """Domain and name of the members that keep restarting."""
-        times = Counter((e.what, e.domain, e.server) for e in self.events if now - e.at <= settings.window)
-        return {
-            (domain, server) for (_, domain, server), seen in times.items() if seen >= settings.restart_limit
-        }
+    def restarting(self, settings: FrequentElections, now: float) -> set[ServerName]:
+        """The members that keep restarting."""
+        times = Counter((turn.what, turn.server) for turn in self.turns if now - turn.at <= settings.window)
+        return {server for (_, server), seen in times.items() if seen >= settings.restart_limit}

@@ -4,47 +4,56 @@ import platform
 
 from nats_balance import __version__
 from nats_balance.metrics.family import Family
-from nats_balance.sources.errors import REASONS
+from nats_balance.transport.errors import REASONS
 
 FAMILIES = (
     Family(
         "target_up",
         ("target",),
         "1 if something answered at this target.",
-        lambda scene: [((status.target,), status.up) for status in scene.assessment.snapshot.targets],
+        lambda inputs: [((status.target,), status.up) for status in inputs.assessment.snapshot.targets],
     ),
     Family(
         "last_poll_timestamp_seconds",
         (),
         "When the last poll ended, whether or not anything answered.",
-        lambda scene: [((), scene.stats.last_poll)],
+        lambda inputs: [((), inputs.stats.last_poll)],
     ),
     Family(
         "poll_duration_seconds",
         (),
         "How long the last poll took.",
-        lambda scene: [((), scene.stats.duration)],
+        lambda inputs: [((), inputs.stats.duration)],
     ),
     Family(
         "poll_errors_total",
         ("reason",),
-        f"Failures, once a server and poll. Reasons: {', '.join(REASONS)}, internal.",
-        lambda scene: [((reason,), scene.stats.errors[reason]) for reason in (*REASONS, "internal")],
+        f"Failures, once a server and poll. Reasons: {', '.join(REASONS)}.",
+        lambda inputs: [((reason,), inputs.stats.errors[reason]) for reason in REASONS],
     ),
     Family(
-        "poll_requests_total", (), "Requests sent to the servers.", lambda scene: [((), scene.stats.requests)]
+        "internal_errors_total",
+        ("part",),
+        "Bugs of the exporter, by the check, metric family or task that failed. The log has each traceback.",
+        lambda inputs: [((part,), times) for part, times in inputs.stats.failed_parts.items()],
+    ),
+    Family(
+        "poll_requests_total",
+        (),
+        "Requests sent to the servers.",
+        lambda inputs: [((), inputs.stats.requests)],
     ),
     Family(
         "poll_received_bytes_total",
         (),
         "Bytes of replies received from the servers.",
-        lambda scene: [((), scene.stats.received_bytes)],
+        lambda inputs: [((), inputs.stats.received_bytes)],
     ),
     Family(
         "config_last_reload_successful",
         (),
-        "0 if the last reload was refused, so that the old config still runs.",
-        lambda scene: [((), scene.stats.config_is_current)],
+        "0 if the last reload of the config or the web config was refused, so that the old one still runs.",
+        lambda inputs: [((), inputs.stats.config_is_current and inputs.stats.web_config_is_current)],
     ),
     Family(
         "build_info",

@@ -14,7 +14,7 @@ Sample = tuple[tuple[str | None, ...], float | None]
 """Label values and a value. A label of None is left out; a value of None is unknown, so the series is."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class ExporterStats:
     last_poll: float | None = None
     duration: float | None = None
@@ -22,10 +22,12 @@ class ExporterStats:
     requests: int = 0
     received_bytes: int = 0
     config_is_current: bool = True
+    web_config_is_current: bool = True
+    failed_parts: Counter[str] = field(default_factory=Counter)
 
 
 @dataclass(frozen=True)
-class Scene:
+class MetricInputs:
     """Everything that the metrics are made from."""
 
     assessment: Assessment
@@ -39,7 +41,7 @@ class Family:
     name: str
     labels: tuple[str, ...]
     help: str
-    samples: Callable[[Scene], Iterable[Sample]]
+    samples: Callable[[MetricInputs], Iterable[Sample]]
 
     @property
     def type(self) -> Literal["counter", "gauge"]:

@@ -3,23 +3,23 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from nats_balance.analysis.outage import Outage, count_groups
-from nats_balance.metrics.family import Family, Sample, Scene
+from nats_balance.metrics.family import Family, MetricInputs, Sample
 from nats_balance.metrics.servers import SERVER, labels_of
-from nats_balance.snapshot import ASSET_KINDS
+from nats_balance.model.snapshot import ASSET_KINDS
 
 
 def _pair(
     suffix: str, more: tuple[str, ...], help: str, samples: Callable[[Outage], Iterable[Sample]]
 ) -> tuple[Family, Family]:
-    def of_servers(scene: Scene) -> Iterator[Sample]:
-        for loss in scene.assessment.losses:
+    def of_servers(inputs: MetricInputs) -> Iterator[Sample]:
+        for loss in inputs.assessment.losses:
             if loss.server and loss.outage:
                 yield from (
                     ((*labels_of(loss.server), *labels), value) for labels, value in samples(loss.outage)
                 )
 
-    def of_zones(scene: Scene) -> Iterator[Sample]:
-        for loss in scene.assessment.losses:
+    def of_zones(inputs: MetricInputs) -> Iterator[Sample]:
+        for loss in inputs.assessment.losses:
             if not loss.server and loss.outage:
                 yield from (
                     ((loss.domain, loss.name, *labels), value) for labels, value in samples(loss.outage)

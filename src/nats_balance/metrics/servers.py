@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from nats_balance.analysis.facts import Balance, ClusterFacts
-from nats_balance.metrics.family import Family, Sample, Scene
-from nats_balance.snapshot import ASSET_KINDS, STORAGES, Server
+from nats_balance.metrics.family import Family, MetricInputs, Sample
+from nats_balance.model.snapshot import ASSET_KINDS, STORAGES, Server
 
-SERVER = ("domain", "nats_cluster", "server_name")
+CLUSTER = ("domain", "nats_cluster")
+SERVER = (*CLUSTER, "server_name")
 _CHOICES = {"kind": ASSET_KINDS, "storage": STORAGES}
 
 
@@ -18,8 +19,8 @@ def labels_of(server: Server) -> tuple[str | None, ...]:
 def _per_server(
     name: str, more: tuple[str, ...], help: str, samples: Callable[[Server], Iterable[Sample]]
 ) -> Family:
-    def all_samples(scene: Scene) -> Iterator[Sample]:
-        for server in scene.assessment.snapshot.servers:
+    def all_samples(inputs: MetricInputs) -> Iterator[Sample]:
+        for server in inputs.assessment.snapshot.servers:
             yield from (((*labels_of(server), *labels), value) for labels, value in samples(server))
 
     return Family(name, SERVER + more, help, all_samples)
@@ -30,8 +31,8 @@ def _per_member(
 ) -> Family:
     """A series for each ready member and each kind or storage."""
 
-    def samples(scene: Scene) -> Iterator[Sample]:
-        for cluster in scene.assessment.clusters:
+    def samples(inputs: MetricInputs) -> Iterator[Sample]:
+        for cluster in inputs.assessment.clusters:
             for server in cluster.ready:
                 yield from (
                     ((*labels_of(server), choice), value(cluster, server, choice))
@@ -48,7 +49,9 @@ def _of_balance(
         name,
         label,
         help,
-        lambda c, server, choice: value(c.balance, server.name, choice) if c.balance else None,
+        lambda cluster, server, choice: (
+            value(balance, server.name, choice) if (balance := cluster.balance_of(server)) else None
+        ),
     )
 
 
@@ -58,6 +61,12 @@ FAMILIES = (
         (),
         "1 if the server answered this poll; 0 for a member that did not, or that no target covers.",
         lambda server: [((), server.answered)],
+    ),
+    _per_server(
+        "server_maintenance",
+        (),
+        "Always 1, for a server in the config's maintenance list.",
+        lambda server: [((), server.maintenance or None)],
     ),
     _per_server(
         "server_info",

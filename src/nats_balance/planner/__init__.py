@@ -1,1 +1,1 @@
-"""What-if answers and moves. Pure: it carries nothing out."""
+"""Chooses moves. Pure: it carries nothing out."""

@@ -1,18 +1,25 @@
 """A plan for the whole system: leader moves, and advice on replicas."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
+from nats_balance.analysis.load import hottest_group, led_rates
+from nats_balance.analysis.lookup import UnanswerableError, require_a_view
 from nats_balance.analysis.outage import count_groups, groups_in
-from nats_balance.checks import replica_imbalance, storage_pressure, storage_skew
-from nats_balance.checks.model import Context
+from nats_balance.analysis.progress import moving_streams
+from nats_balance.checks.assessment import CHECKS
+from nats_balance.checks.model import Context, Finding, Verdict
+from nats_balance.common.text import count, listing
+from nats_balance.model.snapshot import ASSET_KINDS, Asset, Group, Kind, Server, Snapshot
+from nats_balance.planner.by_load import LoadPlan, Outcome, plan_by_load
+from nats_balance.planner.data import DataGoal, DataPlan, plan_data
 from nats_balance.planner.leaders import choose_leaders
-from nats_balance.planner.questions import UnanswerableError, require_a_view
-from nats_balance.planner.replicas import StreamMove, advise
-from nats_balance.snapshot import ASSET_KINDS, Group, Kind, Server, Snapshot
-from nats_balance.text import count, listing
+from nats_balance.planner.replicas import advise
+from nats_balance.planner.steering import StreamMove
+
+_MOST_OF_IT = 0.8
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,23 @@ class Load:
     server: Server
     before: dict[Kind, int]
     after: dict[Kind, int]
+    rate_before: float | None = None
+    rate_after: float | None = None
+
+
+@dataclass(frozen=True)
+class ClusterLoad:
+    """Messages a second that the busiest server leads."""
+
+    domain: str
+    cluster: str
+    before: float
+    after: float
+    best: float
+    mean: float
+    limit: Asset | None
+    """The group that alone is most of `best`."""
+    outcome: Outcome
 
 
 @dataclass
@@ -35,44 +59,73 @@ class Plan:
     meta_moves: list[Move] = field(default_factory=list)
     """Only when a drained server leads the meta group."""
     loads: list[Load] = field(default_factory=list)
+    busiest: list[ClusterLoad] = field(default_factory=list)
+    """Only in a plan by load."""
     stream_moves: list[StreamMove] = field(default_factory=list)
+    """Advice, unless the plan was asked to move data."""
+    data: DataPlan | None = None
     notes: list[str] = field(default_factory=list)
     can_choose_leaders: bool = True
 
 
-def why_not_plan(domains: Sequence[DomainFacts]) -> str:
+def why_not_plan(domains: Sequence[DomainFacts], excused: Collection[Asset] = ()) -> str:
+    """`excused` are streams that may be unwell, with their consumers."""
     for domain in domains:
         if absent := domain.not_ready:
             return f"no data from {listing(absent)}"
+        if domain.record.shared_names:
+            return f"more than one server is named {listing(domain.record.shared_names)}"
+        if domain.record.cuts:
+            return f"{domain.record.cuts[0].first} and {domain.record.cuts[0].second} cannot reach each other"
         if domain.unnamed:
             return f"no data from {count(domain.unnamed, 'member')}"
         if domain.record.clustered and not (domain.meta and domain.meta.state == "healthy"):
             return "the meta group is not healthy"
-        if sick := [cohort for cohort in domain.cohorts if cohort.replicated and cohort.state != "healthy"]:
-            return f"not every group is healthy: {listing((group.asset for group in groups_in(sick)), 3)}"
+        if moving := [stream.asset for stream in moving_streams(domain) if stream.asset not in excused]:
+            return f"a move is under way for {listing(moving, 3)}"
+        sick = groups_in(
+            cohort for cohort in domain.cohorts if cohort.replicated and cohort.state != "healthy"
+        )
+        if assets := [group.asset for group in sick if group.asset.parent not in excused]:
+            return f"not every group is healthy: {listing(assets, 3)}"
     return ""
 
 
-def make_plan(snapshot: Snapshot, domains: Sequence[DomainFacts], drained: Sequence[Server] = ()) -> Plan:
+def require_well(snapshot: Snapshot, domains: Sequence[DomainFacts]) -> None:
     require_a_view(snapshot, domains)
     if reason := why_not_plan(domains):
         raise UnanswerableError(f"refusing to plan: {reason}. See `nats-balance check`")
-    plan = Plan(
-        notes=["Filters are set, so only the streams that pass them are counted and moved."]
-        if snapshot.filtered
-        else []
-    )
+
+
+def make_plan(
+    snapshot: Snapshot,
+    domains: Sequence[DomainFacts],
+    drained: Sequence[Server] = (),
+    goal: DataGoal | None = None,
+    rates: Mapping[Asset, float] | None = None,
+) -> Plan:
+    """With `rates`, the leaders are placed by load."""
+    require_well(snapshot, domains)
+    plan = Plan(notes=list(snapshot.notices))
+    if goal:
+        plan.data = plan_data(snapshot, domains, goal)
+        plan.stream_moves = plan.data.moves
+        plan.notes += plan.data.notes
+    if snapshot.filtered:
+        plan.notes.append("Filters are set, so only the streams that pass them are counted and moved.")
     for domain in domains:
         leaving = {server.name for server in drained if server.domain == domain.name}
-        for cluster in domain.clusters if domain.record.clustered else ():
-            _add_leader_moves(plan, cluster, leaving)
-            _add_advice(plan, Context(snapshot, domain, cluster.settings, None), cluster, leaving)
-        if (
-            domain.meta
-            and domain.meta.leader in leaving
-            and (others := sorted(domain.members.keys() - leaving))
-        ):
-            plan.meta_moves.append(Move(domain.meta.groups[0], others[0]))
+        emptied = goal.emptied_in(domain.name) if goal else set()
+        leaving |= emptied
+        # A move changes leaders too, so they can only be planned after the last one.
+        if domain.record.clustered and not (goal and plan.stream_moves):
+            for cluster in domain.clusters:
+                _add_leader_moves(plan, cluster, leaving, rates)
+                if not goal:
+                    _add_advice(plan, Context(snapshot, domain, cluster.settings, None), cluster, leaving)
+        if domain.meta and domain.meta.leader in leaving:
+            _add_meta_move(plan, domain, domain.meta.sample, leaving)
+        leaving -= emptied
         if staying := count_groups(
             c for c in domain.cohorts if not c.replicated and leaving.intersection(c.members)
         ):
@@ -96,8 +149,30 @@ def make_plan(snapshot: Snapshot, domains: Sequence[DomainFacts], drained: Seque
     return plan
 
 
-def _add_leader_moves(plan: Plan, cluster: ClusterFacts, drained: set[str]) -> None:
-    leaders = choose_leaders(cluster, drained)
+def _add_meta_move(plan: Plan, domain: DomainFacts, meta: Group, drained: set[str]) -> None:
+    home = domain.members[meta.leader or ""].cluster
+    voters = sorted(
+        domain.voters(name for name, server in domain.members.items() if not server.maintenance) - drained,
+        key=lambda name: (domain.members[name].cluster != home, name),
+    )
+    if voters:
+        plan.meta_moves.append(Move(meta, voters[0]))
+    else:
+        plan.notes.append(f"{meta.leader} keeps leading the meta group: no other member can take over.")
+
+
+def _add_leader_moves(
+    plan: Plan, cluster: ClusterFacts, drained: set[str], rates: Mapping[Asset, float] | None
+) -> None:
+    rates_before: dict[str, float] = {}
+    rates_after: dict[str, float] = {}
+    if rates is None:
+        leaders = choose_leaders(cluster, drained)
+    else:
+        by_load = plan_by_load(cluster, drained, rates)
+        leaders = by_load.leaders
+        rates_before, rates_after = led_rates(cluster, rates), led_rates(cluster, rates, leaders)
+        plan.busiest.append(_busiest(cluster, rates, by_load, rates_before, rates_after))
     after: Counter[tuple[str | None, Kind]] = Counter()
     for cohort in cluster.replicated():
         for group in cohort.groups:
@@ -109,20 +184,37 @@ def _add_leader_moves(plan: Plan, cluster: ClusterFacts, drained: set[str]) -> N
         before, later = (
             {kind: led[server.name, kind] for kind in ASSET_KINDS} for led in (cluster.led, after)
         )
-        plan.loads.append(Load(server, before, later))
+        plan.loads.append(
+            Load(server, before, later, rates_before.get(server.name), rates_after.get(server.name))
+        )
         if server.name in drained and (stuck := sum(later.values())):
             plan.notes.append(
                 f"{server.name} keeps {count(stuck, 'leader')}: no other member can take over now."
             )
 
 
+def _busiest(
+    cluster: ClusterFacts,
+    rates: Mapping[Asset, float],
+    plan: LoadPlan,
+    before: dict[str, float],
+    after: dict[str, float],
+) -> ClusterLoad:
+    mean, limit = sum(before.values()) / max(1, len(cluster.balanced)), None
+    if plan.best > mean:
+        rate, hottest = hottest_group(cluster, rates)
+        limit = hottest if rate > max(mean, _MOST_OF_IT * plan.best) else None
+    loads = max(before.values()), max(after.values())
+    return ClusterLoad(cluster.domain, cluster.name, *loads, plan.best, mean, limit, plan.outcome)
+
+
 def _add_advice(plan: Plan, context: Context, cluster: ClusterFacts, drained: set[str]) -> None:
-    checks = [
-        check
-        for check in (storage_pressure, storage_skew, replica_imbalance)
-        if getattr(context.settings, check.CHECK.id).enabled
-    ]
-    if findings := [finding for check in checks for finding in check.judge(context, cluster).findings]:
-        advice = advise(cluster, findings, drained)
+    findings: list[Finding] = []
+    for check in CHECKS:
+        if check.has_move_advice and check.per_cluster and getattr(context.settings, check.id).enabled:
+            findings += (check.per_cluster(context, cluster) or Verdict()).findings
+    findings = [finding for finding in findings if finding.server_name not in cluster.in_maintenance]
+    if findings:
+        advice = advise(context.domain, cluster, findings, drained)
         plan.stream_moves += advice.moves
         plan.notes += advice.notes

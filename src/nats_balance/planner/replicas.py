@@ -1,27 +1,20 @@
-"""Advice on stream moves that ease storage and replica skew. Greedy, and never carried out by us."""
+"""Advice on the few stream moves that would end a finding about storage or replicas."""
 
 import bisect
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, field
+from itertools import islice
 
-from nats_balance.analysis.facts import ClusterFacts
+from nats_balance.analysis.facts import ClusterFacts, DomainFacts
 from nats_balance.analysis.placement import placement_rules
 from nats_balance.checks.model import Finding
-from nats_balance.snapshot import STORAGES, Group, Placement, Storage
+from nats_balance.model.snapshot import Group, Placement, Storage
+from nats_balance.planner.steering import Steering, StreamMove
 
 MOST_MOVES = 50
 _LEAST_GAIN = 0.25
 """A move must lower the fuller server's load by this part of the bytes that it copies."""
-
-
-@dataclass(frozen=True)
-class StreamMove:
-    group: Group
-    source: str
-    destination: str
-    steering_tag: str | None
-    """A tag that only the destination has. Without one, the server picks the destination itself."""
 
 
 @dataclass
@@ -40,12 +33,13 @@ class _Route:
     streams: list[tuple[Group, Placement]]
 
 
+_DESTINATIONS = 5
 _Choice = tuple[_Route, int]
 
 
-def advise(cluster: ClusterFacts, findings: list[Finding], drained: set[str]) -> Advice:
+def advise(domain: DomainFacts, cluster: ClusterFacts, findings: list[Finding], drained: set[str]) -> Advice:
     """`findings` are the cluster's, about storage and replicas."""
-    mover = _Mover(cluster, drained)
+    mover = _Mover(domain, cluster, drained)
     for finding in sorted(findings, key=lambda f: (f.storage is None, -f.weight, f.server_name)):
         server = finding.server_name or ""
         if finding.forced:
@@ -59,18 +53,12 @@ def advise(cluster: ClusterFacts, findings: list[Finding], drained: set[str]) ->
 
 
 class _Mover:
-    def __init__(self, cluster: ClusterFacts, drained: set[str]) -> None:
+    def __init__(self, domain: DomainFacts, cluster: ClusterFacts, drained: set[str]) -> None:
         self.advice = Advice()
         self._settings, self._rules, self._drained = cluster.settings, placement_rules(cluster), drained
-        usage = {
-            (server.name, storage): server.storage[storage]
-            for server in cluster.members
-            for storage in STORAGES
-        }
-        self._used = {key: value.used for key, value in usage.items()}
-        self._reserved = {key: value.reserved for key, value in usage.items()}
-        self._limit = {key: value.limit or 0 for key, value in usage.items()}
-        self._held = {server.name: server.replicas["stream"] for server in cluster.members}
+        self._steering = Steering(domain, cluster, drained)
+        self._hosts = self._steering.layout.hosts
+        self._held = {server.name: server.replicas["stream"] for server in cluster.balanced}
         self._alike: dict[tuple[tuple[str, ...], tuple[str, ...], Storage], list[tuple[Group, Placement]]] = (
             defaultdict(list)
         )
@@ -86,7 +74,8 @@ class _Mover:
             )
 
         def routes() -> list[_Route]:
-            return [route for route in self._routes() if (route.source, route.storage) == (server, storage)]
+            emptiest = sorted(self._held, key=lambda name: (self._fill(name, storage), name))
+            return [route for route in self._routes({server}, emptiest) if route.storage == storage]
 
         why = "its streams are too large for the free space elsewhere, or would only shift the skew"
         self._repeat(f"{server}'s {storage} storage", too_full, routes, self._best_for_storage, why)
@@ -100,11 +89,11 @@ class _Mover:
             return not settings.low <= self._held[server] / mean <= settings.high
 
         def routes() -> list[_Route]:
-            return [
-                route
-                for route in self._routes()
-                if server == (route.source if overfull else route.destination)
-            ]
+            if overfull:
+                return list(
+                    self._routes({server}, sorted(self._held, key=lambda name: (self._held[name], name)))
+                )
+            return list(self._routes(self._held.keys(), [server]))
 
         why = "the servers that it may trade with hold about as many, or would get too full"
         self._repeat(f"{server}'s replica count", uneven, routes, self._best_for_count, why)
@@ -131,89 +120,85 @@ class _Mover:
                 return
             self._move(*choice)
 
-    def _routes(self) -> Iterator[_Route]:
+    def _routes(self, sources: Set[str], destinations: list[str]) -> Iterator[_Route]:
+        """For each stream, to the first few destinations that it may go to."""
+        allowed: dict[tuple[str, ...], list[str]] = {}
         for (tags, members, storage), streams in self._alike.items():
-            spare = [
-                name
-                for name in self._rules.eligible(tags)
-                if name not in members and name not in self._drained
-            ]
-            for source in filter(self._held.__contains__, members if streams else ()):
+            if not streams or sources.isdisjoint(members):
+                continue
+            if tags not in allowed:
+                eligible = set(self._rules.eligible(tags)) - self._drained
+                allowed[tags] = [name for name in destinations if name in eligible]
+            for source in filter(sources.__contains__, members):
                 taken = {self._rules.fault_domain(member, tags) for member in members if member != source}
-                yield from (
-                    _Route(source, name, storage, streams)
-                    for name in spare
-                    if self._rules.fault_domain(name, tags) not in taken
+                spare = (
+                    name
+                    for name in allowed[tags]
+                    if name not in members and self._rules.fault_domain(name, tags) not in taken
                 )
+                yield from (_Route(source, name, storage, streams) for name in islice(spare, _DESTINATIONS))
 
     def _best_for_storage(self, routes: list[_Route]) -> _Choice | None:
-        best, lowest = None, float("inf")
+        options: list[tuple[float, _Choice]] = []
         for route in routes:
             source, destination = (route.source, route.storage), (route.destination, route.storage)
-            own, other = self._limit[source], self._limit[destination]
-            if not own or not other:
+            full, empty = self._hosts[route.source], self._hosts[route.destination]
+            if not full.limit[route.storage] or not empty.limit[route.storage]:
                 continue
             # The size that would leave both equally full, or all the room there is; its neighbours are the
             # best picks.
-            level = (self._used[source] * other - self._used[destination] * own) / (own + other)
+            level = full.bytes_to_level_with(empty, route.storage)
             ideal = bisect.bisect(
                 route.streams, min(level, self._room(route)), key=lambda item: item[0].bytes
             )
-            below = (index for index in reversed(range(ideal)) if self._fits(route, index))
-            for index in (next(below, ideal), ideal):
-                if (
-                    index < len(route.streams)
-                    and self._fits(route, index)
-                    and (size := route.streams[index][0].bytes)
-                ):
+            for index in {0, max(0, ideal - 1), min(ideal, len(route.streams) - 1)}:
+                if size := route.streams[index][0].bytes:
                     peak = max(self._fill(*source, -size), self._fill(*destination, size))
-                    if peak <= self._fill(*source, -size * _LEAST_GAIN) and peak < lowest:
-                        best, lowest = (route, index), peak
-        return best
+                    if peak <= self._fill(*source, -size * _LEAST_GAIN):
+                        options.append((peak, (route, index)))
+        # The server's rules are costly to apply, so they come last.
+        options.sort(key=lambda option: option[0])
+        return next((choice for _, choice in options if self._fits(*choice)), None)
 
     def _best_for_count(self, routes: list[_Route]) -> _Choice | None:
-        useful = [
-            r for r in routes if self._held[r.source] - self._held[r.destination] >= 2 and self._fits(r, 0)
-        ]
-        # Evening out the count must not cause storage skew.
-        useful = [
-            r
-            for r in useful
-            if not ((size := r.streams[0][0].bytes) and self._is_skewed(r.destination, r.storage, size))
-        ]
-        best = min(
-            useful,
-            key=lambda r: (self._held[r.destination] - self._held[r.source], r.streams[0][0].bytes),
-            default=None,
-        )
-        return (best, 0) if best else None
+        useful = [route for route in routes if self._held[route.source] - self._held[route.destination] >= 2]
+        useful.sort(key=lambda r: (self._held[r.destination] - self._held[r.source], r.streams[0][0].bytes))
+        for route in useful:
+            size = route.streams[0][0].bytes
+            # Evening out the count must not cause storage skew.
+            if not (size and self._is_skewed(route.destination, route.storage, size)) and self._fits(
+                route, 0
+            ):
+                return route, 0
+        return None
 
     def _fill(self, server: str, storage: Storage, change: float = 0) -> float:
-        limit = self._limit[server, storage]
-        return (self._used[server, storage] + change) / limit if limit else 0
+        limit = self._hosts[server].limit[storage]
+        return (self._hosts[server].used[storage] + change) / limit if limit else 0
 
     def _is_skewed(self, server: str, storage: Storage, gained: int = 0) -> bool:
         settings, total = self._settings.storage_skew, sum(self._fill(name, storage) for name in self._held)
         over_the_mean = self._fill(server, storage, gained) * len(self._held) > settings.info * total
-        return over_the_mean and self._used[server, storage] + gained >= settings.min_bytes
+        return over_the_mean and self._hosts[server].used[storage] + gained >= settings.min_bytes
 
     def _room(self, route: _Route) -> float:
-        key = route.destination, route.storage
-        return self._limit[key] * self._settings.storage_pressure.warning - self._used[key]
+        host = self._hosts[route.destination]
+        return host.limit[route.storage] * self._settings.storage_pressure.warning - host.used[route.storage]
 
     def _fits(self, route: _Route, index: int) -> bool:
-        (group, placement), key = route.streams[index], (route.destination, route.storage)
-        return (
-            group.bytes < self._room(route) and self._reserved[key] + placement.max_bytes <= self._limit[key]
-        )
+        return self._safe_move(route, index) is not None
+
+    def _safe_move(self, route: _Route, index: int) -> StreamMove | None:
+        stream = self._steering.layout.streams[route.streams[index][0].asset]
+        return self._steering.move_towards(stream, route.source, route.destination)
 
     def _move(self, route: _Route, index: int) -> None:
+        move = self._safe_move(route, index)
+        assert move
         # It leaves the candidates: the server refuses a second move of a stream while one is under way.
-        group, placement = route.streams.pop(index)
-        for server, sign in ((route.source, -1), (route.destination, 1)):
-            self._used[server, route.storage] += sign * group.bytes
-            self._reserved[server, route.storage] += sign * placement.max_bytes
-            self._held[server] += sign
-        others = {tag for name, tags in self._rules.tags.items() if name != route.destination for tag in tags}
-        steering = min(self._rules.tags[route.destination] - others, default=None)
-        self.advice.moves.append(StreamMove(group, route.source, route.destination, steering))
+        route.streams.pop(index)
+        layout = self._steering.layout
+        layout.move(layout.streams[move.group.asset], route.source, route.destination)
+        self._held[route.source] -= 1
+        self._held[route.destination] += 1
+        self.advice.moves.append(move)

@@ -6,23 +6,25 @@ from datetime import UTC, datetime
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
 from nats_balance.analysis.outage import Loss, count_groups
-from nats_balance.checks.assessment import Assessment
+from nats_balance.analysis.progress import bytes_left, moving_streams
+from nats_balance.checks.assessment import CHECKS, Assessment
 from nats_balance.checks.model import worst
 from nats_balance.history.election_log import RATE_SECONDS, busiest
-from nats_balance.history.past import Past
+from nats_balance.history.recorder import HistorySummary
+from nats_balance.model.snapshot import ASSET_KINDS, STORAGES, Group, Replica, Server, Snapshot, Transfer
 from nats_balance.report import model
-from nats_balance.snapshot import ASSET_KINDS, STORAGES, Replica, Server
+from nats_balance.report.wording import copy_progress
 
 MOST_FINDINGS = 500
 _MOST_ROWS = 10
 
 
-def build_report(assessment: Assessment, notices: Sequence[str] = ()) -> model.Report:
+def build_report(
+    assessment: Assessment, side_problems: Sequence[str] = (), saved: bool = False
+) -> model.Report:
     snapshot = assessment.snapshot
     clusters = {(cluster.domain, cluster.name): cluster for cluster in assessment.clusters}
-    problems = [
-        f"{status.target}: {failure.message}" for status in snapshot.targets for failure in status.failures
-    ]
+    problems = snapshot.problems
     problems += [domain.conflict for domain in snapshot.domains if domain.conflict]
     if snapshot.servers and not snapshot.domains:
         problems.append("No server that answers has JetStream enabled.")
@@ -37,23 +39,42 @@ def build_report(assessment: Assessment, notices: Sequence[str] = ()) -> model.R
     ]
     return model.Report(
         status=assessment.status,
-        taken_at=datetime.fromtimestamp(snapshot.taken_at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        if snapshot.taken_at
-        else None,
-        problems=[*problems, *notices],
+        taken_at=time_of(snapshot),
+        problems=[*problems, *side_problems],
         checks=[
             _check(check, assessment)
             for check in dict.fromkeys(result.check for result in assessment.results)
         ],
         targets=list(snapshot.targets),
         servers=[
-            _server(server, clusters.get((server.domain, server.cluster))) for server in snapshot.servers
+            server_row(server, clusters.get((server.domain, server.cluster)), assessment)
+            for server in snapshot.servers
         ],
         meta=[_meta(domain, domain.meta) for domain in assessment.domains if domain.meta],
         colocation=sorted(colocation, key=lambda row: -row.shared / row.consumers)[:_MOST_ROWS],
         losses=[_loss(loss) for loss in assessment.losses],
-        elections=_elections(assessment.past) if assessment.past and assessment.past.methods else None,
+        elections=_elections(assessment.history)
+        if assessment.history and assessment.history.methods
+        else None,
+        headline=headline.message if (headline := assessment.headline) else None,
+        notices=[*assessment.notices, *snapshot.notices],
+        saved=saved,
+        moving=[
+            _moving(stream, assessment.history)
+            for domain in assessment.domains
+            for stream in moving_streams(domain)
+        ],
     )
+
+
+def time_of(snapshot: Snapshot) -> str | None:
+    if not snapshot.taken_at:
+        return None
+    return datetime.fromtimestamp(snapshot.taken_at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def failed_report(problem: str) -> model.Report:
+    return model.Report("unknown", None, [problem], [], [], [], [], [], [], None, None, [])
 
 
 def _check(check: str, assessment: Assessment) -> model.CheckReport:
@@ -62,6 +83,7 @@ def _check(check: str, assessment: Assessment) -> model.CheckReport:
     reasons = list(dict.fromkeys(result.unknown for result in results if result.unknown))
     return model.CheckReport(
         check,
+        next(known.title for known in CHECKS if known.id == check),
         worst(result.status for result in results),
         findings[:MOST_FINDINGS],
         len(findings[MOST_FINDINGS:]),
@@ -69,7 +91,8 @@ def _check(check: str, assessment: Assessment) -> model.CheckReport:
     )
 
 
-def _server(server: Server, cluster: ClusterFacts | None) -> model.ServerRow:
+def server_row(server: Server, cluster: ClusterFacts | None, assessment: Assessment) -> model.ServerRow:
+    load = assessment.loads.get(server.full_name) if server.member else None
     row = model.ServerRow(
         server.name,
         server.domain,
@@ -80,9 +103,11 @@ def _server(server: Server, cluster: ClusterFacts | None) -> model.ServerRow:
         server.member,
         {},
         {},
+        server.maintenance,
+        load.stored if load else None,
     )
     if cluster and server.member and server.state == "ready":
-        balance, name = cluster.balance, server.name
+        balance, name = cluster.balance_of(server), server.name
         for kind in ASSET_KINDS:
             row.kinds[kind] = model.KindRow(
                 leaders=cluster.led[name, kind],
@@ -90,6 +115,7 @@ def _server(server: Server, cluster: ClusterFacts | None) -> model.ServerRow:
                 fair_share=balance.leaders[kind].fair_share(name) if balance else None,
                 replicas=server.replicas[kind],
                 replica_skew=balance.replica_skew[kind][name] if balance else None,
+                message_rate=load.led[kind] if load else None,
             )
         for storage in STORAGES:
             usage = server.storage[storage]
@@ -99,17 +125,37 @@ def _server(server: Server, cluster: ClusterFacts | None) -> model.ServerRow:
     return row
 
 
-def _meta(domain: DomainFacts, meta: Cohort) -> model.MetaRow:
-    def state(replica: Replica) -> str:
-        if replica.server == meta.leader:
-            return "leader"
-        if domain.vouched_for(replica.server):
-            return "healthy"
-        return "behind" if replica.contact == "heard" else replica.contact
+def peer_state(domain: DomainFacts, meta: Cohort, replica: Replica) -> str:
+    if replica.server == meta.leader:
+        return "leader"
+    if domain.healthy_in_meta(replica.server):
+        return "healthy"
+    if replica.server in meta.unsure:
+        return "unknown"
+    return "behind" if replica.contact == "heard" else replica.contact
 
-    peers = [model.PeerRow(replica.server, state(replica)) for replica in meta.groups[0].replicas]
-    healthy = None if meta.healthy is None else len(meta.healthy)
-    return model.MetaRow(domain.name, meta.leader, meta.size, healthy, domain.fault_tolerance, peers)
+
+def _meta(domain: DomainFacts, meta: Cohort) -> model.MetaRow:
+    peers = [model.PeerRow(each.server, peer_state(domain, meta, each)) for each in meta.sample.replicas]
+    return model.MetaRow(
+        domain.name, meta.leader, meta.size, domain.meta_peers_healthy, domain.fault_tolerance, peers
+    )
+
+
+def _moving(stream: Group, history: HistorySummary | None) -> model.MovingRow:
+    asset, transfer = stream.asset, stream.transfer or Transfer()
+    seconds_left = history.moves.under_way[asset].seconds_left if history else None
+    return model.MovingRow(
+        domain=asset.domain,
+        account=asset.account,
+        stream=asset.stream,
+        leaving=list(transfer.leaving),
+        arriving=list(transfer.arriving),
+        bytes=stream.bytes,
+        bytes_left=bytes_left(stream),
+        seconds_left=seconds_left,
+        message=f"Stream {asset} is moving{transfer.in_words}: {copy_progress(stream, seconds_left)}.",
+    )
 
 
 def _loss(loss: Loss) -> model.LossRow:
@@ -126,15 +172,15 @@ def _loss(loss: Loss) -> model.LossRow:
     )
 
 
-def _elections(past: Past) -> model.ElectionReport:
-    recent = [batch for batch in past.recent_elections if past.now - batch.at < RATE_SECONDS]
+def _elections(history: HistorySummary) -> model.ElectionReport:
+    recent = [batch for batch in history.recent_elections if history.now - batch.at < RATE_SECONDS]
     per_minute = [
-        sum(batch.elections for batch in recent if (past.now - batch.at) // 60 == ago)
-        if past.now - ago * 60 >= past.began
+        sum(batch.elections for batch in recent if (history.now - batch.at) // 60 == ago)
+        if history.now - ago * 60 >= history.began
         else None
         for ago in reversed(range(RATE_SECONDS // 60))
     ]
     groups = [model.BusyGroup(asset.kind, str(asset), times) for asset, times in busiest(recent, _MOST_ROWS)]
     return model.ElectionReport(
-        sum(past.elections.values()), sorted(set(past.methods.values())), per_minute, groups
+        sum(history.elections.values()), sorted(set(history.methods.values())), per_minute, groups
     )

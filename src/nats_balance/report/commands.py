@@ -5,9 +5,16 @@ import shlex
 from collections.abc import Iterator
 from itertools import groupby
 
+from nats_balance.common.text import printable, size
 from nats_balance.planner.plan import Move, Plan
-from nats_balance.planner.replicas import StreamMove
-from nats_balance.text import printable, size
+from nats_balance.planner.steering import StreamMove
+
+_MOVE_HAZARDS = (
+    "The server may pick a destination that is down, so move only while every server is up.",
+    "It can drop the old replica before the new one is filled, so wait until `nats-balance stream`",
+    "shows every replica healthy. With no room in this cluster, it may move the stream to another.",
+    "`nats-balance apply` with --move-streams or --evacuate guards against all three.",
+)
 
 
 def plan_commands(plan: Plan) -> Iterator[str]:
@@ -27,10 +34,9 @@ def plan_commands(plan: Plan) -> Iterator[str]:
             "Stream moves copy data, so they are commented out. Run them "
             "one at a time, with the system account:"
         )
+        yield from map(_comment, _MOVE_HAZARDS)
         for move in plan.stream_moves:
-            steering = (
-                "" if move.steering_tag else ", which has no tag of its own, so the server may pick another"
-            )
+            steering = "" if move.is_steered else ", which no tag singles out, so the server may pick another"
             yield _comment(f"{size(move.group.bytes)} to {move.destination}{steering}")
             yield _comment(f"  {_stream_move(move)}")
 
@@ -42,11 +48,13 @@ def _owner(move: Move) -> tuple[str, str]:
 def _step_down(move: Move, can_choose: bool) -> str:
     asset = move.group.asset
     if not asset.stream:
-        return _shell(
-            "nats", "server", "cluster", "step-down", "-f", *([f"--host={move.target}"] if can_choose else [])
-        )
-    flags = [f"--js-domain={asset.domain}"] if asset.domain else []
-    flags += [f"--preferred={move.target}"] if can_choose else []
+        host = [f"--host={move.target}"] if can_choose else []
+        return _shell("nats", "server", "cluster", "step-down", "-f", *host)
+    flags = []
+    if asset.domain:
+        flags.append(f"--js-domain={asset.domain}")
+    if can_choose:
+        flags.append(f"--preferred={move.target}")
     names = [name for name in (asset.stream, asset.consumer) if name]
     # A name may start with a dash, or with the @ that makes the CLI read a file.
     separator = ["--"] if any(name.startswith(("-", "@")) for name in names) else []
@@ -55,11 +63,9 @@ def _step_down(move: Move, can_choose: bool) -> str:
 
 def _stream_move(move: StreamMove) -> str:
     asset = move.group.asset
-    body = {
-        "server": move.source,
-        "cluster": move.group.cluster,
-        **({"tags": [move.steering_tag]} if move.steering_tag else {}),
-    }
+    body: dict[str, object] = {"server": move.source, "cluster": move.group.cluster}
+    if move.tags:
+        body["tags"] = move.tags
     return _shell(
         "nats", "request", f"$JS.API.ACCOUNT.STREAM.MOVE.{asset.account}.{asset.stream}", json.dumps(body)
     )

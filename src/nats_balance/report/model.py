@@ -1,13 +1,14 @@
 """The report. Its JSON is public: fields may be added, never renamed or removed. Null is unknown."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from nats_balance.checks.model import Finding, Status
-from nats_balance.snapshot import Kind, ServerState, Storage, TargetStatus
+from nats_balance.model.snapshot import Kind, ServerState, Storage, TargetStatus
 
 
 class CheckReport(Struct):
     id: str
+    title: str
     status: Status
     findings: list[Finding]
     findings_omitted: int
@@ -21,6 +22,8 @@ class KindRow(Struct):
     fair_share: float | None
     replicas: int
     replica_skew: float | None
+    message_rate: float | None = None
+    """Of the groups that it leads, R1 included."""
 
 
 class StorageRow(Struct):
@@ -39,6 +42,8 @@ class ServerRow(Struct):
     member: bool
     kinds: dict[Kind, KindRow]
     storage: dict[Storage, StorageRow]
+    maintenance: bool
+    stored_message_rate: float | None
 
 
 class PeerRow(Struct):
@@ -87,6 +92,18 @@ class ElectionReport(Struct):
     busiest: list[BusyGroup]
 
 
+class MovingRow(Struct):
+    domain: str
+    account: str
+    stream: str
+    leaving: list[str] = field(name="from")
+    arriving: list[str] = field(name="to")
+    bytes: int
+    bytes_left: int
+    seconds_left: float | None
+    message: str
+
+
 class Report(Struct):
     status: Status
     taken_at: str | None
@@ -100,3 +117,10 @@ class Report(Struct):
     colocation: list[ColocationRow]
     losses: list[LossRow]
     elections: ElectionReport | None
+    headline: str | None
+    """The cause that matters most, if there is a warning or worse."""
+    notices: list[str]
+    """What is left out, and what to allow for it."""
+    saved: bool = False
+    """The exporter serves a snapshot file, and reads no server."""
+    moving: list[MovingRow] = []

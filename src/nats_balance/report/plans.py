@@ -4,40 +4,94 @@ from itertools import groupby
 
 from rich.console import Console
 
-from nats_balance.planner.plan import Move, Plan
-from nats_balance.report.outages import asset_json
+from nats_balance.common.text import count, listing, per_second, printable, size
+from nats_balance.model.snapshot import ASSET_KINDS, STORAGES
+from nats_balance.planner.by_load import Outcome
+from nats_balance.planner.data import DataPlan
+from nats_balance.planner.plan import ClusterLoad, Move, Plan
+from nats_balance.planner.steering import StreamMove
+from nats_balance.report.answers import (
+    BusiestRow,
+    GroupRow,
+    HoldingRow,
+    LoadRow,
+    MoveRow,
+    PlanAnswer,
+    ShiftRow,
+    StreamMoveRow,
+    names_of,
+)
 from nats_balance.report.terminal import say, table
 from nats_balance.report.wording import cluster_title
-from nats_balance.snapshot import ASSET_KINDS
-from nats_balance.text import count, printable, size
 
 _MOVES_SHOWN = 40
+_OUTCOMES: dict[Outcome, str] = {
+    "quiet": "That is under checks.load_imbalance.min_rate, so nothing moves for its load.",
+    "near the best": "The gain is too small to tell from chance, so no busy group moves.",
+    "spread": "",
+    "spread with uneven counts": (
+        "There are too few idle groups to keep the counts even as well, so a plain `apply` would undo this."
+    ),
+}
 
 
-def plan_json(plan: Plan) -> dict[str, object]:
-    def move_json(move: Move) -> dict[str, object]:
-        return {**asset_json(move.group.asset), "from": move.group.leader, "to": move.target}
+def plan_json(plan: Plan) -> PlanAnswer:
+    def row(move: Move) -> MoveRow:
+        return MoveRow(*names_of(move.group.asset), move.group.leader, move.target)
 
-    return {
-        "moves": [move_json(move) for move in plan.moves],
-        "meta_moves": [move_json(move) for move in plan.meta_moves],
-        "can_choose_leaders": plan.can_choose_leaders,
-        "servers": [
-            {
-                "name": load.server.name,
-                "domain": load.server.domain,
-                "cluster": load.server.cluster,
-                "before": load.before,
-                "after": load.after,
-            }
+    return PlanAnswer(
+        moves=[row(move) for move in plan.moves],
+        meta_moves=[row(move) for move in plan.meta_moves],
+        can_choose_leaders=plan.can_choose_leaders,
+        servers=[
+            LoadRow(
+                load.server.name,
+                load.server.domain,
+                load.server.cluster,
+                load.before,
+                load.after,
+                load.rate_before,
+                load.rate_after,
+            )
             for load in plan.loads
         ],
-        "stream_moves": [
-            {**asset_json(m.group.asset), "from": m.source, "to": m.destination, "bytes": m.group.bytes}
-            for m in plan.stream_moves
+        stream_moves=[
+            StreamMoveRow(
+                *names_of(move.group.asset),
+                move.source,
+                move.destination,
+                move.group.bytes,
+                move.is_steered,
+                list(move.candidates),
+                list(move.tags),
+            )
+            for move in plan.stream_moves
         ],
-        "notes": plan.notes,
-    }
+        notes=plan.notes,
+        holdings=[
+            ShiftRow(
+                shift.server.name,
+                shift.server.domain,
+                shift.server.cluster,
+                HoldingRow(shift.before.streams, shift.before.used),
+                HoldingRow(shift.after.streams, shift.after.used),
+            )
+            for shift in (plan.data.shifts if plan.data else ())
+        ],
+        bytes_to_copy=sum(move.group.bytes for move in plan.stream_moves),
+        busiest=[
+            BusiestRow(
+                load.domain,
+                load.cluster,
+                load.before,
+                load.after,
+                load.best,
+                load.mean,
+                GroupRow(*names_of(load.limit)) if load.limit else None,
+            )
+            for load in plan.busiest
+        ],
+    )
 
 
 def describe(move: Move) -> str:
@@ -50,48 +104,103 @@ def print_leader_moves(plan: Plan, out: Console) -> None:
         plan.loads, key=lambda load: (load.server.domain, load.server.cluster)
     ):
         grid = table(cluster_title(domain, cluster, ()), "Server", "Stream leaders", "Consumer leaders")
+        if plan.busiest:
+            grid.add_column("Messages led")
         for load in loads:
-            grid.add_row(
-                printable(load.server.name),
-                *(f"{load.before[kind]:,} -> {load.after[kind]:,}" for kind in ASSET_KINDS),
-            )
+            cells = [f"{load.before[kind]:,} -> {load.after[kind]:,}" for kind in ASSET_KINDS]
+            if load.rate_before is not None and load.rate_after is not None:
+                cells.append(f"{per_second(load.rate_before)} -> {per_second(load.rate_after)}")
+            grid.add_row(printable(load.server.name), *cells)
         out.print(grid)
+        for busiest in plan.busiest:
+            if (busiest.domain, busiest.cluster) == (domain, cluster):
+                say(out, _about_the_busiest(busiest))
         out.print()
     moves = [*plan.meta_moves, *plan.moves]
-    say(
-        out,
-        f"{count(len(moves), 'step-down')}:"
-        if moves
-        else "Leaders are as even as the placement allows: nothing to do.",
-        "bold",
-    )
+    if moves:
+        say(out, f"{count(len(moves), 'step-down')}:", "bold")
+    elif plan.busiest:
+        say(out, "No step-down is worth making: nothing to do.", "bold")
+    else:
+        say(out, "Leaders are as even as the placement allows: nothing to do.", "bold")
     for move in moves[:_MOVES_SHOWN]:
         say(out, f"  {describe(move)}")
     if len(moves) > _MOVES_SHOWN:
         say(out, f"  ... and {len(moves) - _MOVES_SHOWN:,} more; see `plan --json`")
 
 
-def print_plan(plan: Plan, out: Console) -> None:
-    print_leader_moves(plan, out)
-    if plan.moves or plan.meta_moves:
-        say(out, "`nats-balance apply` makes them; `plan --commands` prints them for the nats CLI.", "dim")
-    if plan.stream_moves:
-        out.print()
-        total = size(sum(move.group.bytes for move in plan.stream_moves))
-        say(
-            out,
-            (
-                f"Advice: {count(len(plan.stream_moves), 'stream move')}, copying {total}. "
-                "`apply` never makes these; see `plan --commands`."
-            ),
-            "bold",
-        )
-        for move in plan.stream_moves:
-            say(
-                out,
-                f"  stream {move.group.asset}: {move.source} -> {move.destination}, {size(move.group.bytes)}",
+def _about_the_busiest(load: ClusterLoad) -> str:
+    words = [
+        f"The busiest server leads {per_second(load.before)}, and will lead {per_second(load.after)}. "
+        f"The best that step-downs were found to allow is {per_second(load.best)}, and the mean is "
+        f"{per_second(load.mean)}.",
+        _OUTCOMES[load.outcome],
+    ]
+    if load.limit:
+        words.append(f"The {load.limit.kind} {load.limit} alone sets that limit, wherever it is led.")
+    return " ".join(filter(None, words))
+
+
+def print_data_moves(plan: DataPlan, out: Console) -> None:
+    for (domain, cluster), shifts in groupby(
+        plan.shifts, key=lambda shift: (shift.server.domain, shift.server.cluster)
+    ):
+        grid = table(cluster_title(domain, cluster, ()), "Server", "Stream replicas", "File", "Memory")
+        for shift in shifts:
+            grid.add_row(
+                printable(shift.server.name),
+                f"{shift.before.streams:,} -> {shift.after.streams:,}",
+                *(
+                    f"{size(shift.before.used[storage])} -> {size(max(0, shift.after.used[storage]))}"
+                    for storage in STORAGES
+                ),
             )
+        out.print(grid)
+        out.print()
+    if not plan.moves:
+        say(out, "No stream needs to move.", "bold")
+        return
+    say(out, f"{count(len(plan.moves), 'stream move')}, copying {size(plan.bytes)}:", "bold")
+    _print_stream_moves(plan.moves[:_MOVES_SHOWN], out)
+    if len(plan.moves) > _MOVES_SHOWN:
+        say(out, f"  ... and {len(plan.moves) - _MOVES_SHOWN:,} more; see `plan --json`")
+
+
+def print_plan(plan: Plan, out: Console) -> None:
+    if plan.data:
+        print_data_moves(plan.data, out)
+        out.print()
+    if plan.data and plan.data.moves:
+        say(out, "`nats-balance apply` with the same flags makes them, and then plans the leaders.", "dim")
+    else:
+        print_leader_moves(plan, out)
+        if plan.moves or plan.meta_moves:
+            say(
+                out, "`nats-balance apply` with the same flags makes them, and --commands prints them.", "dim"
+            )
+        _print_advice(plan.stream_moves, out)
     if plan.notes:
         out.print()
     for note in plan.notes:
         say(out, note, "yellow")
+
+
+def _print_advice(moves: list[StreamMove], out: Console) -> None:
+    if moves:
+        out.print()
+        total = size(sum(move.group.bytes for move in moves))
+        say(out, f"Advice: {count(len(moves), 'stream move')}, copying {total}.", "bold")
+        say(out, "`apply` moves data only with --move-streams.", "dim")
+        _print_stream_moves(moves, out)
+
+
+def _print_stream_moves(moves: list[StreamMove], out: Console) -> None:
+    for move in moves:
+        if not move.is_steered:
+            how = f"predicted: the server picks among {listing(move.candidates)}"
+        elif move.tags:
+            how = f"steered with {', '.join(move.tags)}"
+        else:
+            how = "the only candidate"
+        way = f"{move.source} -> {move.destination}"
+        say(out, f"  stream {move.group.asset}: {way}, {size(move.group.bytes)} ({how})")

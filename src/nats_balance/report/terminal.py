@@ -5,7 +5,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from nats_balance.text import printable
+from nats_balance.common.text import printable
 
 STYLES = {"ok": "green", "info": "cyan", "unknown": "magenta", "warning": "yellow", "critical": "bold red"}
 _PIPE_WIDTH = 160

@@ -5,17 +5,20 @@ from itertools import groupby
 from rich.console import Console
 from rich.text import Text
 
-from nats_balance.checks.model import STATUSES
+from nats_balance.common.text import listing, per_second, printable, size
 from nats_balance.report.model import CheckReport, KindRow, Report, ServerRow, StorageRow
+from nats_balance.report.paragraphs import paragraphs
 from nats_balance.report.terminal import STYLES, say, table
 from nats_balance.report.wording import (
     checks_by_doubt,
     cluster_title,
+    margin_summary,
     meta_summary,
     server_state,
+    troubled_checks,
     verdict_summary,
+    worst_next_loss,
 )
-from nats_balance.text import listing, printable, size
 
 _BAR = 10
 _FINDINGS_SHOWN = 10
@@ -26,15 +29,23 @@ def print_report(report: Report, out: Console) -> None:
         _print_servers(domain, cluster, list(rows), out)
     for meta in report.meta:
         say(out, f"Meta group{f' of domain {meta.domain}' if meta.domain else ''}: {meta_summary(meta)}")
+    if loss := worst_next_loss(report):
+        say(out, margin_summary(loss))
+    for row in report.moving[:_FINDINGS_SHOWN]:
+        say(out, row.message, STYLES["info"])
+    if unlisted := report.moving[_FINDINGS_SHOWN:]:
+        say(out, f"  ... and {len(unlisted):,} more; see --json")
     for problem in report.problems:
         say(out, f"Problem: {problem}", "yellow")
-    for check in sorted(report.checks, key=lambda check: -STATUSES.index(check.status)):
-        if check.findings:
-            _print_findings(check, out)
+    for notice in report.notices:
+        say(out, f"Notice: {notice}", "dim")
+    for check in troubled_checks(report):
+        _print_findings(check, out)
     out.print()
     for reason, checks in checks_by_doubt(report).items():
         say(out, f"Cannot fully judge {listing(checks, 4)}: {reason}.", STYLES["unknown"])
-    say(out, f"{report.status.upper()}: {verdict_summary(report)}", f"bold {STYLES[report.status]}")
+    summary = " ".join(filter(None, (report.headline, verdict_summary(report))))
+    say(out, f"{report.status.upper()}: {summary}", f"bold {STYLES[report.status]}")
 
 
 def _print_servers(domain: str, cluster: str, rows: list[ServerRow], out: Console) -> None:
@@ -50,6 +61,8 @@ def _print_servers(domain: str, cluster: str, rows: list[ServerRow], out: Consol
     blocks = "█·" if out.encoding.startswith("utf") else "#."
     for row in rows:
         name = printable(row.name) + (f"\n{printable(row.zone)}" if zoned else "")
+        if row.maintenance:
+            name += "\n(maintenance)"
         if not row.kinds:
             grid.add_row(name, Text(server_state(row), "red" if row.member else "dim"))
             continue
@@ -70,12 +83,13 @@ def _print_servers(domain: str, cluster: str, rows: list[ServerRow], out: Consol
 
 
 def _leaders(row: KindRow, blocks: str) -> str:
+    rate = "" if row.message_rate is None else f"\n{per_second(row.message_rate)} led"
     if row.share is None or row.fair_share is None:
-        return f"{row.leaders:,}"
+        return f"{row.leaders:,}{rate}"
     filled = round(row.share * _BAR)
     return (
         f"{blocks[0] * filled}{blocks[1] * (_BAR - filled)} "
-        f"{row.leaders:,}\n{row.share:.0%} ({row.fair_share:.0%})"
+        f"{row.leaders:,}\n{row.share:.0%} ({row.fair_share:.0%}){rate}"
     )
 
 
@@ -88,12 +102,15 @@ def _print_findings(check: CheckReport, out: Console) -> None:
     out.print()
     say(out, f"{check.findings[0].severity.upper()} {check.id}", STYLES[check.findings[0].severity])
     shown = check.findings[:_FINDINGS_SHOWN]
-    for finding in shown:
-        say(
-            out,
-            f"  {'' if finding.severity == shown[0].severity else f'({finding.severity}) '}{finding.message}",
-        )
+    for paragraph in paragraphs(shown):
+        for finding, words in paragraph.lines:
+            say(
+                out,
+                f"  {words}" if finding.severity == shown[0].severity else f"  ({finding.severity}) {words}",
+            )
+        if paragraph.shared:
+            say(out, f"  {paragraph.shared}")
+        if paragraph.remedy:
+            say(out, f"  Fix: {paragraph.remedy}", "dim")
     if more := len(check.findings) + check.findings_omitted - len(shown):
         say(out, f"  ... and {more:,} more; see --json")
-    for remedy in dict.fromkeys(finding.remedy for finding in shown):
-        say(out, f"  Fix: {remedy}", "dim")

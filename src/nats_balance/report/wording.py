@@ -3,11 +3,15 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from nats_balance.analysis.progress import bytes_left
+from nats_balance.checks.assessment import CHECKS
 from nats_balance.checks.model import STATUSES
-from nats_balance.report.model import MetaRow, Report, ServerRow
-from nats_balance.text import count
+from nats_balance.common.text import count, listing, per_second, size, span
+from nats_balance.model.snapshot import ASSET_KINDS, Group
+from nats_balance.report.details import PlacementRow, ServerAnswer
+from nats_balance.report.model import CheckReport, LossRow, MetaRow, Report, ServerRow
 
-_STATES = {
+STATES = {
     "ready": "ready",
     "booting": "still starting",
     "disabled": "JetStream is off",
@@ -17,7 +21,7 @@ _STATES = {
 
 
 def server_state(row: ServerRow) -> str:
-    return _STATES[row.state] if row.member or row.state == "disabled" else "left out"
+    return STATES[row.state] if row.member or row.state == "disabled" else "left out"
 
 
 def cluster_title(domain: str, cluster: str, rows: Sequence[ServerRow]) -> str:
@@ -32,18 +36,93 @@ def meta_summary(meta: MetaRow) -> str:
         if meta.healthy is None
         else f"{meta.healthy} of {meta.size} members healthy"
     )
-    if meta.fault_tolerance is not None and meta.leader:
-        losses = {0: "no further loss", 1: "1 more loss"}.get(
-            meta.fault_tolerance, f"{meta.fault_tolerance} more losses"
-        )
-        parts.append(f"survives {losses}")
     return ", ".join(parts) + "."
+
+
+def copy_progress(stream: Group, seconds_left: float | None) -> str:
+    copied = f"{size(stream.bytes - bytes_left(stream))} of {size(stream.bytes)} copied"
+    return copied if seconds_left is None else f"{copied}, about {span(max(1, round(seconds_left)))} left"
+
+
+def worst_next_loss(report: Report) -> LossRow | None:
+    """Among the servers that are up. One that is in doubt outranks those that stop nothing."""
+    up = {(row.domain, row.name) for row in report.servers if row.state == "ready"}
+    return max(
+        (loss for loss in report.losses if loss.what == "server" and (loss.domain, loss.name) in up),
+        key=lambda loss: (
+            loss.meta_has_quorum is False,
+            loss.groups_without_quorum or 0,
+            loss.meta_has_quorum is None,
+        ),
+        default=None,
+    )
+
+
+def margin_summary(loss: LossRow) -> str:
+    """The one answer to "can we lose another server?", for the meta group and all other groups together."""
+    if loss.meta_has_quorum is None:
+        return "Whether another server may be lost cannot be told just now."
+    stopped = [] if loss.meta_has_quorum else ["the meta group"]
+    if loss.groups_without_quorum:
+        stopped.append(count(loss.groups_without_quorum, "group"))
+    if not stopped:
+        return "Every replicated group would keep its quorum without any one server."
+    return f"No server to spare: without {loss.name}, {' and '.join(stopped)} would have no quorum."
+
+
+def placement_summary(placement: PlacementRow) -> str:
+    summary = f"It is configured for {count(placement.replicas, 'replica')} in {placement.storage} storage"
+    if placement.max_bytes:
+        summary += f", of at most {size(placement.max_bytes)}"
+    if placement.tags:
+        summary += f", on servers tagged {listing(placement.tags, 20)}"
+    return f"{summary}."
+
+
+def server_facts(server: ServerAnswer) -> list[tuple[str, str]]:
+    """Those that are known, each with its label."""
+    facts = {
+        "Error": server.error,
+        "Domain": server.domain,
+        "Cluster": server.cluster,
+        "Zone": server.zone,
+        "Tags": listing(server.tags, 20),
+        "Version": server.version,
+        "Meta group": server.meta,
+        "Maintenance": "yes" if server.maintenance else None,
+        "Uptime": None if server.uptime_seconds is None else span(round(server.uptime_seconds)),
+        "CPU": None if server.cpu is None else f"{server.cpu:.0%} of its cores",
+        "API queue": None if server.api_pending is None else count(server.api_pending, "request"),
+    }
+    if server.stored_message_rate is not None:
+        writes, deliveries = (per_second(server.kinds[kind].message_rate or 0) for kind in ASSET_KINDS)
+        stored = per_second(server.stored_message_rate)
+        facts["Load"] = f"leads writes at {writes} and deliveries at {deliveries}; stores {stored}"
+    for storage, row in server.storage.items():
+        limit = f" of {size(row.limit)}" if row.limit else ""
+        reserved = size(server.reserved[storage])
+        facts[f"{storage.capitalize()} storage"] = f"{size(row.used)}{limit}, with {reserved} reserved"
+    if stalls := server.stalls:
+        length = f" ({span(stalls.seconds)})" if stalls.stalls else ""
+        facts["Since the exporter started"] = (
+            f"{count(stalls.stalls, 'stall')}{length}, {count(stalls.isolations, 'isolation')}"
+        )
+    return [(label, fact) for label, fact in facts.items() if fact]
 
 
 def verdict_summary(report: Report) -> str:
     tally = Counter(check.status for check in report.checks)
     parts = [f"{tally[status]} {status}" for status in reversed(STATUSES) if tally[status]]
     return f"{count(len(report.checks), 'check')}: {', '.join(parts)}." if parts else "no check is enabled."
+
+
+def troubled_checks(report: Report) -> list[CheckReport]:
+    """Those with findings: the worst first, and of those the likeliest cause."""
+    ranks = {check.id: check.rank for check in CHECKS}
+    return sorted(
+        (check for check in report.checks if check.findings),
+        key=lambda check: (-STATUSES.index(check.findings[0].severity), ranks[check.id]),
+    )
 
 
 def checks_by_doubt(report: Report) -> dict[str, list[str]]:

@@ -1,1 +1,1 @@
-"""The exporter's own port. It serves prepared bytes and never waits for NATS."""
+"""The exporter's own port. It serves the last poll, and never waits for NATS."""

@@ -1,53 +1,59 @@
 """The routes."""
 
-import time
 from typing import Protocol
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from prometheus_client.exposition import gzip_accepted
 
+from nats_balance.common.clock import Clock
 from nats_balance.metrics.exposition import CONTENT_TYPE
 from nats_balance.web.guard import Guard
-from nats_balance.web.page import CONTENT_SECURITY_POLICY, runbook_pages, with_age
-from nats_balance.web.publication import Publication
+from nats_balance.web.page import runbook_pages
+from nats_balance.web.visits import Shown, Visits, html
 
 _PROBES = ("/healthz", "/readyz")
 
 
-class State(Protocol):
-    @property
-    def publication(self) -> Publication: ...
-
+class State(Shown, Protocol):
     @property
     def alive(self) -> bool: ...
 
     @property
     def ready(self) -> bool: ...
 
-
-def _html(text: str) -> web.Response:
-    return web.Response(
-        text=text, content_type="text/html", headers={"Content-Security-Policy": CONTENT_SECURITY_POLICY}
-    )
+    def note_failure(self, part: str, error: Exception) -> None: ...
 
 
-def make_app(state: State, guard: Guard) -> web.Application:
+def make_app(state: State, guard: Guard, clock: Clock) -> web.Application:
     @web.middleware
     async def protect(request: web.Request, handler: Handler) -> web.StreamResponse:
         # The probes tell nothing about NATS, and a kubelet has no password.
         if request.path not in _PROBES:
-            if not guard.allows_certificate(request):
-                raise web.HTTPForbidden
+            if not guard.allows_connection(request):
+                refusal = web.Response(
+                    text="this connection's certificate or TLS version is not allowed\n", status=403
+                )
+                refusal.force_close()
+                return refusal
             if not await guard.allows_user(request):
                 raise web.HTTPUnauthorized(headers={"WWW-Authenticate": 'Basic realm="nats-balance"'})
-        response = await handler(request)
+        try:
+            response = await handler(request)
+        except web.HTTPException:
+            raise
+        except Exception as error:
+            state.note_failure("route", error)
+            response = web.Response(text="this failed inside the exporter; see its log\n", status=500)
+        if guard.is_outdated(request):
+            response.force_close()
         response.headers.update({"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"})
         response.headers.update(guard.config.http_server_config.headers)
         return response
 
     async def metrics(request: web.Request) -> web.Response:
         headers = {"Content-Type": CONTENT_TYPE, "Vary": "Accept-Encoding"}
-        if "gzip" in request.headers.get("Accept-Encoding", "").replace(" ", "").split(","):
+        if gzip_accepted(request.headers.get("Accept-Encoding", "")):
             return web.Response(
                 body=state.publication.metrics_gzip, headers=headers | {"Content-Encoding": "gzip"}
             )
@@ -70,13 +76,12 @@ def make_app(state: State, guard: Guard) -> web.Application:
             else web.Response(text="the first poll has not ended\n", status=503)
         )
 
-    async def page(_: web.Request) -> web.Response:
-        publication = state.publication
-        return _html(with_age(publication.page, time.monotonic() - publication.polled_at))
-
     async def runbook(request: web.Request) -> web.Response:
-        found = runbook_pages().get(request.match_info["name"].removesuffix(".md"))
-        return _html(found) if found else web.Response(text="no such runbook\n", status=404)
+        found = runbook_pages().get(request.match_info.get("name", "").removesuffix(".md"))
+        return html(found) if found else web.Response(text="no such runbook\n", status=404)
+
+    async def to_runbooks(_: web.Request) -> web.Response:
+        raise web.HTTPFound("runbooks/")
 
     app = web.Application(middlewares=[protect])
     routes = {
@@ -84,8 +89,10 @@ def make_app(state: State, guard: Guard) -> web.Application:
         "/api/report": report,
         "/healthz": healthz,
         "/readyz": readyz,
-        "/": page,
+        "/runbooks/": runbook,
+        "/runbooks": to_runbooks,
         "/runbooks/{name}": runbook,
+        **Visits(state, clock).routes(),
     }
     app.add_routes(web.get(path, handler) for path, handler in routes.items())
     return app

@@ -2,11 +2,10 @@
 
 import asyncio
 import base64
-import contextlib
 import hashlib
 import ssl
-import time
 from pathlib import Path
+from typing import Any
 
 import bcrypt
 from aiohttp import web
@@ -14,29 +13,44 @@ from aiohttp import web
 from nats_balance.config.values import ConfigError
 from nats_balance.config.web import load_web_config
 
-_REREAD_SECONDS = 1
+REREAD_SECONDS = 1
 
 
 class Guard:
-    """Like the exporter-toolkit, it picks up new certificates and users without a restart."""
+    """Like the exporter-toolkit, it picks up new certificates, users and TLS settings without a restart."""
 
     def __init__(self, file: Path | None) -> None:
         self._file = file
         self.config = load_web_config(file)
         self._context = self.tls = self.config.tls_server_config.context()
-        self._stamps, self._looked_at = self._file_stamps(), time.monotonic()
+        self._stamps: list[int] | None = self._file_stamps()
         self._verified: set[bytes] = set()
         self._one_hash_at_a_time = asyncio.Lock()
         if self.tls:
             self.tls.sni_callback = self._use_current_certificate
+            # A resumed session would skip the check of a client's certificate, whose CA may have changed.
+            self.tls.options |= ssl.OP_NO_TICKET
+            self.tls.num_tickets = 0
 
-    def allows_certificate(self, request: web.Request) -> bool:
+    def allows_connection(self, request: web.Request) -> bool:
+        """The handshake has checked most of this, but perhaps under the settings before a change."""
+        connection: ssl.SSLObject | None = request.get_extra_info("ssl_object")
+        if connection is None or self._context is None:
+            return self._context is None
+        certificate: dict[str, Any] = request.get_extra_info("peercert") or {}
+        if self._context.verify_mode == ssl.CERT_REQUIRED and not certificate:
+            return False
+        if self._context.minimum_version == ssl.TLSVersion.TLSv1_3 and connection.version() != "TLSv1.3":
+            return False
         allowed = self.config.tls_server_config.client_allowed_sans
-        certificate = request.get_extra_info("peercert") or {}
         return not allowed or any(name in allowed for _, name in certificate.get("subjectAltName", ()))
 
+    def is_outdated(self, request: web.Request) -> bool:
+        """Its handshake was made with earlier certificates."""
+        connection = request.get_extra_info("ssl_object")
+        return connection is not None and connection.context is not self._context
+
     async def allows_user(self, request: web.Request) -> bool:
-        self._refresh()
         users = self.config.basic_auth_users
         if not users:
             return True
@@ -61,23 +75,32 @@ class Guard:
     def _use_current_certificate(
         self, connection: ssl.SSLObject, _name: str | None, _context: ssl.SSLContext
     ) -> None:
-        self._refresh()
         if self._context:
             connection.context = self._context
 
-    def _refresh(self) -> None:
-        if not self._file or time.monotonic() - self._looked_at < _REREAD_SECONDS:
-            return
-        self._looked_at = time.monotonic()
-        if (stamps := self._file_stamps()) != self._stamps:
-            # A file caught half written is empty or broken, and must not open the port.
-            with contextlib.suppress(ConfigError):
-                config = load_web_config(self._file)
-                context = config.tls_server_config.context()
-                if bool(context) == bool(self.tls) and (
-                    config.basic_auth_users or not self.config.basic_auth_users
-                ):
-                    self.config, self._context, self._stamps = config, context, stamps
+    def refresh(self) -> bool:
+        """True if it has applied a change. Raises ConfigError while the files cannot be used."""
+        stamps = self._file_stamps()
+        if stamps == self._stamps:
+            return False
+        # Unknown from here on, so that files which are put back as they were count as a change too.
+        self._stamps = None
+        config = load_web_config(self._file)
+        context = config.tls_server_config.context()
+        # A file caught half written is empty or short, and must not open the port.
+        if bool(context) != bool(self.tls):
+            raise ConfigError(f"{self._file}: turning TLS on or off needs a restart")
+        if self.config.basic_auth_users and not config.basic_auth_users:
+            raise ConfigError(f"{self._file}: removing the last user needs a restart")
+        if self.tls and context:
+            # A connection takes these from the listening context, before the certificate is chosen.
+            self.tls.verify_mode = context.verify_mode
+            self.tls.minimum_version, self.tls.maximum_version = (
+                context.minimum_version,
+                context.maximum_version,
+            )
+        self.config, self._context, self._stamps = config, context, stamps
+        return True
 
     def _file_stamps(self) -> list[int]:
         tls = self.config.tls_server_config

@@ -1,8 +1,9 @@
-"""The status page and the runbook pages."""
+"""Renders the pages."""
 
 import base64
 import hashlib
-from collections.abc import Sequence
+import weakref
+from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import groupby
 from pathlib import Path
@@ -11,10 +12,14 @@ import jinja2
 from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
-from nats_balance import __version__, text
-from nats_balance.checks.model import STATUSES
+from nats_balance import __version__
+from nats_balance.checks.assessment import CHECKS
+from nats_balance.common import text
 from nats_balance.report import wording
-from nats_balance.report.model import Report, ServerRow
+from nats_balance.report.model import ServerRow
+from nats_balance.report.paragraphs import paragraphs
+from nats_balance.web.links import Links
+from nats_balance.web.publication import Publication
 
 _HERE = Path(__file__).parent
 _STYLE, _SCRIPT = (
@@ -22,8 +27,7 @@ _STYLE, _SCRIPT = (
 )
 # In the wheel, or else in a checkout.
 _RUNBOOKS = _HERE / "runbooks" if (_HERE / "runbooks").is_dir() else _HERE.parents[2] / "docs" / "runbooks"
-_AGE = "<!--age-->"
-_SHOWN_IN_BARS = ("leader_imbalance", "storage_skew", "storage_pressure")
+_SHOWN_IN_BARS = {check.id for check in CHECKS if check.marks_bars}
 
 
 def _hash(source: str) -> str:
@@ -32,7 +36,7 @@ def _hash(source: str) -> str:
 
 CONTENT_SECURITY_POLICY = (
     f"default-src 'none'; style-src {_hash(_STYLE)}; script-src {_hash(_SCRIPT)}; connect-src 'self'; "
-    "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
+    "img-src data:; base-uri 'none'; form-action 'self'; frame-ancestors 'self'"
 )
 
 
@@ -62,35 +66,46 @@ _templates.globals |= {
     "script": Markup(_SCRIPT),
     "version": __version__,
     "wording": wording,
+    "paragraphs": paragraphs,
     "count": text.count,
+    "titles": {check.id: check.title for check in CHECKS},
 }
 _templates.filters |= {
     "size": text.size,
     "with_code": _with_code,
+    "span": text.span,
+    "led_rate": lambda row: sum(kind.message_rate or 0 for kind in row.kinds.values()),
+    "rate": lambda rate: "?" if rate is None else text.per_second(rate),
     "number": "{:,}".format,
     "percent": "{:.0%}".format,
 }
 
 
-def render_page(report: Report) -> str:
-    """With a gap for the age of the data, which `with_age` fills at each request."""
-    findings = [f for check in report.checks if check.id in _SHOWN_IN_BARS for f in check.findings]
-    return _templates.get_template("status.html").render(
-        report=report,
-        age=Markup(_AGE),
-        troubled=sorted(
-            (check for check in report.checks if check.findings),
-            key=lambda check: -STATUSES.index(check.findings[0].severity),
-        ),
-        clusters=_by_cluster(report.servers),
-        flagged={
-            (f.nats_cluster, f.server_name, f.kind or f.storage) for f in findings if f.severity != "info"
-        },
+def render(
+    template: str, publication: Publication, root: str, age: float, values: Mapping[str, object]
+) -> str:
+    """`root` leads from this page to the status page, and `age` is that of the data."""
+    # Jinja leaves its values in a cycle, which must not keep a whole poll in memory.
+    return _templates.get_template(template).render(
+        report=publication.report,
+        links=Links(root, weakref.proxy(publication.catalog)),
+        age=max(0, round(age)),
+        **values,
     )
 
 
-def with_age(page: str, seconds: float) -> str:
-    return page.replace(_AGE, text.span(max(0, round(seconds))), 1)
+def status_values(publication: Publication) -> dict[str, object]:
+    report = publication.report
+    findings = [f for check in report.checks if check.id in _SHOWN_IN_BARS for f in check.findings]
+    return {
+        "troubled": wording.troubled_checks(report),
+        "clusters": _by_cluster(report.servers),
+        "flagged": {
+            (f.nats_cluster, f.server_name, f.kind or f.storage or "load")
+            for f in findings
+            if f.severity != "info"
+        },
+    }
 
 
 def _by_cluster(servers: Sequence[ServerRow]) -> list[tuple[str, list[ServerRow], float]]:
@@ -112,11 +127,14 @@ def _largest_share(rows: Sequence[ServerRow]) -> float:
 
 @cache
 def runbook_pages() -> dict[str, str]:
-    """By name."""
-    markdown = MarkdownIt("commonmark", {"html": False})
-    return {
-        file.stem: _templates.get_template("runbook.html").render(
-            name=file.stem, body=Markup(markdown.render(file.read_text(encoding="utf-8")))
+    """By name. The index has none."""
+    markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
+    texts = {file.stem: file.read_text(encoding="utf-8") for file in _RUNBOOKS.glob("*.md")}
+    titles = {name: source.partition("\n")[0].removeprefix("# ") for name, source in texts.items()}
+    pages = {
+        name: _templates.get_template("runbook.html").render(
+            heading=titles[name], body=Markup(markdown.render(source)), links=Links("../")
         )
-        for file in _RUNBOOKS.glob("*.md")
+        for name, source in texts.items()
     }
+    return pages | {"": _templates.get_template("runbooks.html").render(runbooks=titles, links=Links("../"))}

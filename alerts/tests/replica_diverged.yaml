@@ -1,0 +1,26 @@
+rule_files: [../rules.yaml]
+tests:
+  - name: NatsReplicaDiverged waits 10m, fires and resolves
+    interval: 1m
+    input_series:
+      - series: 'nats_balance_finding{job="nats-balance", instance="a", check="replica_diverged", nats_cluster="east", account="SHOP", stream="ORDERS", kind="stream", server_name="n2", severity="warning"}'
+        values: 1x12 stale
+    alert_rule_test:
+      - {alertname: NatsReplicaDiverged, eval_time: 570s, exp_alerts: []}
+      - alertname: NatsReplicaDiverged
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels:
+              job: nats-balance
+              check: replica_diverged
+              nats_cluster: east
+              account: SHOP
+              stream: ORDERS
+              kind: stream
+              server_name: n2
+              severity: warning
+            exp_annotations:
+              summary: "east: the copy on n2 of stream SHOP/ORDERS differs from the others"
+              description: "If it comes to lead, acknowledged messages can be missing. Restart no other member until it is rebuilt."
+              runbook_url: http://localhost:7778/runbooks/replica_diverged
+      - {alertname: NatsReplicaDiverged, eval_time: 16m, exp_alerts: []}

@@ -1,0 +1,93 @@
+"""What would stop if given servers were lost."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from nats_balance.analysis.cohorts import Cohort
+from nats_balance.analysis.facts import DomainFacts
+from nats_balance.analysis.outage import count_groups, groups_in, keeps_quorum, outage
+from nats_balance.common.text import count, listing
+from nats_balance.model.snapshot import Group, Server, Snapshot
+
+FILTERED = "the snapshot was taken with filters, so it lacks some streams"
+
+
+@dataclass
+class Prediction:
+    lost: list[Server]
+    meta_has_quorum: bool | None = True
+    without_quorum: list[Group] = field(default_factory=list)
+    unreplicated: list[Group] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    """Why more may stop than is listed."""
+
+    @property
+    def stops_something(self) -> bool:
+        return self.meta_has_quorum is False or bool(self.without_quorum or self.unreplicated)
+
+
+def predict(snapshot: Snapshot, domains: Sequence[DomainFacts], lost: Sequence[Server]) -> Prediction:
+    prediction = Prediction(list(lost))
+    if snapshot.filtered:
+        prediction.doubts.append(FILTERED)
+    for domain in domains:
+        names = {server.name for server in lost if server.domain == domain.name}
+        if not names:
+            continue
+        result = outage(domain, names)
+        if prediction.meta_has_quorum is not False and not result.meta_has_quorum:
+            prediction.meta_has_quorum = result.meta_has_quorum
+        prediction.without_quorum += groups_in(result.without_quorum)
+        prediction.unreplicated += groups_in(result.unreplicated)
+        unconfirmed = [
+            cohort
+            for cohort in domain.cohorts
+            if may_risk_messages(cohort, names) and keeps_quorum(cohort, domain, names)
+        ]
+        prediction.doubts += doubts_about(domain, result.meta_has_quorum, result.uncertain + unconfirmed)
+        if exposed := [cohort for cohort in domain.cohorts if risks_messages(cohort, names)]:
+            assets = listing((group.asset for group in groups_in(exposed)), 3)
+            prediction.doubts.append(f"a copy that lacks messages could come to lead {assets}")
+        if unread := sorted(names.intersection(domain.not_ready)):
+            prediction.doubts.append(f"no data from {listing(unread)}, so its R1 assets are not known")
+    return prediction
+
+
+def risks_messages(cohort: Cohort, lost: Collection[str]) -> bool:
+    """Raft does not know that a copy lacks messages, so it can win the election that the loss brings."""
+    if not any(member in lost for member in cohort.members):
+        return False
+    for fault in cohort.sample.faults:
+        if fault.kind == "surplus":
+            return True
+        if fault.kind in ("behind", "stalled", "diverged") and fault.server not in lost:
+            return True
+    return False
+
+
+def may_risk_messages(cohort: Cohort, lost: Collection[str]) -> bool:
+    """A quorum may not need an unconfirmed copy, but it runs, so it could lack messages and come to lead."""
+    if not any(member in lost for member in cohort.members):
+        return False
+    unconfirmed = {fault.server for fault in cohort.sample.faults if fault.kind == "unproven"}
+    if cohort.kind == "stream" and cohort.size > 2:
+        unconfirmed |= cohort.unsure
+    return bool(unconfirmed.difference(lost))
+
+
+def doubts_about(domain: DomainFacts, meta_has_quorum: bool | None, uncertain: list[Cohort]) -> list[str]:
+    doubts = []
+    if domain.record.shared_names:
+        doubts.append(f"more than one server is named {listing(domain.record.shared_names)}")
+    cause = f"; no data from {listing(domain.not_ready)}" if domain.not_ready else ""
+    if meta_has_quorum is None and domain.meta and domain.meta.healthy is not None:
+        doubts.append(f"the health of some meta peers is not yet confirmed{cause}")
+    elif meta_has_quorum is None:
+        doubts.append("no meta leader answers, so its peers' health is not known")
+    if unasked := count_groups(cohort for cohort in uncertain if cohort.healthy is None):
+        doubts.append(f"no leader answers for {count(unasked, 'group')}{cause}")
+    if unconfirmed := count_groups(cohort for cohort in uncertain if cohort.healthy is not None):
+        doubts.append(
+            f"the copies of {count(unconfirmed, 'group')} are not confirmed by their servers{cause}"
+        )
+    return doubts

@@ -1,1 +1,0 @@
-"""Carries out a plan's leader step-downs. The only code that writes to a cluster."""

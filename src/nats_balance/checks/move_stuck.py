@@ -1,0 +1,39 @@
+"""A stream is moving, and makes no progress."""
+
+from nats_balance.analysis.facts import ClusterFacts
+from nats_balance.analysis.progress import bytes_left, moving_streams
+from nats_balance.checks.groups import about, why_groups_may_hide
+from nats_balance.checks.model import Check, Context, Verdict
+from nats_balance.common.text import size, span
+
+REMEDY = (
+    "Check that the new server is up, and read its log. Do not cancel the move or remove a peer before you "
+    "have read the runbook."
+)
+
+
+def judge(context: Context, cluster: ClusterFacts) -> Verdict:
+    assert context.history
+    findings = []
+    moving = cluster.own(moving_streams(context.domain))
+    for stream in moving:
+        status = context.history.moves.under_way[stream.asset]
+        if stream.transfer and status.idle_seconds >= context.settings.move_stuck.after:
+            words = (
+                f"is moving{stream.transfer.in_words} and has made no progress for "
+                f"{span(status.idle_seconds)}, with {size(bytes_left(stream))} left to copy"
+            )
+            findings.append(about(stream.asset, "warning", words, REMEDY))
+    return Verdict(findings, why_groups_may_hide(cluster, context.domain.unnamed))
+
+
+CHECK = Check(
+    "move_stuck",
+    title="A stream's move makes no progress",
+    fires_when="Warning: a stream is moving and has made no progress for 10 minutes",
+    topic="groups",
+    rank=53,
+    per_cluster=judge,
+    needs_history=True,
+    memory=lambda settings: settings.move_stuck.after,
+)

@@ -1,0 +1,39 @@
+from typing import Annotated
+
+import typer
+
+from nats_balance.analysis.facts import analyse
+from nats_balance.analysis.lookup import find_server, require_a_view
+from nats_balance.analysis.removal import judge_removal
+from nats_balance.cli.exits import BY_ANSWER, Finished
+from nats_balance.cli.invocation import Invocation
+from nats_balance.cli.options import AsJson, with_shared_options
+from nats_balance.cli.output import print_json
+from nats_balance.report.removal import print_removal, removal_json
+from nats_balance.report.terminal import console
+
+
+@with_shared_options()
+def can_remove(
+    invocation: Invocation,
+    server: Annotated[str, typer.Option(metavar="NAME", help="The server to remove.")],
+    as_json: AsJson = False,
+) -> None:
+    """Say whether removing a server for good loses nothing.
+
+    It must hold no replica, and the meta group must keep a quorum. Ask while the server still runs.
+    Exits 0 for yes, 1 for no, and 3 when it cannot tell.
+
+    \b
+    Example:
+      nats-balance can-remove dns+http://nats-headless:8222 --server nats-4
+    """
+    snapshot = invocation.unfiltered().snapshot()
+    domains = analyse(snapshot, invocation.config.checks)
+    require_a_view(snapshot, domains)
+    verdict = judge_removal(snapshot, domains, find_server(domains, server))
+    if as_json:
+        print_json(removal_json(verdict))
+    else:
+        print_removal(verdict, console())
+    raise Finished(BY_ANSWER[verdict.safe])

@@ -1,0 +1,1 @@
+"""Decides what to ask each server and when, and decodes its replies into that server's view."""

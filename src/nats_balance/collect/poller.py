@@ -1,0 +1,286 @@
+"""One poll of every target."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from msgspec.structs import replace
+
+from nats_balance.collect.endpoint_poller import EndpointPoller, Round
+from nats_balance.collect.prober import Way
+from nats_balance.collect.sharing import Shared
+from nats_balance.collect.target_poller import TargetPoller
+from nats_balance.collect.terms import Account, AccountRotation, RaftReadings, replicated_accounts
+from nats_balance.collect.tiers import TierReader
+from nats_balance.common.clock import Clock
+from nats_balance.common.failures import Failures
+from nats_balance.common.turns import Turns
+from nats_balance.config.schema import Config
+from nats_balance.config.targets import Target
+from nats_balance.model.evidence import Evidence
+from nats_balance.model.snapshot import Asset, Group, ServerName, Snapshot, TargetStatus
+from nats_balance.reconcile.filtering import with_filter_notices
+from nats_balance.reconcile.membership import Absences
+from nats_balance.reconcile.reconciler import Gathered, OwnedStreams, Reconciler
+from nats_balance.reconcile.settings import with_server_settings
+from nats_balance.reconcile.suspicions import Span
+from nats_balance.transport.endpoint import Source, Traffic
+from nats_balance.transport.errors import ReadError
+from nats_balance.transport.large_replies import LargeReplies
+from nats_balance.transport.system.advisories import AdvisoryInbox
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 1.5
+_WAIT_FOR_A_TURN = 0.8
+"""Of the timeout. With the reading itself, a poll then takes under two."""
+
+
+@dataclass(frozen=True)
+class Poll:
+    snapshot: Snapshot
+    evidence: Evidence
+    errors: Counter[str]
+    """By reason."""
+    problems: tuple[str, ...]
+    """Faults that cost no server's data."""
+    settled: bool
+    """Polling again would not make the snapshot any surer."""
+
+
+class Poller:
+    def __init__(
+        self,
+        config: Config,
+        clock: Clock,
+        *,
+        elections: bool = False,
+        traffic: Traffic | None = None,
+        reconciler: Reconciler | None = None,
+    ) -> None:
+        """`elections` adds the terms and advisories that only a series of polls can use."""
+        self.traffic = traffic or Traffic()
+        self.failures = Failures()
+        """For the caller to take."""
+        self.reconciler = reconciler or Reconciler()
+        self._config, self._clock, self._elections = config, clock, elections
+        self._inbox = AdvisoryInbox()
+        # A poller that replaces another has not heard what was announced in between.
+        self._inbox.note_gap()
+        self._rotation = AccountRotation(config.limits.term_accounts_per_poll, config.interval)
+        self._tiers = TierReader(config, clock)
+        self._accounts_behind: set[Account] = set()
+        self._accounts_in_doubt: set[Account] = set()
+        self._wants_all_accounts = False
+        self._ways_by_system: dict[ServerName, Way] = {}
+        self._groups: Mapping[Asset, Group] = {}
+        self._incomplete: set[str] = set()
+        """The domains in which the last poll missed a member."""
+        self._large_replies = LargeReplies(config.timeout, clock)
+        self._targets = [
+            TargetPoller(self._source(target), config, clock, self.failures) for target in config.targets
+        ]
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        for target in self._targets:
+            await target.close()
+
+    async def poll_until_sure(self) -> Poll:
+        """For a verdict that no later poll will correct: it polls until each suspicion is over or lasts."""
+        for poller in self._endpoints:
+            poller.side_pages.make_due()
+        self._wants_all_accounts = not self._elections
+        poll = await self.poll()
+        deadline, pause, polls = self._clock.now() + 3 * self._config.confirm_after, _FIRST_PAUSE, 1
+        # A large system takes long to poll, and a suspicion needs three polls.
+        while not poll.settled and (self._clock.now() < deadline or polls < 4):
+            await self._clock.sleep(pause)
+            poll = await self.poll()
+            pause, polls = min(pause * 2, _LONGEST_PAUSE), polls + 1
+        return poll
+
+    async def poll(self) -> Poll:
+        advisories, taken_at, began = self._inbox.take(), self._clock.wall(), self._clock.now()
+        await self._read_servers()
+        span = Span(began, self._clock.now())
+        readings, with_terms = await self._read_terms()
+        if self._config.checks.account_pressure.enabled:
+            with self.failures.contained("account limits"):
+                await self._tiers.add_to_views(self._endpoints)
+        snapshot, settled = await self._reconcile(taken_at, span)
+        evidence = Evidence(
+            terms=readings.terms,
+            began=began,
+            backlogs=readings.backlogs,
+            with_terms=with_terms,
+            with_advisories=self._domains_with_advisories(),
+            advisories=advisories,
+            in_flux=self._inbox.waiting_for(),
+            gap=self._inbox.take_gap(),
+        )
+        side_errors = self._side_errors()
+        errors: Counter[str] = Counter(
+            error.reason for target in self._targets for _, error in target.failures()
+        )
+        errors.update(error.reason for _, error in side_errors)
+        return Poll(
+            snapshot, evidence, errors, tuple(f"{where}: {error}" for where, error in side_errors), settled
+        )
+
+    def ways(self, snapshot: Snapshot) -> dict[ServerName, Way]:
+        """To each server that has answered, if possible one that worked at the last poll."""
+        # A server that is cut off leaves the system account's roll, and must be timed as soon as it is back.
+        names = {server.full_name for server in snapshot.servers}
+        self._ways_by_system = {name: way for name, way in self._ways_by_system.items() if name in names}
+        ways = dict(self._ways_by_system)
+        pollers = [(target, poller) for target in self._targets for poller in target.endpoints.values()]
+        for target, poller in sorted(pollers, key=lambda pair: not (pair[0].error or pair[1].error)):
+            if poller.last_seen:
+                relayed = target.source.target.is_system_account
+                ways[poller.last_seen] = Way(poller.endpoint, poller.server_id, poller.usual_reading, relayed)
+                if relayed:
+                    self._ways_by_system[poller.last_seen] = ways[poller.last_seen]
+        return ways
+
+    @property
+    def _endpoints(self) -> list[EndpointPoller]:
+        return [poller for target in self._targets for poller in target.endpoints.values()]
+
+    def _turns(self) -> Turns:
+        return Turns(
+            self._config.limits.requests_in_flight, self._config.timeout * _WAIT_FOR_A_TURN, self._clock
+        )
+
+    def _source(self, target: Target) -> Source:
+        # Each client library is slow to import, and most invocations need only one.
+        if target.is_system_account:
+            from nats_balance.transport.system.source import SystemSource
+
+            inbox = self._inbox if self._elections else None
+            return SystemSource(
+                target, self._config, self.traffic, self._large_replies, inbox, self._clock, self.failures
+            )
+        from nats_balance.transport.http.source import HttpSource
+
+        return HttpSource(target, self._config, self.traffic, self._large_replies)
+
+    async def _read_servers(self) -> None:
+        this_round, in_flight = Round(Shared(self._groups)), self._turns()
+        self._large_replies.next_poll()
+        async with asyncio.TaskGroup() as tasks:
+            for target in self._targets:
+                tasks.create_task(target.read(this_round, in_flight))
+
+    async def _read_terms(self) -> tuple[RaftReadings, frozenset[ServerName]]:
+        """With the servers that gave theirs."""
+        if not (self._elections or self._wants_all_accounts or self._accounts_in_doubt):
+            return RaftReadings(), frozenset()
+        held = {
+            poller: replicated_accounts(poller.view)
+            for poller in self._endpoints
+            if poller.view and poller.view.meta
+        }
+        accounts: set[Account] = set().union(*held.values())
+        due = accounts if self._wants_all_accounts else set(self._accounts_in_doubt)
+        if self._elections:
+            due |= self._rotation.due(accounts, self._clock.now()) | self._accounts_behind
+        self._wants_all_accounts = False
+        readings = RaftReadings()
+        with_terms, in_flight = set(), self._turns()
+
+        async def read(poller: EndpointPoller) -> None:
+            async with in_flight.take():
+                if poller.view and await poller.read_terms(poller.view, held[poller] & due, readings):
+                    with_terms.add(poller.view.server.full_name)
+
+        await asyncio.gather(*map(read, held))
+        self._accounts_behind = readings.accounts_behind(
+            self._config.checks.raft_backlog, self._config.limits.term_accounts_per_poll
+        )
+        return readings, frozenset(with_terms)
+
+    async def _reconcile(self, taken_at: float, span: Span) -> tuple[Snapshot, bool]:
+        """The snapshot, and whether it is settled."""
+        views = [poller.view for poller in self._endpoints if poller.view]
+        for poller in self._endpoints:
+            poller.view = None
+        asked = self._incomplete if self._config.accounts else set()
+        owned: OwnedStreams = {}
+        notices: list[str] = []
+        if asked:
+            from nats_balance.collect.owners import read_owned_streams
+
+            with self.failures.contained("list of streams"):
+                owned, notices = await read_owned_streams(
+                    self._config, asked, [view for view in views if view.server.domain in asked]
+                )
+        gathered = Gathered(views, self._absences(), owned, span)
+        # In a thread, so that scrapes are served meanwhile. Nothing else holds the views now.
+        merged = await asyncio.to_thread(self.reconciler.reconcile, gathered, self._config)
+        self._groups, self._accounts_in_doubt = merged.groups, merged.accounts_to_read_again
+        self._incomplete = _incomplete_domains(merged.snapshot)
+        for poller in self._endpoints:
+            poller.last_seen = merged.names_by_id.get(poller.server_id, poller.last_seen)
+            if poller.last_seen in merged.read_again:
+                poller.side_pages.make_due()
+        snapshot = replace(
+            merged.snapshot,
+            taken_at=taken_at,
+            targets=self._target_statuses(),
+            filtered=self._config.filters.active,
+            notices=tuple(notices),
+        )
+        owners_to_ask = bool(self._config.accounts and self._incomplete - asked)
+        snapshot = with_filter_notices(with_server_settings(snapshot, self._config), self._config.filters)
+        return snapshot, merged.settled and not owners_to_ask
+
+    def _absences(self) -> Absences:
+        errors: dict[ServerName, str] = {}
+        unattributed = any(target.is_system_account for target in self._config.targets)
+        for target in self._targets:
+            for poller, error in target.failures():
+                failed = [poller] if poller else list(target.endpoints.values())
+                names = [each.last_seen for each in failed if each.last_seen]
+                errors |= dict.fromkeys(names, str(error))
+                if not names:
+                    unattributed = True
+        hosts = [target.host for target in self._config.targets]
+        return Absences(errors, unattributed, [*hosts, *(host.partition(".")[0] for host in hosts)])
+
+    def _target_statuses(self) -> tuple[TargetStatus, ...]:
+        statuses: dict[str, TargetStatus] = {}
+        for target in self._targets:
+            status = target.status()
+            # Targets that differ only in their credentials share a label.
+            if status.up or status.target not in statuses:
+                statuses[status.target] = status
+        return tuple(statuses.values())
+
+    def _side_errors(self) -> list[tuple[str, ReadError]]:
+        errors = [
+            (poller.endpoint.address, poller.side_error) for poller in self._endpoints if poller.side_error
+        ]
+        for target in self._targets:
+            errors += [(target.source.target.label, error) for error in target.source.take_side_errors()]
+        return errors
+
+    def _domains_with_advisories(self) -> frozenset[str]:
+        return frozenset(
+            poller.last_seen.domain
+            for target in self._targets
+            if target.source.hears_advisories()
+            for poller in target.endpoints.values()
+            if poller.last_seen
+        )
+
+
+def _incomplete_domains(snapshot: Snapshot) -> set[str]:
+    """Those with a member that is not ready, and with a meta leader to answer for it."""
+    led = {domain.name for domain in snapshot.domains if domain.meta and domain.meta.leader}
+    return led & {server.domain for server in snapshot.servers if server.member and server.state != "ready"}

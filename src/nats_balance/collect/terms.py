@@ -1,0 +1,102 @@
+"""Reads Raft terms and backlogs, within a budget. Terms only grow, so accounts can take turns."""
+
+import math
+from collections.abc import Iterable
+from contextlib import aclosing
+from dataclasses import dataclass, field
+
+from nats_balance.config.checks import RaftBacklog
+from nats_balance.model.evidence import META_GROUP, Backlog, Backlogs, Term
+from nats_balance.reconcile.server_view import ServerView
+from nats_balance.transport import pages, wire
+from nats_balance.transport.endpoint import Endpoint
+
+ROUND_SECONDS = 120
+_JITTER_MARGIN = 1.1
+_USUAL_SIZE = 3
+"""Leaving it out saves memory, and no group that counts three needs more than two votes."""
+
+Account = tuple[str, str]
+"""Domain and account id."""
+
+
+@dataclass
+class RaftReadings:
+    terms: dict[tuple[str, str, str], Term] = field(default_factory=dict)
+    backlogs: Backlogs = field(default_factory=dict)
+
+    def accounts_behind(self, settings: RaftBacklog, most: int) -> set[Account]:
+        """Those to read again at the next poll, out of their turn."""
+        behind = {
+            (server.domain, account)
+            for (server, account), backlogs in self.backlogs.items()
+            if account and any(settings.is_notable(each.unapplied, each.queued) for each in backlogs)
+        }
+        return set(sorted(behind)[:most])
+
+
+class AccountRotation:
+    def __init__(self, per_poll: int, interval: float) -> None:
+        self._per_poll, self._interval = per_poll, interval
+        self._read_at: dict[Account, float] = {}
+        self._last_poll: float | None = None
+
+    def due(self, accounts: Iterable[Account], now: float) -> set[Account]:
+        since_last = 0 if self._last_poll is None else now - self._last_poll
+        period = max(self._interval, since_last) * _JITTER_MARGIN
+        self._last_poll = now
+        self._read_at = {account: self._read_at.get(account, -math.inf) for account in sorted(accounts)}
+        waiting = sorted(self._read_at, key=self._read_at.__getitem__)
+        share = max(self._per_poll, math.ceil(len(waiting) / max(1, ROUND_SECONDS // period)))
+        overdue = [
+            account for account in waiting if ROUND_SECONDS < now + period - self._read_at[account] < math.inf
+        ]
+        due = {*waiting[:share], *overdue}
+        self._read_at.update(dict.fromkeys(due, now))
+        return due
+
+
+def replicated_accounts(view: ServerView) -> set[Account]:
+    return {(view.server.domain, account) for account in view.replicated_accounts}
+
+
+async def read_terms(
+    endpoint: Endpoint, view: ServerView, accounts: Iterable[Account], into: RaftReadings
+) -> None:
+    system_account = view.system_account or "$SYS"
+    # Always name the account: 2.10.17 does not survive a request without one if it has no system account.
+    for account in (system_account, *sorted(account for _, account in accounts)):
+        backlogs: list[Backlog] = []
+        async with aclosing(endpoint.get(pages.TERMS.of_account(account))) as parts:
+            async for raftz in parts:
+                nodes = raftz.get(account, {})
+                backlogs += filter(None, map(_backlog, nodes, nodes.values()))
+                _note_terms(view, account, nodes, into)
+        into.backlogs[view.server.full_name, "" if account == system_account else account] = backlogs
+
+
+def _note_terms(view: ServerView, account: str, nodes: dict[str, wire.RaftNode], into: RaftReadings) -> None:
+    server = view.server
+    for name, node in nodes.items():
+        if node.size != _USUAL_SIZE and name != META_GROUP:
+            view.raft_sizes[account, name] = node.size
+        key = server.domain, "" if name == META_GROUP else account, name
+        term = into.terms.get(key)
+        if term is None:
+            term = into.terms[key] = Term()
+        term.reporters += 1
+        term.highest = max(term.highest, node.term)
+        if node.state == "LEADER":
+            if node.term > term.leader_term:
+                term.leader, term.leader_term = server.name, node.term
+        elif node.term - node.pterm >= 2 and (node.state == "CANDIDATE" or not node.leader):
+            term.runaway = True
+
+
+def _backlog(raft_group: str, node: wire.RaftNode) -> Backlog | None:
+    # A member that is being filled holds its entries back on purpose, and shows as a degraded group.
+    if node.paused or node.catching_up:
+        return None
+    unapplied = min(max(0, node.committed - node.applied), 2**62)
+    queued = max(node.ipq_proposal_len, node.ipq_entry_len, node.ipq_resp_len, node.ipq_apply_len)
+    return Backlog(raft_group, unapplied, queued) if unapplied or queued else None

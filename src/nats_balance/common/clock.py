@@ -1,0 +1,21 @@
+"""The only place that reads the time. It is passed to whatever needs it, so that a test can replace it."""
+
+import asyncio
+import time
+
+
+class Clock:
+    def now(self) -> float:
+        """Seconds from an arbitrary start. It never jumps, so every age and deadline uses it."""
+        return time.monotonic()
+
+    def wall(self) -> float:
+        """Seconds since 1970, for timestamps that people read."""
+        return time.time()
+
+    def idle(self) -> float:
+        """Like `now`, but it stands still while this process computes."""
+        return time.monotonic() - time.process_time()
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)

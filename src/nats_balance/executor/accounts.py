@@ -1,0 +1,51 @@
+"""Each account's own connection."""
+
+import contextlib
+from collections.abc import AsyncIterator, Iterable, Mapping
+from dataclasses import dataclass
+
+from nats.aio.client import Client
+
+from nats_balance.config.access import AccountLogin
+from nats_balance.config.values import ConfigError
+from nats_balance.executor.tasks import StopError
+from nats_balance.model.snapshot import Server
+from nats_balance.transport.errors import ReadError
+from nats_balance.transport.system import nats_client
+
+
+@dataclass(frozen=True)
+class AccountConnection:
+    client: Client
+    login: AccountLogin
+
+
+async def server_behind(login: AccountLogin, servers: Iterable[Server], timeout: float) -> Server | None:
+    """The one that its URL leads to. None for a server of another system, or one that is not polled."""
+    assert login.url
+    try:
+        found = await nats_client.at_any_url(login, nats_client.server_id_at, timeout)
+    except ReadError as error:
+        raise StopError(f"the server at {login.url.label} did not say who it is: {error}") from None
+    return next((server for server in servers if server.id == found), None)
+
+
+@contextlib.asynccontextmanager
+async def connections(
+    logins: Mapping[str, AccountLogin], accounts: Iterable[str], timeout: float
+) -> AsyncIterator[dict[str, AccountConnection]]:
+    """All are opened first, so that a wrong password shows before anything has moved."""
+    opened: dict[str, AccountConnection] = {}
+    try:
+        for account in accounts:
+            login = logins[account]
+            try:
+                opened[account] = AccountConnection(
+                    await nats_client.at_any_url(login, nats_client.connect, timeout), login
+                )
+            except ReadError as error:
+                raise ConfigError(f"account {account}: {error}") from None
+        yield opened
+    finally:
+        for connection in opened.values():
+            await nats_client.close(connection.client)

@@ -1,0 +1,163 @@
+"""Which stream moves next. It checks each move against a new poll, and plans again where it must."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from nats_balance.analysis.lookup import UnanswerableError
+from nats_balance.common.clock import Clock
+from nats_balance.common.text import count, listing, size
+from nats_balance.executor.look import Look
+from nats_balance.executor.lookout import SETTLE_SECONDS, Lookout
+from nats_balance.executor.movers import Movers
+from nats_balance.executor.stream_move import StreamMoveTask
+from nats_balance.executor.tasks import StopError, Task
+from nats_balance.model.snapshot import Asset
+from nats_balance.planner.data import DataGoal, DataPlan, plan_data
+from nats_balance.planner.steering import Steering, StreamMove
+
+_SPARE_MOVES = 10
+"""With twice the first plan, the most that one run makes."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    moves: int | None = None
+    bytes: int | None = None
+
+    def allows(self, moves: Sequence[StreamMove]) -> bool:
+        copied = sum(move.group.bytes for move in moves)
+        return (self.moves is None or len(moves) <= self.moves) and (
+            self.bytes is None or copied <= self.bytes
+        )
+
+
+async def plan_what_is_allowed(look: Look, goal: DataGoal, movers: Movers) -> DataPlan:
+    """It leaves out the accounts that no login may move, or refuses if an evacuation needs them."""
+    allowed = replace(goal, may_move=lambda asset: goal.may_move(asset) and movers.may_be_allowed(asset))
+    while True:
+        plan = plan_data(look.snapshot, look.domains, allowed)
+        await movers.find_ways(move.group.asset for move in plan.moves)
+        barred = [move for move in plan.moves if not movers.may_be_allowed(move.group.asset)]
+        if not barred:
+            return plan
+        if needed := [move.group.asset for move in barred if goal.requires(move)]:
+            raise no_credentials(needed, movers)
+
+
+def no_credentials(streams: Sequence[Asset], movers: Movers) -> UnanswerableError:
+    accounts = listing(sorted({asset.account for asset in streams}))
+    return UnanswerableError(
+        f"no credentials may move the streams of {accounts}. Give the system account as a nats:// target or "
+        "with --account, or else the owners with --account",
+        movers.problems,
+    )
+
+
+class StreamMoves:
+    def __init__(
+        self,
+        plan: DataPlan,
+        goal: DataGoal,
+        budget: Budget,
+        movers: Movers,
+        lookout: Lookout,
+        clock: Clock,
+        patience: float,
+        tell: Callable[[str], None],
+    ) -> None:
+        self.waiting = deque(plan.moves)
+        self.started: list[StreamMoveTask] = []
+        self.is_over_budget = False
+        self._goal, self._budget, self._movers, self._lookout = goal, budget, movers, lookout
+        self._clock, self._patience, self._tell = clock, patience, tell
+        self._most = 2 * len(plan.moves) + _SPARE_MOVES
+        self._strayed: set[Asset] = set()
+        """The server sent these elsewhere. They move no more for evenness, or it could go on for ever."""
+
+    async def next(self, running: Sequence[Task]) -> Task | None:
+        moving = {task.asset for task in running}
+        planned = next((move for move in self.waiting if move.group.asset not in moving), None)
+        if running and (self.is_over_budget or planned is None or self._new_strays()):
+            return None
+        look = await self._until_fit(planned, moving)
+        move = self._checked(planned, look) if planned and not self._new_strays() else None
+        if move is None and running:
+            return None
+        if planned is None or move is None:
+            await self._plan_again(look)
+            if not self.waiting:
+                return None
+            # Planning takes time, so the move is checked on a newer poll.
+            planned = self.waiting[0]
+            move = self._checked(planned, await self._until_fit(planned, moving))
+            if move is None:
+                raise StopError("the cluster changes faster than it can be planned; run this again")
+        self.is_over_budget = not self._budget.allows([*(task.move for task in self.started), move])
+        if self.is_over_budget:
+            return None
+        if len(self.started) >= self._most:
+            raise StopError(
+                f"{count(self._most, 'move')} have not been enough; see what else changes the cluster"
+            )
+        self.waiting.remove(planned)
+        self.started.append(StreamMoveTask(move, self._movers, self._lookout, self._clock, self._patience))
+        return self.started[-1]
+
+    async def _until_fit(self, planned: StreamMove | None, moving: set[Asset]) -> Look:
+        """Every server is well, and the next stream and its consumers are whole, R1 ones included."""
+        deadline = self._clock.now() + SETTLE_SECONDS
+        while True:
+            look = await self._lookout.until_well(moving)
+            if planned is None or look.group(planned.group.asset) is None:
+                return look
+            if not (trouble := look.why_not_whole(planned.group.asset)):
+                return look
+            if self._clock.now() > deadline:
+                raise StopError(f"the cluster got worse: {trouble}")
+            await self._lookout.rest()
+
+    def _new_strays(self) -> list[StreamMoveTask]:
+        return [
+            task
+            for task in self.started
+            if task.arriving - {task.move.destination} and task.asset not in self._strayed
+        ]
+
+    def _checked(self, planned: StreamMove, look: Look) -> StreamMove | None:
+        """The request for it, by the figures and tags of this poll. None if it is no longer safe."""
+        asset = planned.group.asset
+        domain, cluster = look.domain_of(asset), look.cluster_of(planned.group)
+        if domain is None or cluster is None or look.why_not_whole(asset):
+            return None
+        steering = Steering(domain, cluster, self._goal.emptied_in(domain.name))
+        stream = steering.layout.streams.get(asset)
+        if stream is None or planned.source not in stream.members:
+            return None
+        return steering.move_towards(stream, planned.source, planned.destination)
+
+    async def _plan_again(self, look: Look) -> None:
+        strays = self._new_strays()
+        self._strayed |= {task.asset for task in strays}
+        may_move = self._goal.may_move
+        goal = replace(self._goal, may_move=lambda asset: may_move(asset) and asset not in self._strayed)
+        try:
+            plan = await plan_what_is_allowed(look, goal, self._movers)
+            if self._strayed and not plan.moves:
+                await self._require_even(look)
+        except UnanswerableError as error:
+            raise StopError(" ".join([f"a new plan failed: {error}", *error.details]).rstrip(".")) from None
+        if plan.moves or self.waiting:
+            why = "The server picked another destination" if strays else "The cluster has changed"
+            self._tell(
+                f"{why}, so the rest is now {count(len(plan.moves), 'move')}, copying {size(plan.bytes)}."
+            )
+        self.waiting = deque(plan.moves)
+
+    async def _require_even(self, look: Look) -> None:
+        if (await plan_what_is_allowed(look, self._goal, self._movers)).moves:
+            self.waiting.clear()
+            raise StopError(
+                f"the server put {listing(sorted(self._strayed))} elsewhere than predicted, so the servers "
+                "are not even yet. Give each server a tag of its own, or run this again"
+            )

@@ -1,0 +1,218 @@
+"""Moves one group's leader, over a connection of the account that owns it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from nats_balance.analysis.health import leader_calls_it_healthy
+from nats_balance.analysis.leaders import TRIES_BY_CHANCE
+from nats_balance.collect.view_builder import as_its_leader_sees_it
+from nats_balance.common.clock import Clock
+from nats_balance.config.schema import Config
+from nats_balance.executor.accounts import AccountConnection, server_behind
+from nats_balance.executor.api import Reply, request
+from nats_balance.executor.lookout import SETTLE_SECONDS, Lookout
+from nats_balance.executor.tasks import State, StopError, Task
+from nats_balance.model.snapshot import Group, ServerName, Snapshot
+from nats_balance.planner.plan import Move
+from nats_balance.report.plans import describe
+from nats_balance.transport import wire
+
+_TRIES_WITH_A_TARGET = 3
+_ELECTION_SECONDS = 20
+_LOOK_AGAIN_SECONDS = 0.05
+_SECOND_ELECTION_SECONDS = 1
+"""On a starved server, one step-down can bring a second election within this time."""
+_NOT_FOUND = (10014, 10039, 10059)  # no such consumer; JetStream is off for the account; no such stream
+_TRY_AGAIN = (10005, 10008, 10009)  # no suitable peer, or already the leader; unavailable; not the leader
+
+
+def owner(move: Move, snapshot: Snapshot) -> str:
+    """The account whose credentials the step-down needs."""
+    asset = move.group.asset
+    return asset.account or next(
+        domain.system_account for domain in snapshot.domains if domain.name == asset.domain
+    )
+
+
+@dataclass(frozen=True)
+class _Means:
+    config: Config
+    clock: Clock
+    lookout: Lookout
+    pace: float
+
+
+class StepDowns:
+    """The agenda of a plan's leader moves."""
+
+    def __init__(
+        self,
+        moves: Sequence[Move],
+        accounts: Mapping[str, AccountConnection],
+        config: Config,
+        clock: Clock,
+        lookout: Lookout,
+        pace: float,
+    ) -> None:
+        means, planned_on = _Means(config, clock, lookout, pace), lookout.latest.snapshot
+        self._lookout, self._clock, self._pace = lookout, clock, pace
+        self._tasks = (_StepDown(move, accounts[owner(move, planned_on)], means) for move in moves)
+        self._begun: list[_StepDown] = []
+
+    async def next(self, running: Sequence[Task]) -> Task | None:
+        task = next(self._tasks, None)
+        if task is None:
+            await self._clock.sleep(max(0, _SECOND_ELECTION_SECONDS - self._pace))
+        else:
+            self._begun.append(task)
+        if task is None or self._lookout.has_rested:
+            await self._lookout.until_well()
+        return task
+
+    def undone(self) -> list[Move]:
+        """After the run, the moves that landed and whose groups have elected another leader since."""
+        landed = (task.move for task in self._begun if task.state in (State.DONE, State.ALREADY_THERE))
+        return [move for move in landed if self._is_led_elsewhere(move)]
+
+    def _is_led_elsewhere(self, move: Move) -> bool:
+        group = self._lookout.latest.group(move.group.asset)
+        return group is not None and group.leader not in (None, move.target)
+
+
+class _StepDown(Task):
+    def __init__(self, move: Move, account: AccountConnection, means: _Means) -> None:
+        super().__init__(move.group.asset)
+        self.move, self._account = move, account
+        self._config, self._clock, self._lookout, self._pace = (
+            means.config,
+            means.clock,
+            means.lookout,
+            means.pace,
+        )
+        members = (
+            self._lookout.members.get(ServerName(self.asset.domain, name)) for name in move.group.members
+        )
+        self._can_choose = all(server.can_choose_leader for server in members if server)
+
+    @property
+    def title(self) -> str:
+        return describe(self.move)
+
+    async def start(self) -> None:
+        self.become(await (self._move_asset() if self.asset.stream else self._move_meta()))
+
+    async def _move_asset(self) -> State:
+        tries = _TRIES_WITH_A_TARGET if self._can_choose else TRIES_BY_CHANCE
+        leaving = None
+        for attempt in range(tries + 1):
+            # Before every step-down, because the subject names no account.
+            info = await self._info(leaving)
+            if info and info.cluster.leader != self.move.target and 0 < attempt < tries:
+                info = await self._info_after_pause()
+            if info is None:
+                await self._require_gone()
+                return State.GONE
+            if info.cluster.leader == self.move.target:
+                return State.DONE if attempt else State.ALREADY_THERE
+            if attempt < tries:
+                leaving = info.cluster.leader if await self._step_down() else None
+        return State.MISSED
+
+    async def _info_after_pause(self) -> Reply | None:
+        """Another try needs the same fresh evidence as a first one."""
+        await self._clock.sleep(self._pace)
+        if self._lookout.has_rested:
+            await self._lookout.until_well()
+        return await self._info(leaving=None)
+
+    async def _move_meta(self) -> State:
+        # The meta group has no name to compare, but the request goes to the domain that we are connected to.
+        server = await server_behind(
+            self._account.login, self._lookout.members.values(), self._config.timeout
+        )
+        if server is None or server.domain != self.asset.domain:
+            raise StopError("the system account's URL leads to a server outside this meta group")
+
+        async def still_leads() -> bool:
+            domain = (await self._lookout.until_well()).domain_of(self.asset)
+            return bool(domain and domain.meta and domain.meta.leader == self.move.group.leader)
+
+        if not await still_leads():
+            return State.ALREADY_THERE
+        await self._step_down()
+        deadline = self._clock.now() + SETTLE_SECONDS
+        while await still_leads():
+            if self._clock.now() > deadline:
+                return State.MISSED
+            await self._lookout.rest()
+        return State.DONE
+
+    async def _require_gone(self) -> None:
+        planned, group = self.move.group, (await self._lookout.until_well()).group(self.asset)
+        if group and (group.raft_group, group.created) == (planned.raft_group, planned.created):
+            raise StopError(
+                f"the credentials given for account {self.asset.account} do not lead to its "
+                f"{self.asset.kind} {self.asset}; they belong to another account or system"
+            )
+
+    async def _step_down(self) -> bool:
+        """False if the server did not take the request just now."""
+        self.become(State.REQUESTED)
+        subject = self._subject("LEADER.STEPDOWN")
+        body = {"placement": {"preferred": self.move.target}} if self._can_choose else None
+        reply = await request(self._account.client, subject, body, self._config.timeout)
+        if reply is None:
+            raise StopError(
+                f"no answer to the step-down of {self.asset}; check that this user may publish to {subject}"
+            )
+        if reply.error and reply.error.err_code not in _TRY_AGAIN:
+            raise StopError(f"the step-down of {self.asset} was refused: {reply.error.description}")
+        return reply.error is None
+
+    async def _info(self, leaving: str | None) -> Reply | None:
+        """The group, once it has a leader and the target is fit.
+
+        None if this connection sees another group, or none.
+        """
+        subject, target = self._subject("INFO"), self.move.target
+        deadline, trouble = self._clock.now() + _ELECTION_SECONDS, ""
+        while True:
+            # A group without a leader does not answer, so ask again soon and do not wait long.
+            info = await request(self._account.client, subject, None, min(self._config.timeout, 2))
+            if info and info.error and info.error.err_code in _NOT_FOUND:
+                return None
+            if info is None or info.error or not info.cluster.leader:
+                trouble = f"has no leader, or this user may not publish to {subject}"
+                if self._account.login.api_prefix:
+                    trouble += ", or no import leads there"
+            elif not _is_same_group(info, self.move.group):
+                return None
+            elif info.cluster.leader != target and not self._is_fit(info.cluster, target):
+                trouble = f"has no healthy replica on {target}"
+            elif info.cluster.leader != leaving or self._clock.now() > deadline - _ELECTION_SECONDS / 2:
+                return info
+            if self._clock.now() > deadline:
+                raise StopError(f"{self.asset} {trouble}")
+            await self._clock.sleep(_LOOK_AGAIN_SECONDS)
+
+    def _is_fit(self, cluster: wire.Cluster, target: str) -> bool:
+        """A last look. The poll before it has compared the copies."""
+        replicas = (
+            as_its_leader_sees_it(peer.name, peer) for peer in cluster.replicas or () if peer.name == target
+        )
+        return any(
+            leader_calls_it_healthy(replica, self._config.checks.replica_lag.max_operations)
+            for replica in replicas
+        )
+
+    def _subject(self, verb: str) -> str:
+        asset = self.asset
+        api = self._account.login.api(asset.domain) if asset.stream else "$JS.API"
+        return ".".join(filter(None, (api, asset.kind.upper(), verb, asset.stream, asset.consumer)))
+
+
+def _is_same_group(info: Reply, planned: Group) -> bool:
+    if info.cluster.raft_group and planned.raft_group:
+        return info.cluster.raft_group == planned.raft_group
+    # Before 2.10.4 there is no group name, but the creation time has nanoseconds.
+    return bool(planned.created) and info.created == planned.created

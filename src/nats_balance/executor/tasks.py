@@ -1,0 +1,64 @@
+"""One step of a plan, and the states that it goes through."""
+
+from abc import ABC, abstractmethod
+from enum import Enum
+
+from nats_balance.executor.look import Look
+from nats_balance.model.snapshot import Asset
+
+
+class StopError(Exception):
+    """It is not safe or not possible to go on; the message says why."""
+
+
+class State(Enum):
+    PLANNED = "planned"
+    REQUESTED = "requested"
+    COPYING = "copying"
+    CONFIRMING = "confirming"
+    DONE = "moved"
+    ALREADY_THERE = "already there"
+    GONE = "deleted or rebuilt since the plan"
+    MISSED = "did not land"
+    CANCELLED = "cancelled"
+    LEFT_RUNNING = "still moving"
+
+
+_ENDS_OF_A_MOVE = {State.GONE, State.MISSED, State.CANCELLED, State.LEFT_RUNNING}
+_NEXT = {
+    State.PLANNED: {State.REQUESTED, State.ALREADY_THERE, State.GONE},
+    State.REQUESTED: {State.COPYING, State.DONE, *_ENDS_OF_A_MOVE},
+    State.COPYING: {State.CONFIRMING, *_ENDS_OF_A_MOVE},
+    State.CONFIRMING: {State.COPYING, State.DONE, *_ENDS_OF_A_MOVE},
+}
+
+
+class Task(ABC):
+    """Each method may raise StopError."""
+
+    def __init__(self, asset: Asset) -> None:
+        self.asset = asset
+        self.state = State.PLANNED
+        self.note = ""
+        """What the operator should know about how it ended."""
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state not in _NEXT
+
+    def become(self, state: State, note: str = "") -> None:
+        assert state is self.state or state in _NEXT[self.state], f"{self.state} cannot lead to {state}"
+        self.state, self.note = state, note
+
+    @property
+    @abstractmethod
+    def title(self) -> str: ...
+
+    @abstractmethod
+    async def start(self) -> None: ...
+
+    async def follow(self, look: Look) -> None:  # noqa: B027
+        """For a task that has not ended when `start` returns."""
+
+    async def abandon(self) -> None:  # noqa: B027
+        """Ends it, because the run stops."""

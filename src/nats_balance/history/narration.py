@@ -1,0 +1,135 @@
+"""Turns what one poll has added to the history into events."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from nats_balance.common.text import count, listing, span
+from nats_balance.history.elections import Change, Elected
+from nats_balance.history.lifecycle import Turn
+from nats_balance.history.moves import MoveChange
+from nats_balance.history.troubles import Trouble
+from nats_balance.model import events
+from nats_balance.model.evidence import Interruption, Timing
+from nats_balance.model.snapshot import Server, ServerName
+
+BURST = 20
+"""More elections than this at one poll are also summed up."""
+_MOST_TOLD = 5000
+_TOGETHER_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Narrator:
+    servers: Mapping[ServerName, Server]
+    troubles: Mapping[ServerName, Sequence[Trouble]]
+    now: float
+    wall: float
+    """`now`, in seconds since 1970."""
+
+    def turn(self, turn: Turn) -> events.Event:
+        name, server, time = turn.server.name, self.servers[turn.server], self._time(turn.at)
+        if turn.what == "start":
+            message = f"{name} started, as version {server.version}."
+            return events.ServerStart(
+                time=time, message=message, version=server.version, **self._names(server)
+            )
+        message = f"{name} stopped{' its JetStream' if server.state == 'disabled' else ''}."
+        return events.ServerStop(time=time, message=message, **self._names(server))
+
+    def timing(self, timing: Timing) -> Iterator[events.Event]:
+        for pause in timing.pauses:
+            message = f"The exporter itself did not run for {span(pause.seconds)}, and saw nothing meanwhile."
+            yield events.ExporterNews(time=self._time(pause.began), message=message, what="paused")
+        together: list[list[Interruption]] = []
+        for each in sorted(timing.interruptions, key=lambda interruption: interruption.began):
+            if each.kind != "unreachable":
+                if each.server in self.servers:
+                    yield self._outage(each)
+            elif together and each.began - together[-1][0].began < _TOGETHER_SECONDS:
+                together[-1].append(each)
+            else:
+                together.append([each])
+        yield from map(self._unreachable, together)
+
+    def elections(self, domain: str, found: list[Elected]) -> Iterator[events.Event]:
+        changes = [(elected, change) for elected in found for change in elected.changes]
+        total = sum(elected.times for elected in found)
+        if total > BURST:
+            lost = dict(Counter(change.loser for _, change in changes if change.loser).most_common(5))
+            message = f"{count(total, 'election')} since the poll before."
+            if lost:
+                message += (
+                    f" They were lost by {listing(f'{name} ({times:,})' for name, times in lost.items())}."
+                )
+            time = self._time(self.now)
+            yield events.ElectionBurst(time=time, message=message, domain=domain, elections=total, lost=lost)
+        yield from (self._election(elected, change) for elected, change in changes[-_MOST_TOLD:])
+
+    def move(self, change: MoveChange) -> events.Event:
+        asset, transfer = change.stream.asset, change.transfer
+        verb = {"started": "began to move", "finished": "has moved", "cancelled": "is no longer moving"}
+        return events.StreamMove(
+            time=self._time(self.now),
+            message=f"Stream {asset} {verb[change.change]}{transfer.in_words}.",
+            domain=asset.domain,
+            account=asset.account,
+            stream=asset.stream,
+            change=change.change,
+            leaving=transfer.leaving,
+            arriving=transfer.arriving,
+        )
+
+    def _outage(self, each: Interruption) -> events.Event:
+        name, time, seconds = each.server.name, self._time(each.began), round(each.seconds, 1)
+        names = self._names(self.servers[each.server])
+        if each.kind == "isolation":
+            message = f"{name} was cut off from its peers for {span(seconds)}."
+            return events.Isolation(time=time, message=message, seconds=seconds, **names)
+        message = f"{name} stalled for {span(seconds)}"
+        message += ", and its peers missed it too." if each.confirmed else "; no peer could confirm it."
+        return events.Stall(time=time, message=message, seconds=seconds, confirmed=each.confirmed, **names)
+
+    def _unreachable(self, together: list[Interruption]) -> events.Event:
+        names = tuple(sorted({each.server.name for each in together}))
+        seconds = round(max(each.seconds for each in together), 1)
+        why = "That was no stall." if all(each.confirmed for each in together) else "No peer could tell why."
+        return events.Unreachable(
+            time=self._time(together[0].began),
+            message=f"The exporter did not reach {listing(names)} for {span(seconds)}. {why}",
+            servers=names,
+            seconds=seconds,
+        )
+
+    def _election(self, elected: Elected, change: Change) -> events.Event:
+        asset, at = elected.asset, change.at or self.now
+        troubles = self.troubles.get(ServerName(asset.domain, change.loser or ""), ())
+        circumstances = {
+            trouble.kind for trouble in troubles if trouble.is_near(change.at or elected.after, at)
+        }
+        subject = f"{asset.kind.capitalize()} {asset}" if asset.stream else "The meta group"
+        message = f"{subject} elected {change.winner or 'a leader'}"
+        if change.loser:
+            message += f", after {change.loser}"
+        if circumstances:
+            message += f" ({listing(sorted(circumstances))})"
+        return events.Election(
+            time=self._time(at),
+            message=f"{message}.",
+            kind=asset.kind,
+            domain=asset.domain,
+            account=asset.account or None,
+            stream=asset.stream or None,
+            consumer=asset.consumer or None,
+            loser=change.loser,
+            winner=change.winner,
+            circumstances=tuple(sorted(circumstances)),
+        )
+
+    def _time(self, at: float) -> datetime:
+        return datetime.fromtimestamp(max(0, round(self.wall - self.now + at, 3)), UTC)
+
+    @staticmethod
+    def _names(server: Server) -> dict[str, str]:
+        return {"domain": server.domain, "cluster": server.cluster, "server": server.name}

@@ -1,0 +1,231 @@
+"""Everything remembered between polls, and the summary of it that checks and metrics read."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec.structs import replace
+
+from nats_balance.analysis.facts import DomainFacts
+from nats_balance.config.schema import Config
+from nats_balance.history.backlogs import BacklogMemory, ServerBacklog
+from nats_balance.history.election_log import RATE_SECONDS, Batch, ElectionLog, ElectionScope
+from nats_balance.history.elections import TERMS_LATE_SECONDS, Elected, ElectionFinder
+from nats_balance.history.lifecycle import Lifecycle, Turn
+from nats_balance.history.moves import MoveMemory, MoveNews
+from nats_balance.history.narration import Narrator
+from nats_balance.history.rates import RateMemory, Rates
+from nats_balance.history.rebalancing import MovesNeeded, RebalancingFinder
+from nats_balance.history.stalls import Responsiveness, StallLog
+from nats_balance.history.streams import StreamMemory, StreamNews
+from nats_balance.history.troubles import Trouble, TroubleLog
+from nats_balance.model.events import Event
+from nats_balance.model.evidence import Evidence
+from nats_balance.model.snapshot import ASSET_KINDS, Asset, Kind, Server, ServerName, Snapshot, quorum
+
+Method = Literal["advisories", "terms", "mixed", "leader_changes"]
+_LONGEST_BREAK_SECONDS = 30
+"""Between two elections of one rebalancing."""
+_ELECTIONS_OF_A_MOVE = 4
+
+
+@dataclass(frozen=True)
+class HistorySummary:
+    now: float
+    """On the monotonic clock, like every time here."""
+    began: float
+    elections: dict[ElectionScope, int]
+    methods: dict[ElectionScope, Method]
+    """Only for the scopes that this poll could see."""
+    recent_elections: list[Batch]
+    leaders_lost: Counter[tuple[ServerName, Kind]]
+    turns: list[Turn]
+    unproven_stops: set[Turn]
+    keep_restarting: set[ServerName]
+    troubles: dict[ServerName, list[Trouble]]
+    responsiveness: dict[ServerName, Responsiveness] | None
+    """None where nothing is timed."""
+    backlogs: dict[ServerName, ServerBacklog]
+    """Of the servers that show theirs."""
+    events: list[Event]
+    """Since the poll before."""
+    taken_back: list[Event]
+    """Stops that have turned out to be none."""
+    streams: StreamNews
+    moves: MoveNews
+    rates: Rates
+    largest_meta_size: dict[str, int]
+    disputed_polls: dict[str, int]
+    """By domain: polls in a row with more than one meta leader."""
+
+    def election_rate(self, scope: ElectionScope) -> float:
+        recent = (b for b in self.recent_elections if b.scope == scope and self.now - b.at < RATE_SECONDS)
+        return sum(batch.elections for batch in recent) / RATE_SECONDS
+
+
+class History:
+    def __init__(self, moves_needed: MovesNeeded) -> None:
+        self._rebalancing = RebalancingFinder(moves_needed)
+        self._stalls, self._backlogs = StallLog(), BacklogMemory()
+        self._troubles = TroubleLog()
+        self._moves, self._rates = MoveMemory(), RateMemory()
+        self._moved_at: dict[Asset, float] = {}
+        self._told: dict[Turn, Event] = {}
+        self._lifecycle, self._log = Lifecycle(), ElectionLog()
+        self._finders: dict[str, ElectionFinder] = {}
+        self._streams: dict[str, StreamMemory] = {}
+        self._meta_sizes: dict[str, dict[int, float]] = {}
+        """By domain: when each size was last seen."""
+        self._disputed: dict[str, int] = {}
+        self._began = math.inf
+
+    def update(
+        self,
+        snapshot: Snapshot,
+        domains: list[DomainFacts],
+        evidence: Evidence,
+        config: Config,
+        now: float,
+        wall: float,
+    ) -> HistorySummary:
+        settings = config.checks.frequent_elections
+        keep = max(settings.window, RATE_SECONDS) + 2 * settings.restart_grace
+        self._began = min(self._began, now)
+        self._lifecycle.update(domains, now, keep, evidence, _merely_silent(snapshot, domains, evidence))
+        ready = {server.full_name for server in snapshot.servers if server.member and server.state == "ready"}
+        backlogs = self._backlogs.update(
+            evidence.backlogs, ready, config.checks.raft_backlog, config.confirm_after, now
+        )
+        behind = {name for name, backlog in backlogs.items() if backlog.lasting}
+        troubles = self._troubles.update(domains, behind, evidence.timing, self._lifecycle.turns, now, keep)
+        moves = self._moves.update(domains, now)
+        self._moved_at = {asset: at for asset, at in self._moved_at.items() if now - at <= TERMS_LATE_SECONDS}
+        self._moved_at |= dict.fromkeys(moves.streams, now)
+        rates = self._rates.update(domains, config.checks.load_imbalance.window, now)
+        found = self._find_elections(domains, evidence, rates, config, now)
+        members = {server.full_name: server for server in snapshot.servers if server.member}
+        narrator = Narrator(members, troubles, now, wall)
+        events, taken_back = self._tell_turns(narrator, keep)
+        events += [event for domain, own in found.items() for event in narrator.elections(domain, own)]
+        events += map(narrator.move, moves.changes)
+        responsiveness = None
+        if evidence.timing:
+            responsiveness = self._stalls.update(evidence.timing, now, config.checks.server_stalled.window)
+            events += narrator.timing(evidence.timing)
+        scopes = _scopes(domains)
+        self._disputed = {
+            d.name: self._disputed.get(d.name, 0) + 1 for d in domains if len(d.record.claimants) > 1
+        }
+        return HistorySummary(
+            now,
+            self._began,
+            elections={scope: self._log.totals[scope] for scope in scopes},
+            methods={
+                scope: _method(scope.domain, ready, evidence) for scope, ready in scopes.items() if ready
+            },
+            recent_elections=list(self._log.recent),
+            leaders_lost=Counter(self._log.lost),
+            turns=list(self._lifecycle.turns),
+            unproven_stops=self._lifecycle.unproven,
+            troubles=troubles,
+            responsiveness=responsiveness,
+            backlogs=backlogs,
+            events=events,
+            taken_back=taken_back,
+            keep_restarting=self._lifecycle.restarting(settings, now)
+            - {server.full_name for server in snapshot.servers if server.maintenance},
+            streams=self._stream_news(snapshot, domains, config, now),
+            moves=moves,
+            rates=rates,
+            largest_meta_size={d.name: self._largest_meta_size(d, config, now) for d in domains},
+            disputed_polls=self._disputed,
+        )
+
+    def _find_elections(
+        self, domains: list[DomainFacts], evidence: Evidence, rates: Rates, config: Config, now: float
+    ) -> dict[str, list[Elected]]:
+        """By domain."""
+        self._finders = {
+            domain.name: self._finders.get(domain.name) or ElectionFinder() for domain in domains
+        }
+        found = {d.name: self._finders[d.name].update(d, evidence, self._lifecycle, now) for d in domains}
+        everywhere = [self._excusing_moves(elected) for own in found.values() for elected in own]
+        new = self._log.add(everywhere, now, config.checks.frequent_elections.window)
+        clusters = [cluster for domain in domains for cluster in domain.clusters]
+        longest_break = max(_LONGEST_BREAK_SECONDS, 2.5 * config.interval)
+        self._rebalancing.update(clusters, new, rates.smoothed, now, longest_break)
+        return found
+
+    def _excusing_moves(self, elected: Elected) -> Elected:
+        if elected.asset.parent in self._moved_at and elected.times <= _ELECTIONS_OF_A_MOVE:
+            return replace(elected, expected=True)
+        return elected
+
+    def _tell_turns(self, narrator: Narrator, keep: float) -> tuple[list[Event], list[Event]]:
+        """The new starts and stops, and the stops that are taken back."""
+        before = self._told
+        self._told = {
+            turn: before.get(turn) or narrator.turn(turn)
+            for turn in self._lifecycle.turns
+            if turn.what != "silence"
+        }
+        new = [event for turn, event in self._told.items() if turn not in before]
+        dropped = (turn for turn in before if turn not in self._told)
+        return new, [before[turn] for turn in dropped if narrator.now - turn.at <= keep]
+
+    def _stream_news(
+        self, snapshot: Snapshot, domains: list[DomainFacts], config: Config, now: float
+    ) -> StreamNews:
+        news = StreamNews()
+        configs = {placement.asset: placement for placement in snapshot.placements}
+        self._streams = {domain.name: self._streams.get(domain.name) or StreamMemory() for domain in domains}
+        for domain in domains:
+            self._streams[domain.name].update(domain, configs, config, now, news)
+        return news
+
+    def _largest_meta_size(self, domain: DomainFacts, config: Config, now: float) -> int:
+        sizes = self._meta_sizes.setdefault(domain.name, {})
+        # Until it has a leader, a server guesses the size from its configured routes.
+        if domain.meta and domain.meta.leader:
+            sizes[domain.meta.size] = now
+        return max(
+            (size for size, at in sizes.items() if now - at <= config.checks.meta_size_decreased.window),
+            default=0,
+        )
+
+
+def _merely_silent(snapshot: Snapshot, domains: list[DomainFacts], evidence: Evidence) -> set[str]:
+    failures = (failure for target in snapshot.targets for failure in target.failures)
+    names = {failure.server for failure in failures if failure.reason == "timeout"}
+    for domain in domains:
+        # Through the system account, most servers seem gone when the one that relays is cut off.
+        answering = sum(server.answered for server in domain.members.values())
+        if domain.name in evidence.with_advisories and answering < quorum(len(domain.members)):
+            names.update(domain.not_ready)
+    return names
+
+
+def _scopes(domains: list[DomainFacts]) -> dict[ElectionScope, list[Server]]:
+    """Where elections can happen, with the servers there that are ready."""
+    scopes: dict[ElectionScope, list[Server]] = {}
+    for domain in domains:
+        if domain.record.clustered and domain.members:
+            scopes[ElectionScope(domain.name, "", "meta")] = [
+                server for cluster in domain.clusters for server in cluster.ready
+            ]
+            scopes |= {
+                ElectionScope(domain.name, c.name, kind): c.ready
+                for c in domain.clusters
+                for kind in ASSET_KINDS
+            }
+    return scopes
+
+
+def _method(domain: str, ready: list[Server], evidence: Evidence) -> Method:
+    if domain in evidence.with_advisories:
+        return "advisories"
+    with_terms = [(domain, server.name) in evidence.with_terms for server in ready]
+    if all(with_terms):
+        return "terms"
+    return "mixed" if any(with_terms) else "leader_changes"

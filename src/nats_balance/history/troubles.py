@@ -1,0 +1,95 @@
+"""What was wrong with each server, and when. Elections are explained from it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from nats_balance.analysis.facts import ClusterFacts, DomainFacts
+from nats_balance.analysis.health import cut_off
+from nats_balance.history.lifecycle import Turn
+from nats_balance.model.evidence import Timing
+from nats_balance.model.snapshot import Server, ServerName
+
+TroubleKind = Literal["stall", "isolation", "no route", "restart", "silent", "cpu", "slow route", "backlog"]
+OUTAGES: tuple[TroubleKind, ...] = ("stall", "isolation", "no route")
+"""These upset every group that the server is in. The other kinds can only cost it its own leaderships."""
+
+_AFTERMATH_SECONDS = 20
+"""A member that returns unseats its leaders at its next vote, and each vote can take 9 s."""
+_BUSY_CPU = 0.9
+_SLOW_ROUTE_SECONDS, _SLOW_ROUTE_BYTES = 1, 2**20
+
+
+@dataclass(frozen=True)
+class Trouble:
+    kind: TroubleKind
+    server: ServerName
+    began: float
+    ended: float
+
+    def is_near(self, after: float, at: float) -> bool:
+        """It may have caused an election between those times."""
+        return self.began <= at and after <= self.ended + _AFTERMATH_SECONDS
+
+
+class TroubleLog:
+    def __init__(self) -> None:
+        self._ended: list[Trouble] = []
+        self._lasting: dict[tuple[TroubleKind, ServerName], Trouble] = {}
+        self._last_poll: float | None = None
+
+    def update(
+        self,
+        domains: list[DomainFacts],
+        behind: set[ServerName],
+        timing: Timing | None,
+        turns: list[Turn],
+        now: float,
+        keep: float,
+    ) -> dict[ServerName, list[Trouble]]:
+        """Returns the recent ones. `behind` are the servers with a Raft backlog."""
+        before, self._lasting = self._lasting, {}
+        for domain in domains:
+            for kind, name in _at_this_poll(domain, behind):
+                server = ServerName(domain.name, name)
+                earlier = before.pop((kind, server), None)
+                began = earlier.began if earlier else self._last_poll or now
+                self._lasting[kind, server] = Trouble(kind, server, began, now)
+        self._last_poll = now
+        self._ended = [trouble for trouble in (*self._ended, *before.values()) if now - trouble.ended <= keep]
+        for each in timing.interruptions if timing else ():
+            if each.kind != "unreachable":
+                self._ended.append(Trouble(each.kind, each.server, each.began, each.began + each.seconds))
+        restarts = [Trouble("restart", t.server, t.at, t.at) for t in turns if t.what != "silence"]
+        by_server = defaultdict(list)
+        for trouble in (*self._ended, *self._lasting.values(), *restarts):
+            by_server[trouble.server].append(trouble)
+        return dict(by_server)
+
+
+def _at_this_poll(domain: DomainFacts, behind: set[ServerName]) -> Iterator[tuple[TroubleKind, str]]:
+    cuts = [cut for cut in domain.record.cuts if cut.confirmed]
+    yield from (("no route", name) for name in cut_off(domain.members, cuts, None))
+    yield from (("silent", name) for name, server in domain.members.items() if server.state == "silent")
+    for cluster in domain.clusters:
+        yield from _strains(cluster, behind)
+
+
+def _strains(cluster: ClusterFacts, behind: set[ServerName]) -> Iterator[tuple[TroubleKind, str]]:
+    strained: dict[TroubleKind, list[Server]] = {
+        "cpu": [server for server in cluster.ready if (server.cpu or 0) >= _BUSY_CPU],
+        "slow route": [server for server in cluster.ready if _most_routes_are_slow(server)],
+        "backlog": [server for server in cluster.ready if server.full_name in behind],
+    }
+    for kind, servers in strained.items():
+        # What most servers share points to none of them.
+        if 2 * len(servers) <= len(cluster.ready):
+            yield from ((kind, server.name) for server in servers)
+
+
+def _most_routes_are_slow(server: Server) -> bool:
+    """One slow route may be the fault of its other end."""
+    routes = server.routes or ()
+    slow = [r for r in routes if (r.rtt or 0) >= _SLOW_ROUTE_SECONDS or r.pending >= _SLOW_ROUTE_BYTES]
+    return 2 * len(slow) > len(routes)

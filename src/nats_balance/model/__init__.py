@@ -1,0 +1,1 @@
+"""The records that every layer shares, and the file that stores them."""

@@ -1,0 +1,360 @@
+"""One poll of a JetStream system, as frozen records. Snapshot files store exactly these fields."""
+
+import re
+from typing import Annotated, Literal, NamedTuple
+
+from msgspec import Meta, Struct, field
+
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Unsigned = Annotated[int, Meta(ge=0)]
+"""Sequences and sizes of one stream, which may use all 64 bits."""
+Size = Annotated[int, Meta(ge=0, le=100_000)]
+
+Kind = Literal["stream", "consumer", "meta"]
+ASSET_KINDS: tuple[Kind, ...] = ("stream", "consumer")
+Storage = Literal["file", "memory"]
+STORAGES: tuple[Storage, ...] = ("file", "memory")
+
+Contact = Literal["heard", "silent", "offline", "unknown"]
+"""How a leader sees a member; `unknown` when we lack the leader's view, or it has only just been elected."""
+
+ServerState = Literal["ready", "booting", "disabled", "silent", "uncovered"]
+"""`silent` did not answer; `uncovered` is a member that no target leads to."""
+
+NOT_COMPARED = "this snapshot is of format 1, which lacks the evidence; take a new one"
+_JUST_STARTED_SECONDS = 15
+
+
+def quorum(members: int) -> int:
+    return members // 2 + 1
+
+
+# gc=False: a large fleet has a million of these, none in a cycle, and tracking them stalls scrapes.
+class Asset(Struct, frozen=True, order=True, gc=False, cache_hash=True, array_like=True):
+    """Names a stream, a consumer or, with only a domain, the meta group."""
+
+    domain: str
+    account: str = ""
+    stream: str = ""
+    consumer: str = ""
+
+    @property
+    def kind(self) -> Kind:
+        return "consumer" if self.consumer else "stream" if self.stream else "meta"
+
+    @property
+    def parent(self) -> "Asset":
+        return Asset(self.domain, self.account, self.stream)
+
+    def __str__(self) -> str:
+        return "/".join(filter(None, (self.account, self.stream, self.consumer))) or "the meta group"
+
+
+class Replica(Struct, frozen=True, gc=False, cache_hash=True, array_like=True):
+    server: str
+    contact: Contact = "unknown"
+    current: bool = False
+    lag: Count = 0
+
+
+FaultKind = Literal[
+    "unproven", "not_running", "adrift", "behind", "stalled", "diverged", "surplus", "too_old"
+]
+"""
+unproven: it differs, and has not been watched for long enough to tell whether that lasts.
+not_running: its server is up and does not list it.
+adrift: it runs, and does not follow the leader.
+behind, stalled: it lacks the newest entries, and is or is not catching up.
+diverged: it lacks older messages, or belongs to another Raft group.
+surplus: it holds what the leader and another copy do not.
+too_old: it is whole, but its server is too old to lead it.
+"""
+
+
+class Fault(Struct, frozen=True, gc=False, omit_defaults=True):
+    """What a copy's own server shows, and its leader does not."""
+
+    server: str
+    kind: FaultKind
+    detail: str = ""
+    behind: Unsigned = 0
+
+
+class Copy(Struct, frozen=True, gc=False, array_like=True):
+    """What one member holds of a stream, by its own account."""
+
+    server: str
+    messages: Unsigned
+    first_seq: Unsigned
+    last_seq: Unsigned
+    bytes: Count
+
+
+class Transfer(Struct, frozen=True, gc=False):
+    """A stream's move between servers. A side is empty while nothing shows who is on it."""
+
+    leaving: tuple[str, ...] = ()
+    arriving: tuple[str, ...] = ()
+
+    @property
+    def in_words(self) -> str:
+        """To follow a verb, such as " from n1 to n4"."""
+        sides = (("from", self.leaving), ("to", self.arriving))
+        return "".join(f" {word} {', '.join(names)}" for word, names in sides if names)
+
+
+class Group(Struct, frozen=True, gc=False, omit_defaults=True):
+    """The servers that hold one asset. An R1 asset is a group of one."""
+
+    asset: Asset
+    cluster: str
+    leader: str | None
+    reported_by_leader: bool = field(name="witnessed")
+    """The leader itself reported this, so the replicas' states are known."""
+    replicas: tuple[Replica, ...]
+    """Every member that has a name, the leader included."""
+    raft_group: str = ""
+    created: str = ""
+    leader_since: str = ""
+    bytes: Count = 0
+    messages: Unsigned = 0
+    """For a consumer, how many it has delivered."""
+    last_seq: Unsigned = 0
+    """For a consumer, how far into its stream it has delivered."""
+    first_seq: Unsigned = 0
+    wanted: Size = 0
+    """The configured number of members, where that is not the number listed."""
+    faults: tuple[Fault, ...] = ()
+    copies: tuple[Copy, ...] = ()
+    """Of a replicated stream, from the members that list it."""
+    transfer: Transfer | None = None
+    """From the request until the new copy is whole. A consumer has that of its stream."""
+    raft_size: Size = 0
+    """How many members Raft counts, where it still counts one that has left."""
+
+    @property
+    def size(self) -> int:
+        return self.wanted or len(self.replicas)
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        return tuple(replica.server for replica in self.replicas)
+
+    def is_same_stream(self, other: "Group") -> bool:
+        # Scaling can rename the Raft group, and before 2.15 a restart can change the creation time.
+        return self.created == other.created or bool(self.raft_group and self.raft_group == other.raft_group)
+
+
+class Placement(Struct, frozen=True, gc=False, omit_defaults=True):
+    """What a stream's configuration says about where it may live, and about how its copies may differ."""
+
+    asset: Asset
+    replicas: Size
+    storage: Storage = "file"
+    tags: tuple[str, ...] = ()
+    max_bytes: Count = 0
+    max_age: float = 0
+    acks_remove: bool = False
+    """It is a work queue or an interest stream."""
+    full_mirror: bool = False
+    """It mirrors all of its origin, with no filter and no start."""
+    api_level: Count = 0
+    """The lowest that a server needs to run it."""
+
+
+class Usage(Struct, frozen=True):
+    used: Count
+    limit: Annotated[int, Meta(ge=1, le=2**63 - 1)] | None
+    reserved: Count = 0
+
+
+class StoredStream(Struct, frozen=True):
+    account: str
+    stream: str
+    bytes: Count
+
+
+class Unread(Struct, frozen=True):
+    """Why one of a server's optional pages was not read."""
+
+    why: str
+    refused: bool
+    """The server, a proxy or the permissions do not give it. Otherwise it failed this time."""
+
+
+class Route(Struct, frozen=True, gc=False, array_like=True):
+    """All connections to one other server, by the worst of them."""
+
+    peer: str
+    rtt: float | None
+    pending: Count
+    """Bytes that wait to be sent."""
+
+
+class ServerName(NamedTuple):
+    domain: str
+    name: str
+
+
+class Server(Struct, frozen=True, omit_defaults=True):
+    name: str
+    domain: str
+    cluster: str
+    state: ServerState
+    member: bool = True
+    """A meta peer, or a standalone JetStream server."""
+    id: str = ""
+    version: str = ""
+    uptime: float | None = None
+    tags: tuple[str, ...] = ()
+    unique_tag: str = ""
+    zone: str = ""
+    can_choose_leader: bool = False
+    error: str = ""
+    still_heard: bool = False
+    """It does not answer us, and the meta leader has heard from it since."""
+    observer: bool = False
+    """A leaf server that extends the domain. It cannot lead the meta group."""
+    maintenance: bool = False
+    """From the config of whoever reads the snapshot."""
+    api_level: Count = 0
+    # The rest is known only while it is ready.
+    storage: dict[Storage, Usage] = {}
+    replicas: dict[Kind, Count] = {}
+    largest_streams: tuple[StoredStream, ...] = ()
+    connected_servers: Count | None = None
+    """How many others it has a route to."""
+    unread: dict[str, Unread] = {}
+    """By page."""
+    routes: tuple[Route, ...] | None = None
+    cpu: float | None = None
+    """The part of its cores that it used in the last second."""
+    api_pending: Count | None = None
+    """JetStream API requests in its queue."""
+    meta_snapshot_seconds: float | None = None
+    meta_snapshot_age: float | None = None
+    ha_assets: Count | None = None
+    """Its Raft groups, apart from the meta group."""
+    max_ha_assets: Count | None = None
+    """0 for no limit. Before 2.10.28 a server does not say."""
+    read_at: float | None = None
+    """When it gave its figures, in seconds on its own clock."""
+
+    @property
+    def full_name(self) -> ServerName:
+        return ServerName(self.domain, self.name)
+
+    @property
+    def names(self) -> tuple[str, str]:
+        """What a user may call it."""
+        return self.name, f"{self.domain}/{self.name}"
+
+    @property
+    def release(self) -> tuple[int, ...]:
+        """Its version, to compare. Empty where that is not known."""
+        numbers = re.match(r"v?([0-9]{1,6})\.([0-9]{1,6})\.([0-9]{1,6})", self.version)
+        return tuple(map(int, numbers.groups())) if numbers else ()
+
+    @property
+    def just_started(self) -> bool:
+        """It may not have learned all its assignments yet."""
+        return self.uptime is not None and self.uptime < _JUST_STARTED_SECONDS
+
+    @property
+    def answered(self) -> bool:
+        return self.state not in ("silent", "uncovered")
+
+
+class Cut(Struct, frozen=True):
+    """Two members that are up, and have no connection to each other."""
+
+    first: str
+    second: str
+    link: Literal["route", "gateway"]
+    confirmed: bool
+    """It has lasted."""
+
+
+SymptomKind = Literal["not_running", "unlisted", "mirror_stalled", "beyond_end", "api_backlog"]
+"""
+not_running: the server is assigned the asset, and does not run it.
+unlisted: its owner lists the stream, and no server that answers does.
+"""
+
+
+class Symptom(Struct, frozen=True, omit_defaults=True):
+    """Something wrong with an asset, other than a difference between its copies."""
+
+    kind: SymptomKind
+    asset: Asset
+    """With no stream, a whole account. With no account, the domain."""
+    confirmed: bool
+    """It has lasted."""
+    server: str = ""
+    detail: str = ""
+
+
+class Quota(Struct, frozen=True, gc=False):
+    """An account's storage limit. Both figures count every replica."""
+
+    account: str
+    storage: Storage
+    tier: str
+    """Such as R3; empty where one limit covers all streams."""
+    used: Count
+    limit: Annotated[int, Meta(ge=1)]
+
+
+class Domain(Struct, frozen=True, omit_defaults=True):
+    """One meta group, or one standalone server."""
+
+    name: str
+    clustered: bool
+    meta: Group | None = None
+    """None when standalone, or when no server could describe it."""
+    claimants: tuple[str, ...] = ()
+    """Every server that says it leads the meta group."""
+    conflict: str = ""
+    """Why its servers cannot be judged as one system."""
+    system_account: str = ""
+    shared_names: tuple[str, ...] = ()
+    """Names that more than one of its servers has."""
+    cuts: tuple[Cut, ...] = ()
+    symptoms: tuple[Symptom, ...] = ()
+    listed_accounts: tuple[str, ...] = ()
+    """Those whose owner has listed its streams in this poll."""
+    quotas: tuple[Quota, ...] = ()
+
+
+class Failure(Struct, frozen=True):
+    reason: str
+    message: str
+    server: str = ""
+    """The server last seen at that address, if any."""
+
+
+class TargetStatus(Struct, frozen=True):
+    target: str
+    up: bool
+    failures: tuple[Failure, ...] = ()
+
+
+class Snapshot(Struct, frozen=True):
+    taken_at: Annotated[float, Meta(ge=0, le=1e11)]
+    targets: tuple[TargetStatus, ...] = ()
+    domains: tuple[Domain, ...] = ()
+    servers: tuple[Server, ...] = ()
+    groups: tuple[Group, ...] = ()
+    placements: tuple[Placement, ...] = ()
+    filtered: bool = False
+    """Account or stream filters left some assets out."""
+    compared: bool = False
+    """Copies, routes and assignments were compared, which format 1 did not do."""
+    notices: tuple[str, ...] = ()
+    accounts: tuple[str, ...] = ()
+    """Every account that a server lists, whatever the filters."""
+
+    @property
+    def problems(self) -> list[str]:
+        """Why targets gave no data."""
+        return [f"{status.target}: {each.message}" for status in self.targets for each in status.failures]

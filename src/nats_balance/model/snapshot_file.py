@@ -1,0 +1,103 @@
+"""Saves and loads one poll."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+
+import msgspec
+
+from nats_balance.common.failures import UserError
+from nats_balance.model.snapshot import Snapshot
+
+FORMAT = "nats-balance-snapshot"
+VERSION = 2
+"""Format 2 only adds fields, each with a default, so one decoder reads both."""
+MAX_BYTES = 512 * 2**20
+
+
+class SnapshotFileError(UserError):
+    """The message names the file and the cause."""
+
+
+class _File(msgspec.Struct):
+    format: str = ""
+    version: int = 0
+    snapshot: msgspec.Raw = msgspec.Raw(b"null")
+
+
+def save(snapshot: Snapshot, file: Path) -> None:
+    """Atomic: a failure leaves an earlier file as it was."""
+    data = msgspec.json.encode({"format": FORMAT, "version": VERSION, "snapshot": snapshot}) + b"\n"
+    try:
+        if file.exists() and not file.is_file():
+            # A pipe or a device such as /dev/stdout must be written to, not replaced.
+            file.write_bytes(data)
+            return
+        final = file.resolve()
+        with tempfile.TemporaryDirectory(dir=final.parent, prefix=".snapshot-") as scratch:
+            partial = Path(scratch, final.name)
+            with partial.open("wb") as stream:
+                stream.write(data)
+                stream.flush()
+                os.fsync(stream.fileno())
+            partial.replace(final)
+    except OSError as error:
+        raise SnapshotFileError(f"cannot write {file}: {error.strerror}") from None
+
+
+def load(file: Path) -> Snapshot:
+    try:
+        with file.open("rb") as stream:
+            data = b"" if os.fstat(stream.fileno()).st_size > MAX_BYTES else stream.read(MAX_BYTES + 1)
+            if len(data) > MAX_BYTES or (not data and stream.read(1)):
+                raise SnapshotFileError(f"{file} is larger than the limit of 512 MiB")
+        envelope = msgspec.json.decode(data.decode(json.detect_encoding(data)), type=_File)
+        if envelope.format != FORMAT or envelope.version < 1:
+            raise SnapshotFileError(
+                f"{file} is not a snapshot; make one with `nats-balance snapshot -o FILE`"
+            )
+        if envelope.version > VERSION:
+            raise SnapshotFileError(
+                f"{file} has format {envelope.version}, newer than this release reads; upgrade nats-balance"
+            )
+        snapshot = msgspec.json.decode(envelope.snapshot, type=Snapshot)
+        _check_consistency(snapshot)
+    except OSError as error:
+        raise SnapshotFileError(f"cannot read {file}: {error.strerror}") from None
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise SnapshotFileError(f"{file} is damaged or is not a snapshot: {str(error)[:200]}") from None
+    return snapshot
+
+
+def _check_consistency(snapshot: Snapshot) -> None:
+    """The analysis relies on these, and a poll guarantees them."""
+    for what, keys in (
+        ("domain", [domain.name for domain in snapshot.domains]),
+        ("server", [(server.domain, server.cluster, server.name) for server in snapshot.servers]),
+        ("member", [(server.domain, server.name) for server in snapshot.servers if server.member]),
+        ("target", [target.target for target in snapshot.targets]),
+        ("group", [group.asset for group in snapshot.groups]),
+    ):
+        if len(keys) != len(set(keys)):
+            raise ValueError(f"a {what} is listed twice")
+    if not all(server.name for server in snapshot.servers):
+        raise ValueError("a server has no name")
+    domains = {domain.name for domain in snapshot.domains}
+    if any(server.member and server.domain not in domains for server in snapshot.servers):
+        raise ValueError("a member's domain is missing")
+    if any(
+        server.state == "ready" and len(server.storage) + len(server.replicas) < 4
+        for server in snapshot.servers
+    ):
+        raise ValueError("a server's figures are missing")
+    for group in (*snapshot.groups, *(domain.meta for domain in snapshot.domains if domain.meta)):
+        members = group.members
+        if group.asset.domain not in domains or not members or len(set(members)) != len(members):
+            raise ValueError(f"the members of {group.asset} are wrong")
+        if group.leader not in (*members, None) or (group.reported_by_leader and not group.leader):
+            raise ValueError(f"the leader of {group.asset} is not one of its members")
+        if any(fault.server not in members for fault in group.faults):
+            raise ValueError(f"a fault of {group.asset} is not on one of its members")
+    if any(not group.asset.stream for group in snapshot.groups):
+        raise ValueError("a group has no stream")

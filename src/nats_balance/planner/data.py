@@ -1,0 +1,190 @@
+"""A plan that moves data: it empties servers, evens them out, or both."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from nats_balance.analysis.facts import ClusterFacts, DomainFacts
+from nats_balance.analysis.lookup import UnanswerableError
+from nats_balance.analysis.outage import groups_in
+from nats_balance.analysis.what_if import FILTERED
+from nats_balance.common.text import count, listing, per_second
+from nats_balance.model.snapshot import NOT_COMPARED, Asset, Server, ServerName, Snapshot, Storage
+from nats_balance.planner.evacuation import Evacuation, evacuate
+from nats_balance.planner.evening import even_out
+from nats_balance.planner.hot_replicas import HotReplicas
+from nats_balance.planner.selection import NO_PLACEMENT, Host
+from nats_balance.planner.steering import Steering, StreamMove
+
+_OLDEST = (2, 10, 11)
+"""Older servers rank the destinations otherwise, and show too little to tell when a move is done."""
+_MOST_EXPLAINED = 20
+
+
+@dataclass(frozen=True)
+class DataGoal:
+    emptied: frozenset[ServerName] = frozenset()
+    even: bool = False
+    may_move: Callable[[Asset], bool] = lambda _: True
+    """It limits the evening. An evacuation moves everything."""
+    rates: Mapping[Asset, float] | None = None
+    """With them, the evening also spreads the replicas of hot streams."""
+
+    def emptied_in(self, domain: str) -> set[str]:
+        return {server.name for server in self.emptied if server.domain == domain}
+
+    def requires(self, move: StreamMove) -> bool:
+        return ServerName(move.group.asset.domain, move.source) in self.emptied
+
+
+@dataclass(frozen=True)
+class Holding:
+    streams: int
+    used: dict[Storage, int]
+
+
+@dataclass(frozen=True)
+class Shift:
+    server: Server
+    before: Holding
+    after: Holding
+
+
+@dataclass
+class DataPlan:
+    moves: list[StreamMove] = field(default_factory=list)
+    shifts: list[Shift] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def bytes(self) -> int:
+        return sum(move.group.bytes for move in self.moves)
+
+
+def plan_data(snapshot: Snapshot, domains: Sequence[DomainFacts], goal: DataGoal) -> DataPlan:
+    """For a system that is well."""
+    if reason := _why_not(snapshot, domains, goal):
+        raise UnanswerableError(f"refusing to move streams: {reason}")
+    plan = DataPlan()
+    for domain in domains:
+        for cluster in domain.clusters:
+            emptied = goal.emptied_in(domain.name) & cluster.ready_names
+            if cluster.clustered and (emptied or goal.even):
+                _add_cluster(plan, domain, cluster, emptied, goal)
+    return plan
+
+
+def keep_it_empty(server: Server) -> str:
+    """Empty where the server has the tag."""
+    if NO_PLACEMENT in map(str.lower, server.tags):
+        return ""
+    return (
+        f"NATS will put new streams on {server.name} first, once it is empty. To keep them off, add "
+        f"{NO_PLACEMENT} to its server_tags and reload it."
+    )
+
+
+def _why_not(snapshot: Snapshot, domains: Sequence[DomainFacts], goal: DataGoal) -> str:
+    if snapshot.filtered:
+        return FILTERED
+    if not snapshot.compared:
+        return NOT_COMPARED
+    configured = {config.asset for config in snapshot.placements}
+    for domain in domains:
+        emptied = goal.emptied_in(domain.name)
+        if emptied and not domain.record.clustered:
+            return f"{listing(emptied)} has no cluster to move them to"
+        has_work = domain.record.clustered and (emptied or goal.even)
+        if has_work and (reason := _why_not_in(domain, emptied, configured)):
+            return reason
+    return ""
+
+
+def _why_not_in(domain: DomainFacts, emptied: set[str], configured: set[Asset]) -> str:
+    if old := [name for name, server in domain.members.items() if server.release < _OLDEST]:
+        return f"that needs NATS 2.10.11 or later, and {listing(old)} must be upgraded first"
+    if stopped := [symptom for symptom in domain.record.symptoms if symptom.kind == "not_running"]:
+        return f"{stopped[0].server} does not run {stopped[0].asset}. See `nats-balance check`"
+    streams = {group.asset: group for group in groups_in(c for c in domain.cohorts if c.kind == "stream")}
+    if unread := sorted(streams.keys() - configured):
+        return f"the configuration of {listing(unread)} could not be read; try again"
+    for consumer in groups_in(c for c in domain.cohorts if c.kind == "consumer" and emptied & set(c.members)):
+        stream = streams.get(consumer.asset.parent)
+        if strays := emptied.intersection(consumer.members).difference(stream.members if stream else ()):
+            return f"no move takes {consumer.asset} along: it is on {min(strays)} without its stream"
+    return ""
+
+
+def _add_cluster(
+    plan: DataPlan, domain: DomainFacts, cluster: ClusterFacts, emptied: set[str], goal: DataGoal
+) -> None:
+    steering = Steering(domain, cluster, emptied)
+    hosts = steering.layout.hosts
+    before = {name: _holding(host) for name, host in hosts.items()}
+    evacuation = evacuate(steering.layout, emptied, steering.moves)
+    if evacuation.homeless:
+        raise UnanswerableError(
+            f"refusing to empty {listing(sorted(emptied))}:",
+            _why_homeless(evacuation, steering),
+        )
+    moves = evacuation.moves
+    if goal.even and goal.rates is not None:
+        moves += _even_out_by_load(plan, cluster, steering, goal.may_move, goal.rates)
+    elif goal.even:
+        moves += even_out(steering, goal.may_move)
+    plan.moves += moves
+    plan.shifts += [
+        Shift(server, before[server.name], _holding(hosts[server.name])) for server in cluster.members
+    ]
+    if crowded := [move.group.asset for move in moves if move.crowds_a_zone]:
+        plan.notes.append(
+            f"For want of another place, {listing(crowded)} will have two replicas in one zone."
+        )
+    if moves and any(server.max_ha_assets is None for server in cluster.members):
+        plan.notes.append(
+            "Before 2.10.28 a server does not report max_ha_assets, so the plan assumes no such limit."
+        )
+    counts = [host.streams for host in steering.open_hosts.values()]
+    if goal.even and counts and max(counts) - min(counts) > 1:
+        plan.notes.append(
+            f"Servers in {cluster.name} will still hold from {min(counts):,} to {max(counts):,} streams. "
+            "Tags, zones or limits allow no better, or the server would pick other destinations: "
+            "a tag of its own on each server lets the plan steer."
+        )
+    plan.notes += filter(None, (keep_it_empty(domain.members[name]) for name in sorted(emptied)))
+
+
+def _even_out_by_load(
+    plan: DataPlan,
+    cluster: ClusterFacts,
+    steering: Steering,
+    may_move: Callable[[Asset], bool],
+    rates: Mapping[Asset, float],
+) -> list[StreamMove]:
+    replicas = HotReplicas(cluster, steering, rates)
+    before = max(replicas.loads().values())
+    moves = replicas.spread(may_move)
+    moves += even_out(steering, lambda asset: may_move(asset) and asset not in replicas.hot)
+    plan.notes.append(
+        f"The busiest server in {cluster.name} holds replicas that handle {per_second(before)}, "
+        f"and will hold {per_second(max(replicas.loads().values()))}."
+    )
+    return moves
+
+
+def _holding(host: Host) -> Holding:
+    return Holding(host.streams, dict(host.used))
+
+
+def _why_homeless(evacuation: Evacuation, steering: Steering) -> list[str]:
+    homeless = evacuation.homeless
+    lines = [
+        f"{stream.group.asset} cannot leave {source}: {steering.why_no_move(stream, source)}."
+        for stream, source in homeless[:_MOST_EXPLAINED]
+    ]
+    if rest := homeless[_MOST_EXPLAINED:]:
+        lines.append(f"Nor can {listing((stream.group.asset for stream, _ in rest), 200)}.")
+    if evacuation.moves:
+        lines.append(f"That is after the {count(len(evacuation.moves), 'move')} for which there is room.")
+    if not evacuation.is_certain:
+        lines.append("There are too many arrangements to try them all, so a tighter one may exist.")
+    return lines

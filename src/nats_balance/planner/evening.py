@@ -1,0 +1,218 @@
+"""Moves streams until the servers hold about as many, and then until they are about as full.
+
+Every step lowers the sum of the squared counts, or keeps that and lowers the same sum for storage.
+So it ends, and where it ends a second plan finds nothing.
+"""
+
+import bisect
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator
+from itertools import pairwise, permutations
+
+from nats_balance.model.snapshot import STORAGES, Asset, Storage
+from nats_balance.planner.layout import Stream
+from nats_balance.planner.selection import Host
+from nats_balance.planner.steering import Steering, StreamMove
+
+_START_GAP, _END_GAP = 0.05, 0.02
+"""Between two servers, as a part of the mean. They differ so that new messages do not set it off again."""
+_SMALLEST_GAP = 2**20
+_LEAST_GAIN = 0.25
+"""A step must shift this part of the bytes that it copies."""
+
+
+def even_out(steering: Steering, may_move: Callable[[Asset], bool]) -> list[StreamMove]:
+    """It leaves the layout as the moves would."""
+    evener = _Evener(steering, may_move)
+    while evener.hosts:
+        made = len(evener.moves)
+        while evener.move_for_counts() or evener.chain_for_counts():
+            pass
+        for storage in STORAGES:
+            gap = _START_GAP
+            while evener.step_for_storage(storage, gap):
+                gap = _END_GAP
+        if len(evener.moves) == made:
+            break
+    return evener.moves
+
+
+class _Shelves:
+    """Each server's streams, in rows that the same rules apply to, smallest first."""
+
+    def __init__(self) -> None:
+        self._rows: dict[str, dict[Hashable, list[Stream]]] = defaultdict(dict)
+
+    def of(self, server: str) -> list[list[Stream]]:
+        return [row for row in self._rows[server].values() if row]
+
+    def add(self, stream: Stream) -> None:
+        for name in stream.members:
+            bisect.insort(
+                self._rows[name].setdefault(_rules_of(stream, name), []), stream, key=_size_and_name
+            )
+
+    def remove(self, stream: Stream) -> None:
+        for name in stream.members:
+            row = self._rows[name][_rules_of(stream, name)]
+            del row[bisect.bisect_left(row, _size_and_name(stream), key=_size_and_name)]
+
+
+def _rules_of(stream: Stream, server: str) -> Hashable:
+    config = stream.config
+    return (
+        (stream.members, config.tags, config.storage, config.max_bytes, config.api_level),
+        stream.raft_groups(server).bit_length(),
+        stream.passing_raft_groups(server).bit_length(),
+    )
+
+
+def _size_and_name(stream: Stream) -> tuple[int, Asset]:
+    return stream.bytes, stream.group.asset
+
+
+def _nearest(row: list[Stream], size: float) -> list[Stream]:
+    """Its neighbours on either side, and the smallest, which fits where they do not."""
+    above = bisect.bisect(row, size, key=lambda stream: stream.bytes)
+    return list(dict.fromkeys([*row[max(0, above - 1) : above + 1], row[0]]))
+
+
+class _Evener:
+    def __init__(self, steering: Steering, may_move: Callable[[Asset], bool]) -> None:
+        self._steering, self._layout = steering, steering.layout
+        self.hosts = steering.open_hosts
+        self.moves: list[StreamMove] = []
+        self._shelves = _Shelves()
+        for asset, stream in self._layout.streams.items():
+            if may_move(asset):
+                self._shelves.add(stream)
+
+    def move_for_counts(self) -> bool:
+        """From a server with many streams to one with few, of the size that also evens the storage."""
+        pairs = [
+            pair for pair in permutations(self.hosts.values(), 2) if pair[0].streams - pair[1].streams >= 2
+        ]
+        pairs.sort(key=lambda pair: (pair[1].streams - pair[0].streams, -pair[0].fill("file")))
+        return any(self._move_one(source, destination) for source, destination in pairs)
+
+    def chain_for_counts(self) -> bool:
+        """Where no stream may go straight there, one server can pass another on."""
+        fewest = min(host.streams for host in self.hosts.values())
+        reach: dict[str, set[str]] = {}
+        for start in sorted(self.hosts.values(), key=lambda host: -host.streams):
+            if start.streams - fewest >= 2:
+                for path in self._paths(start, reach):
+                    made = len(self.moves)
+                    # From the far end, so that no server needs room for one more meanwhile.
+                    if all(self._move_one(*hop) for hop in reversed(list(pairwise(path)))):
+                        return True
+                    self._take_back(made)
+        return False
+
+    def step_for_storage(self, storage: Storage, least_gap: float) -> bool:
+        hosts = [host for host in self.hosts.values() if host.limit[storage]]
+        mean = sum(host.used[storage] for host in hosts) / max(1, len(hosts))
+        levels = {
+            (full, empty): full.bytes_to_level_with(empty, storage) for full, empty in permutations(hosts, 2)
+        }
+        pairs = [pair for pair, level in levels.items() if 2 * level > max(least_gap * mean, _SMALLEST_GAP)]
+        pairs.sort(key=lambda pair: -levels[pair])
+        return any(self._shift(full, empty, storage) for full, empty in pairs)
+
+    def _paths(self, start: Host, reach: dict[str, set[str]]) -> Iterator[list[Host]]:
+        paths, seen = deque([[start]]), {start.name}
+        while paths:
+            path = paths.popleft()
+            last = path[-1].name
+            if last not in reach:
+                moves = (
+                    move
+                    for row in self._shelves.of(last)
+                    for move in self._steering.moves(row[0], last, self.hosts)
+                )
+                reach[last] = {move.destination for move in moves if not move.crowds_a_zone}
+            for name in sorted(reach[last] - seen):
+                seen.add(name)
+                paths.append([*path, self.hosts[name]])
+                if self.hosts[name].streams <= start.streams - 2:
+                    yield paths[-1]
+
+    def _move_one(self, source: Host, destination: Host) -> bool:
+        mean = sum(host.streams for host in self.hosts.values()) / len(self.hosts)
+        ideal: dict[Storage, float] = {}
+        for storage in STORAGES:
+            surplus, deficit = self._surplus(source, storage), -self._surplus(destination, storage)
+            each = min(surplus / max(1, source.streams - mean), deficit / max(1, mean - destination.streams))
+            ideal[storage] = each if surplus > 0 and deficit > _SMALLEST_GAP / 2 else 0
+
+        def misfit(stream: Stream) -> tuple[float, Asset]:
+            size = ideal[stream.config.storage]
+            return abs(stream.bytes - size) - size, stream.group.asset
+
+        rows = [row for row in self._shelves.of(source.name) if destination.name not in row[0].members]
+        streams = [stream for row in rows for stream in _nearest(row, ideal[row[0].config.storage])]
+        return any(self._try(stream, source, destination) for stream in sorted(streams, key=misfit))
+
+    def _shift(self, full: Host, empty: Host, storage: Storage) -> bool:
+        """One move where that keeps the counts as even, and otherwise one each way."""
+        level = full.bytes_to_level_with(empty, storage)
+        wanted = min(self._surplus(full, storage), -self._surplus(empty, storage))
+        wanted = wanted if wanted > level / 2 else level
+        rows = [
+            row
+            for row in self._shelves.of(full.name)
+            if row[0].config.storage == storage and empty.name not in row[0].members
+        ]
+        returns: list[Stream | None] = [None] if full.streams > empty.streams else []
+        returns += [row[0] for row in self._shelves.of(empty.name) if full.name not in row[0].members]
+        steps = []
+        for back in returns:
+            offset = back.bytes if back and back.config.storage == storage else 0
+            for stream in (stream for row in rows for stream in _nearest(row, wanted + offset)):
+                gain = level - abs(level - (stream.bytes - offset))
+                copied = stream.bytes + (back.bytes if back else 0)
+                if gain >= max(_LEAST_GAIN * copied, level / 1000):
+                    steps.append((abs(stream.bytes - offset - wanted) + copied - stream.bytes, stream, back))
+        made, before = len(self.moves), self._unevenness()
+        for _, stream, back in sorted(steps, key=lambda step: (step[0], step[2] is not None)):
+            is_possible = self._try(stream, full, empty) and (back is None or self._try(back, empty, full))
+            if is_possible and self._unevenness() < before:
+                return True
+            self._take_back(made)
+        return False
+
+    def _surplus(self, host: Host, storage: Storage) -> float:
+        """Its bytes beyond those that would make every server as full."""
+        limits = sum(other.limit[storage] for other in self.hosts.values())
+        used = sum(other.used[storage] for other in self.hosts.values())
+        return host.used[storage] - used * host.limit[storage] / limits if limits else 0
+
+    def _unevenness(self) -> float:
+        """Over both kinds of storage, so that evening one cannot undo the other."""
+        total = 0.0
+        for storage in STORAGES:
+            hosts = [host for host in self.hosts.values() if host.limit[storage]]
+            used = max(
+                sum(host.used[storage] for host in hosts), len(self.hosts) * _SMALLEST_GAP / _START_GAP
+            )
+            limits = sum(host.limit[storage] for host in hosts)
+            total += sum(host.used[storage] ** 2 / host.limit[storage] for host in hosts) * limits / used**2
+        return total
+
+    def _try(self, stream: Stream, source: Host, destination: Host) -> bool:
+        for move in self._steering.moves(stream, source.name, [destination.name]):
+            if not move.crowds_a_zone:
+                self._relocate(stream, move.source, move.destination)
+                self.moves.append(move)
+                return True
+        return False
+
+    def _take_back(self, keep: int) -> None:
+        while len(self.moves) > keep:
+            move = self.moves.pop()
+            self._relocate(self._layout.streams[move.group.asset], move.destination, move.source)
+
+    def _relocate(self, stream: Stream, source: str, destination: str) -> None:
+        self._shelves.remove(stream)
+        self._layout.move(stream, source, destination)
+        self._shelves.add(stream)

@@ -1,0 +1,1 @@
+"""Merges the servers' views into one snapshot. Pure: no I/O and no clock."""

@@ -1,0 +1,118 @@
+"""Compares what a copy holds with what its leader holds, without comparing two servers' clocks.
+
+A stream's end, its start and the number of messages that it has removed only ever grow. So a copy that
+keeps up reaches the figures that its leader had at an earlier poll, and the leader reaches the copy's.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from nats_balance.model.snapshot import Group, Placement
+from nats_balance.reconcile.server_view import ServerView, Times
+
+Difference = Literal["behind", "ahead", "lacks", "surplus"]
+"""The first two are about the newest entries, and the last two about older messages."""
+
+_EXPIRY_SECONDS = 2
+"""How late a server may be in expiring a message."""
+
+
+class Figures(Struct, frozen=True, gc=False):
+    end: int
+    start: int = 0
+    messages: int = 0
+
+    @property
+    def removed(self) -> int:
+        return self.end - self.messages
+
+    @property
+    def holes(self) -> int:
+        return self.end + 1 - self.start - self.messages
+
+
+class Pair(Struct, frozen=True, gc=False):
+    """A leader and one copy, at one poll."""
+
+    leader: Figures
+    copy: Figures
+
+
+def figures_of(record: Group) -> Figures:
+    if record.asset.consumer:
+        # Only its deliveries: on healthy servers, purges and restarts leave the other figures different.
+        return Figures(record.messages)
+    # Servers disagree on where an empty stream starts.
+    return Figures(
+        record.last_seq, record.first_seq if record.messages else record.last_seq + 1, record.messages
+    )
+
+
+def difference_in_end(then: Pair, now: Pair) -> Difference | None:
+    if now.copy.end < min(then.leader.end, now.leader.end):
+        return "behind"
+    return "ahead" if now.leader.end < min(then.copy.end, now.copy.end) else None
+
+
+def difference_in_numbering(now: Pair, leader: Times, copy: Times) -> Difference | None:
+    """After a failed write, a copy can store each new message under too low a sequence, and so keep up.
+
+    Every copy of a message has the time that its leader gave it, so equal times mean the same message.
+    """
+    if (
+        not (now.leader.messages and now.copy.messages)
+        or leader.last != copy.last
+        or now.copy.end == now.leader.end
+    ):
+        return None
+    return "lacks" if now.copy.end < now.leader.end else "surplus"
+
+
+def difference_in_messages(
+    then: Pair, now: Pair, config: Placement | None, expiring: bool
+) -> Difference | None:
+    """`expiring` says that the clocks of the two servers explain a difference at the start."""
+    if not expiring:
+        for figure in ("start", "removed"):
+            leader_then, copy_then, leader, copy = (
+                getattr(figures, figure) for figures in (then.leader, then.copy, now.leader, now.copy)
+            )
+            if leader < min(copy_then, copy):
+                return "lacks"
+            if copy < min(leader_then, leader):
+                return "surplus"
+    # Where messages are removed quickly, that hides a small loss. These signs do not depend on the pace.
+    more_holes = now.copy.holes - now.leader.holes
+    if more_holes and (now.leader.holes, now.copy.holes) == (then.leader.holes, then.copy.holes):
+        expired_further = now.copy.start - now.leader.start
+        if not expiring or more_holes * expired_further >= 0:
+            return "lacks" if more_holes > 0 else "surplus"
+    if config and not config.acks_remove and not config.max_age:
+        fewer = now.leader.messages - now.copy.messages
+        unchanged = (now.leader.messages, now.copy.messages) == (then.leader.messages, then.copy.messages)
+        if fewer and (unchanged or _unexplained_by_writes(then) * _unexplained_by_writes(now) > 0):
+            return "lacks" if fewer > 0 else "surplus"
+    return None
+
+
+def _unexplained_by_writes(pair: Pair) -> int:
+    fewer = pair.leader.messages - pair.copy.messages
+    return fewer if abs(fewer) > abs(pair.leader.end - pair.copy.end) else 0
+
+
+def is_expiring(config: Placement, one: ServerView, other: ServerView) -> bool:
+    """Each server expires messages by its own clock, so one that runs ahead rightly holds fewer."""
+    asset = config.asset
+    fuller, emptier = sorted((one, other), key=lambda view: figures_of(view.groups[asset]).start)
+    left = emptier.groups[asset].messages
+    age_of_lost = emptier.age_of(fuller.times[asset].first)
+    if age_of_lost is None or age_of_lost < config.max_age - _EXPIRY_SECONDS:
+        return False
+    if not left:
+        return (emptier.age_of(fuller.times[asset].last) or 0) >= config.max_age - _EXPIRY_SECONDS
+    # After a real loss, the oldest message that is left is far from its expiry.
+    usual_gap = config.max_age / left
+    return (
+        emptier.age_of(emptier.times[asset].first) or 0
+    ) >= config.max_age - _EXPIRY_SECONDS - 10 * usual_gap

@@ -1,0 +1,22 @@
+"""Finds the groups in which Raft still counts a member that has left.
+
+On NATS 2.10, a move can end that way if the old server stalls during it. Only /raftz shows it, and such an R3
+group needs all three of its members for a quorum.
+"""
+
+from msgspec.structs import replace
+
+from nats_balance.model.snapshot import Group
+from nats_balance.reconcile.inspection import Inspection
+
+_MOST_MEMBERS = 100
+
+
+def with_raft_size(group: Group, inspection: Inspection) -> Group:
+    account = group.asset.account
+    counted = inspection.raft_sizes.get((account, group.raft_group), 0)
+    if counted <= len(group.replicas) or group.transfer:
+        return group
+    inspection.accounts_to_read_again.add(account)
+    suspicion = inspection.suspicions.weigh(("ghost", group.asset), well_before=False)
+    return replace(group, raft_size=min(counted, _MOST_MEMBERS)) if suspicion.standing == "lasting" else group

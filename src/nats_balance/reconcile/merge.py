@@ -1,0 +1,103 @@
+"""Merges the servers' records of each group into one. The leader's wins."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from nats_balance.model.snapshot import Asset, Group, Placement, Replica
+from nats_balance.reconcile.server_view import ServerView
+
+
+def settle(records: Mapping[str, Group]) -> Group:
+    """One group from the records of it, by server. They differ during elections and partitions."""
+    # A starting server lists a replicated asset as its own R1.
+    shared = {name: record for name, record in records.items() if len(record.replicas) > 1} or records
+    votes = Counter(record.leader for record in shared.values() if record.leader)
+    # A leader that answered and does not claim the group has stepped down, whatever its followers think.
+    standing = [name for name in votes if name not in shared or shared[name].reported_by_leader]
+    if not standing:
+        fullest = max(shared.values(), key=lambda record: len(record.replicas))
+        return replace(fullest, leader=None, reported_by_leader=False)
+
+    def support(name: str) -> tuple[int, bool, int, str]:
+        # A deposed leader keeps its claim for 20 s, so on a tie believe whoever names another.
+        heard = sum(replica.contact == "heard" for replica in shared[name].replicas) if name in shared else 0
+        return votes[name], name not in shared, heard, name
+
+    leader = max(standing, key=support)
+    if leader not in shared:
+        return max(
+            (record for record in shared.values() if record.leader == leader),
+            key=lambda record: len(record.replicas),
+        )
+    return _with_unheard_settled(shared[leader], shared)
+
+
+def _with_unheard_settled(group: Group, records: Mapping[str, Group]) -> Group:
+    def settled(replica: Replica) -> Replica:
+        if replica.contact != "unknown":
+            return replica
+        own = records.get(replica.server)
+        following = own.leader == group.leader if own else replica.current
+        return replace(replica, contact="heard" if following else "silent")
+
+    return replace(group, replicas=tuple(map(settled, group.replicas)))
+
+
+def renamed(group: Group, names: Mapping[str, str]) -> Group:
+    if not any(replica.server in names for replica in group.replicas):
+        return group
+    replicas = {(name := names.get(r.server, r.server)): replace(r, server=name) for r in group.replicas}
+    return replace(group, replicas=tuple(replicas[name] for name in sorted(replicas)))
+
+
+def merge_groups(
+    views: Sequence[ServerView], names: Mapping[str, str]
+) -> tuple[list[Group], dict[Asset, Placement]]:
+    """The groups of one domain. `names` has the real names of peers that some server could not name."""
+    merged: dict[Asset, Group] = {}
+    disputed: set[Asset] = set()
+    placements: dict[Asset, Placement] = {}
+    for view in views:
+        for asset, config in view.placements.items():
+            # An old server may not show the API level that a stream needs.
+            if config.api_level >= placements.get(asset, config).api_level:
+                placements[asset] = config
+        for asset, record in view.groups.items():
+            other = merged.setdefault(asset, record)
+            if other.leader != record.leader:
+                disputed.add(asset)
+            elif record.reported_by_leader:
+                merged[asset] = record
+
+    by_name = {view.server.name: view for view in views if view.server.state == "ready"}
+    all_heard: dict[tuple[Replica, ...], bool] = {}
+    groups = []
+    short_or_long: dict[Asset, Group] = {}
+    for asset, group in merged.items():
+        heard = all_heard.get(group.replicas)
+        if heard is None:
+            heard = all_heard[group.replicas] = all(replica.contact == "heard" for replica in group.replicas)
+        if not (heard and group.reported_by_leader) or asset in disputed:
+            group = settle({name: r.groups[asset] for name, r in by_name.items() if asset in r.groups})
+            group = renamed(group, names)
+        placement = None if asset.consumer else placements.get(asset)
+        if placement and placement.replicas != len(group.replicas):
+            group = short_or_long[asset] = replace(group, wanted=placement.replicas)
+        groups.append(group)
+    if short_or_long:
+        groups = [_sized_like_its_stream(group, short_or_long) for group in groups]
+    return groups, placements
+
+
+def _sized_like_its_stream(group: Group, streams: Mapping[Asset, Group]) -> Group:
+    """Consumer configs are too bulky to fetch. A consumer on all its stream's servers has its size."""
+    stream = streams.get(group.asset.parent) if group.asset.consumer else None
+    if (
+        stream
+        and len(group.replicas) > 1
+        and (len(group.replicas) == len(stream.replicas) or len(group.replicas) > stream.size)
+    ):
+        return replace(group, wanted=stream.size)
+    return group

@@ -1,0 +1,50 @@
+"""Tells a group that is being created or deleted from one that is in trouble."""
+
+from nats_balance.model.snapshot import Group
+from nats_balance.reconcile.inspection import Inspection
+from nats_balance.reconcile.transfers import change_of_members
+
+_FIRST_ELECTION_SECONDS = 10
+
+
+def is_in_passing(group: Group, inspection: Inspection) -> bool:
+    """Its servers were read on either side of its creation or deletion, so the poll leaves it out."""
+    if _is_whole(group) or not all(name in inspection.views for name in group.members):
+        return False
+    if _awaits_its_first_leader(group, inspection):
+        return True
+    before = inspection.before(group)
+    if group.transfer or len(group.replicas) > group.size or (before and change_of_members(before, group)):
+        return False
+    well_before = inspection.was_watched(*group.members) and (
+        before is None or (_is_whole(before) and not before.faults)
+    )
+    suspicion = inspection.suspicions.weigh(("group", group.asset), well_before)
+    if suspicion.standing != "passing":
+        return False
+    if before is None or (_is_half_gone(group, inspection) and group.size <= before.size):
+        return True
+    inspection.unsettled = True
+    return False
+
+
+def _is_whole(group: Group) -> bool:
+    if not group.reported_by_leader or group.wanted > len(group.replicas):
+        return False
+    return all(replica.contact == "heard" for replica in group.replicas)
+
+
+def _awaits_its_first_leader(group: Group, inspection: Inspection) -> bool:
+    if group.reported_by_leader:
+        return False
+    holders = [view for view in inspection.views.values() if group.asset in view.groups]
+    if not holders or any(view.groups[group.asset].messages for view in holders):
+        return False
+    age = holders[0].age_of(group.created)
+    return age is not None and 0 <= age < _FIRST_ELECTION_SECONDS
+
+
+def _is_half_gone(group: Group, inspection: Inspection) -> bool:
+    """Some member no longer lists it, or has stopped its Raft node."""
+    records = [inspection.views[name].groups.get(group.asset) for name in group.members]
+    return any(record is None or len(record.replicas) == 1 for record in records)

@@ -1,0 +1,192 @@
+"""Turns one poll's views into a snapshot, with what it remembers of earlier polls."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from nats_balance.config.schema import Config
+from nats_balance.model.snapshot import Asset, Group, Server, ServerName, Snapshot, Symptom, Unread
+from nats_balance.reconcile import symptoms
+from nats_balance.reconcile.copies import all_copies_agree, with_copies, with_faults, with_levels
+from nats_balance.reconcile.ghosts import with_raft_size
+from nats_balance.reconcile.handover import wait_for_meta_election, with_new_leader_allowed_for
+from nats_balance.reconcile.hearing import still_heard
+from nats_balance.reconcile.inspection import Inspection
+from nats_balance.reconcile.links import find_cuts
+from nats_balance.reconcile.membership import Absences, Assembly, Membership
+from nats_balance.reconcile.passing import is_in_passing
+from nats_balance.reconcile.quotas import find_quotas
+from nats_balance.reconcile.server_view import ServerView
+from nats_balance.reconcile.suspicions import Span, Suspicions
+from nats_balance.reconcile.transfers import with_those_of_their_streams, with_transfer
+from nats_balance.reconcile.undecided import undecided
+
+OwnedStreams = Mapping[str, Mapping[str, frozenset[str]]]
+"""By domain and account, as the account's owner lists them."""
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """All that one poll has read."""
+
+    views: list[ServerView]
+    absences: Absences
+    owned: OwnedStreams
+    span: Span
+
+
+@dataclass(frozen=True)
+class Reconciled:
+    snapshot: Snapshot
+    """Without its time and its targets, which only the poller knows."""
+    groups: Mapping[Asset, Group]
+    """Nothing changes it any more, so the poller may keep it."""
+    names_by_id: dict[str, ServerName]
+    """Of the servers that answered."""
+    read_again: set[ServerName]
+    """The servers whose optional pages the next poll should read."""
+    accounts_to_read_again: set[tuple[str, str]]
+    """With their domains."""
+    settled: bool
+    """Polling again would not make the snapshot any surer."""
+
+
+class Reconciler:
+    def __init__(self) -> None:
+        self._membership = Membership()
+        self._suspicions = Suspicions()
+        self._groups: dict[Asset, Group] = {}
+        self._ready: dict[str, Server] = {}
+        self._symptoms: dict[str, tuple[Symptom, ...]] = {}
+        self._needed_at: dict[str, float] = {}
+
+    def reconcile(self, gathered: Gathered, config: Config) -> Reconciled:
+        """It empties the list of views."""
+        self._suspicions.next_poll(gathered.span, config.confirm_after)
+        assemblies = self._membership.assemble(gathered.views, gathered.absences)
+        assemblies = self._without_retired(assemblies, gathered.span.ended, config.forget_after)
+        read_again: set[ServerName] = set()
+        accounts: set[tuple[str, str]] = set()
+        unsettled = False
+        for assembly in assemblies:
+            inspection = self._inspect(assembly, gathered.owned.get(assembly.name, {}), config)
+            read_again |= {ServerName(assembly.name, name) for name in inspection.read_again}
+            accounts |= {(assembly.name, account) for account in inspection.accounts_to_read_again}
+            unsettled |= inspection.unsettled
+            assembly.views.clear()
+        servers = [server for assembly in assemblies for server in assembly.servers]
+        snapshot = Snapshot(
+            taken_at=0,
+            domains=tuple(assembly.record for assembly in assemblies if assembly.record),
+            servers=tuple(sorted(servers, key=lambda server: (server.domain, server.cluster, server.name))),
+            groups=tuple(group for assembly in assemblies for group in assembly.groups),
+            placements=tuple(config for assembly in assemblies for config in assembly.placements.values()),
+            compared=True,
+            accounts=tuple(sorted({account for view in gathered.views for account in view.accounts})),
+        )
+        self._groups = {group.asset: group for group in snapshot.groups}
+        self._groups |= {domain.meta.asset: domain.meta for domain in snapshot.domains if domain.meta}
+        self._ready = {server.id: server for server in servers if server.member and server.state == "ready"}
+        self._symptoms = {domain.name: domain.symptoms for domain in snapshot.domains}
+        names_by_id = {view.server.id: view.server.full_name for view in gathered.views}
+        # One at a time, because freeing a view holds the interpreter's lock.
+        while gathered.views:
+            gathered.views.pop()
+        settled = not unsettled and not self._suspicions.any_unproven
+        return Reconciled(snapshot, self._groups, names_by_id, read_again, accounts, settled)
+
+    def _without_retired(self, assemblies: list[Assembly], now: float, patience: float) -> list[Assembly]:
+        """A domain that stays silent while another answers has been retired."""
+        answering = {a.name for a in assemblies if any(server.answered for server in a.servers)}
+        kept = []
+        for assembly in assemblies:
+            # While nothing answers the fault may be ours, so that time does not count.
+            if assembly.name in answering or not answering:
+                self._needed_at[assembly.name] = now
+            if now - self._needed_at.setdefault(assembly.name, now) < patience:
+                kept.append(assembly)
+            else:
+                self._membership.forget(assembly.name)
+                del self._needed_at[assembly.name]
+        return kept
+
+    def _inspect(self, assembly: Assembly, owned: Mapping[str, frozenset[str]], config: Config) -> Inspection:
+        """Adds to the assembly what only a comparison of its views can show."""
+        members = {server.name: server for server in assembly.servers if server.member}
+        inspection = Inspection(
+            assembly.name,
+            members,
+            assembly.views,
+            assembly.placements,
+            self._suspicions,
+            self._groups,
+            self._ready,
+            self._symptoms.get(assembly.name, ()),
+        )
+        record = assembly.record
+        if record is None:
+            return inspection
+        groups = _judged(assembly.groups, inspection)
+        assembly.groups = with_those_of_their_streams(groups)
+        all_answer = len(assembly.views) == record.meta.size if record.meta else bool(assembly.views)
+        assembly.record = replace(
+            record,
+            meta=_judged_meta(record.meta, inspection) if record.meta else None,
+            cuts=find_cuts(inspection),
+            symptoms=_symptoms_of(groups, owned, inspection, config, all_answer),
+            listed_accounts=tuple(owned),
+            quotas=find_quotas(assembly.groups, inspection, config.filters),
+        )
+        heard, untold = still_heard(record.meta, inspection), symptoms.untold(inspection)
+        for index, server in enumerate(assembly.servers):
+            if server.name in heard:
+                assembly.servers[index] = replace(server, still_heard=True)
+            elif server.name in untold:
+                unread = server.unread | {"healthz": Unread(untold[server.name], refused=False)}
+                assembly.servers[index] = replace(server, unread=unread)
+        return inspection
+
+
+def _symptoms_of(
+    groups: Mapping[Asset, Group],
+    owned: Mapping[str, frozenset[str]],
+    inspection: Inspection,
+    config: Config,
+    all_answer: bool,
+) -> tuple[Symptom, ...]:
+    sees_all = all_answer and not config.filters.active
+    found = (
+        *symptoms.not_running(inspection),
+        *symptoms.queued_requests(inspection, config.checks.api_backlog.requests),
+        *symptoms.unlisted(owned, inspection),
+        *symptoms.beyond_end(groups, inspection),
+        *symptoms.stalled_mirrors(groups, inspection, config.checks.mirror_stalled.silence, sees_all),
+    )
+    return (*found, *undecided(found, groups, inspection, all_answer))
+
+
+def _judged_meta(meta: Group, inspection: Inspection) -> Group:
+    wait_for_meta_election(meta, inspection)
+    return with_faults(with_new_leader_allowed_for(meta, inspection), inspection)
+
+
+def _judged(merged: list[Group], inspection: Inspection) -> dict[Asset, Group]:
+    groups = {}
+    listed = {name: view.groups for name, view in inspection.views.items()}
+    # The copies of most groups agree. Only /healthz could still find fault with those.
+    has_errors = any(view.health and view.health.errors for view in inspection.views.values())
+    for group in merged:
+        is_replicated = len(group.replicas) > 1 or group.size > 1
+        if is_replicated and (has_errors or not all_copies_agree(group, listed)):
+            if is_in_passing(group, inspection):
+                continue
+            group = with_faults(with_new_leader_allowed_for(group, inspection), inspection)
+        if inspection.levels_needed:
+            group = with_levels(group, inspection)
+        if is_replicated and not group.asset.consumer:
+            group = with_transfer(with_copies(group, inspection), inspection)
+        if is_replicated and inspection.raft_sizes:
+            group = with_raft_size(group, inspection)
+        groups[group.asset] = group
+    return groups

@@ -1,0 +1,97 @@
+"""What one server says about itself and its groups, at one poll."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from nats_balance.model.snapshot import Asset, Group, Placement, Server, Storage
+
+
+class Times(Struct, frozen=True, gc=False):
+    first: str
+    last: str
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A stream that a mirror or a source follows, as the follower's leader sees it."""
+
+    stream: str
+    is_mirror: bool
+    external: bool
+    """It is in another account or domain."""
+    silent_for: float | None
+    """None if it has never been heard."""
+    error: str
+
+
+@dataclass(frozen=True)
+class Health:
+    """What /healthz says."""
+
+    errors: dict[Asset, str] = field(default_factory=dict)
+    """An asset with no stream stands for its account."""
+    untold: str = ""
+    """Why the newest reading says nothing about assets. `errors` is then the one before it."""
+    ever_told: bool = True
+
+
+class AccountUse(NamedTuple):
+    """Of the whole system, as far as one server has heard."""
+
+    used: dict[Storage, int]
+    limits: dict[Storage, int] | None
+    """Only those that are set. None where /jsz does not show them."""
+
+
+Tiers = dict[str, dict[Storage, int]]
+"""By name, such as R3: the limits that are set, which count one replica of each message."""
+
+
+@dataclass
+class ServerView:
+    server: Server
+    clustered: bool
+    now: datetime | None = None
+    """On the server's clock, like the times in its groups."""
+    system_account: str = ""
+    has_route_port: bool = False
+    has_gateway: bool = False
+    meta: Group | None = None
+    meta_heard: dict[str, float] = field(default_factory=dict)
+    """If it leads the meta group: seconds since it heard from each peer."""
+    groups: dict[Asset, Group] = field(default_factory=dict)
+    """Each with the figures of its own copy."""
+    streams: list[Group] = field(default_factory=list)
+    """The groups that are streams."""
+    replicated_accounts: set[str] = field(default_factory=set)
+    """The accounts of those that have other members."""
+    times: dict[Asset, Times] = field(default_factory=dict)
+    """When the oldest and newest messages of each stream were published."""
+    origins: dict[Asset, list[Origin]] = field(default_factory=dict)
+    """Of the streams that it leads."""
+    placements: dict[Asset, Placement] = field(default_factory=dict)
+    accounts: dict[str, AccountUse] = field(default_factory=dict)
+    tiers: dict[str, Tiers] = field(default_factory=dict)
+    """By account."""
+    stand_ins: set[str] = field(default_factory=set)
+    """The peers that it could not name."""
+    # The rest comes from optional pages, and is None without them.
+    health: Health | None = None
+    raft_sizes: dict[tuple[str, str], int] = field(default_factory=dict)
+    """By account and Raft group: how many members Raft counts. Only for the accounts that this poll read."""
+    routes: frozenset[str] | None = None
+    """Ids and names of the servers that it has a route to."""
+    route_starts: dict[str, str] = field(default_factory=dict)
+    """By peer, when its newest connection was made."""
+    gateways: frozenset[str] | None = None
+    """The clusters that it has a connection to."""
+
+    def age_of(self, moment: str) -> float | None:
+        """Seconds since a time in one of its replies; None if either time is not known."""
+        try:
+            return (self.now - datetime.fromisoformat(moment)).total_seconds() if self.now else None
+        except (ValueError, TypeError):
+            return None

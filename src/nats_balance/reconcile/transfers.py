@@ -1,0 +1,91 @@
+"""Finds the streams that are moving between servers.
+
+A server can drop the old copy of a replicated stream long before the new one is filled. From then on nothing
+says that there was a move, so it is remembered from poll to poll.
+"""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from nats_balance.model.peers import is_stand_in
+from nats_balance.model.snapshot import Asset, Group, Transfer
+from nats_balance.reconcile.inspection import Inspection
+
+_REJOINING_SECONDS = 30
+"""How long after it has connected a server may begin to fill the copies that it had before."""
+
+
+def with_transfer(stream: Group, inspection: Inspection) -> Group:
+    """It comes after the comparison of the copies."""
+    before = inspection.groups_before.get(stream.asset)
+    has_extra_members = len(stream.replicas) > stream.size
+    if not (stream.transfer or has_extra_members or stream.faults or (before and before.transfer)):
+        return stream
+    if before and (not before.is_same_stream(stream) or before.size != stream.size):
+        before = None
+    clues = [stream.transfer, before and before.transfer, before and change_of_members(before, stream)]
+    leaving = {name for clue in clues if clue for name in clue.leaving}
+    arriving = {name for clue in clues if clue for name in clue.arriving} or _new_copy(stream, inspection)
+    if not (stream.transfer or has_extra_members):
+        is_repair = any(name not in inspection.members for name in leaving)
+        if is_repair or not _is_being_filled(stream, arriving, inspection):
+            return stream
+    return replace(stream, transfer=Transfer(tuple(sorted(leaving - arriving)), tuple(sorted(arriving))))
+
+
+def with_those_of_their_streams(groups: Mapping[Asset, Group]) -> list[Group]:
+    moving = {asset: group.transfer for asset, group in groups.items() if group.transfer}
+    if not moving:
+        return list(groups.values())
+    return [
+        replace(group, transfer=moving[asset.parent]) if asset.parent in moving else group
+        for asset, group in groups.items()
+    ]
+
+
+def change_of_members(before: Group, now: Group) -> Transfer | None:
+    """None unless a server has joined a group that had all its members."""
+    old, new = set(before.members), set(now.members)
+    if new <= old or len(old) < before.size or any(map(is_stand_in, old | new)):
+        return None
+    return Transfer(tuple(sorted(old - new)), tuple(sorted(new - old)))
+
+
+def _is_being_filled(stream: Group, arriving: set[str], inspection: Inspection) -> bool:
+    # Its leader calls a copy current from the start, so only its own server can show that it is whole.
+    if any(name in arriving and name not in inspection.views for name in stream.members):
+        return True
+    if any(fault.server in arriving and fault.kind != "too_old" for fault in stream.faults):
+        return True
+    return any(
+        replica.server in arriving and (replica.contact != "heard" or (replica.lag and not replica.current))
+        for replica in stream.replicas
+    )
+
+
+def _new_copy(stream: Group, inspection: Inspection) -> set[str]:
+    """For a move that began before our first poll: a copy that is far younger than its route to the leader.
+
+    A copy that is filled after a restart or a partition is as old as that route.
+    """
+    if len(stream.faults) != 1:
+        return set()
+    (fault,) = stream.faults
+    copy = next((copy for copy in stream.copies if copy.server == fault.server), None)
+    if copy is None:
+        return set()
+    suspicions, key = inspection.suspicions, ("new copy", stream.asset, fault.server)
+    if fault.kind == "unproven":
+        watched = suspicions.weigh(key, well_before=True)
+        if watched.notes is None:
+            watched.notes = copy.last_seq
+        return set()
+    earlier = suspicions.earlier(key)
+    if fault.kind != "behind" or earlier is None or copy.last_seq <= earlier.notes:
+        return set()
+    per_second = (copy.last_seq - earlier.notes) / (suspicions.span.ended - earlier.since)
+    age = (copy.last_seq - copy.first_seq) / per_second
+    view = inspection.views[fault.server]
+    connected_for = view.age_of(view.route_starts.get(stream.leader or "", "")) or 0
+    return {fault.server} if connected_for > 2 * age + _REJOINING_SECONDS else set()

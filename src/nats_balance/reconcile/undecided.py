@@ -1,0 +1,45 @@
+"""Keeps a symptom in doubt while a poll lacks the leaders that showed it, so that it does not seem to end."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from nats_balance.model.snapshot import Asset, Group, Symptom
+from nats_balance.reconcile.inspection import Inspection
+
+
+def undecided(
+    found: Sequence[Symptom], groups: Mapping[Asset, Group], inspection: Inspection, all_answer: bool
+) -> Iterator[Symptom]:
+    """Those of the poll before that this one can neither find nor rule out."""
+
+    def is_out_of_sight(asset: Asset) -> bool:
+        if asset in groups:
+            return not groups[asset].reported_by_leader
+        return not all_answer or any(asset in view.groups for view in inspection.views.values())
+
+    found_again = {(symptom.kind, symptom.asset) for symptom in found}
+    for symptom in inspection.symptoms_before:
+        if (symptom.kind, symptom.asset) in found_again:
+            continue
+        if any(map(is_out_of_sight, _shown_by(symptom, groups, inspection))):
+            inspection.suspicions.weigh(("undecided", symptom.asset), well_before=True)
+            yield replace(symptom, confirmed=False)
+
+
+def was_undecided(asset: Asset, inspection: Inspection) -> bool:
+    """If its symptom shows now, it is not a new one."""
+    return inspection.suspicions.earlier(("undecided", asset)) is not None
+
+
+def _shown_by(symptom: Symptom, groups: Mapping[Asset, Group], inspection: Inspection) -> list[Asset]:
+    """The groups whose leaders must answer for it to show."""
+    asset = symptom.asset
+    if symptom.kind == "beyond_end":
+        return [asset, asset.parent]
+    if symptom.kind != "mirror_stalled":
+        return []
+    leader = inspection.views.get(groups[asset].leader or "") if asset in groups else None
+    origins = leader.origins.get(asset, ()) if leader else ()
+    mirrored = [origin.stream for origin in origins if origin.is_mirror and not origin.external]
+    return [asset, *(Asset(asset.domain, asset.account, stream) for stream in mirrored)]

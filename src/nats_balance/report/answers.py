@@ -1,0 +1,110 @@
+"""The JSON of `what-if`, `can-restart`, `can-remove` and `plan`. It is public: fields may only be added."""
+
+from msgspec import Struct, field
+
+from nats_balance.model.snapshot import Asset, Kind, Storage
+
+
+class GroupRow(Struct):
+    kind: Kind
+    domain: str
+    account: str
+    stream: str
+    consumer: str | None
+
+
+def names_of(asset: Asset) -> tuple[Kind, str, str, str, str | None]:
+    """The fields of a GroupRow."""
+    return asset.kind, asset.domain, asset.account, asset.stream, asset.consumer or None
+
+
+class WhatIfAnswer(Struct):
+    lost_servers: list[str]
+    meta_has_quorum: bool | None
+    groups_without_quorum: list[GroupRow]
+    unreplicated_lost: list[GroupRow]
+    unknown: list[str]
+    has_room: bool | None
+    without_room: list[GroupRow]
+
+
+class RemovalAnswer(Struct):
+    server: str
+    can_remove: bool | None
+    meta_blocks: bool
+    holds: list[GroupRow]
+    unknown: list[str]
+    notes: list[str]
+
+
+class RestartAnswer(Struct):
+    server: str
+    can_restart: bool | None
+    meta_blocks: bool
+    blocking: list[GroupRow]
+    interrupted: list[GroupRow]
+    unknown: list[str]
+    emptied: list[GroupRow]
+    already_down: list[str]
+    already_degraded: int
+    margin: int | None
+
+
+class MoveRow(GroupRow):
+    source: str | None = field(name="from")
+    to: str
+
+
+class StreamMoveRow(MoveRow):
+    bytes: int
+    steered: bool
+    """Only `to` is possible. Otherwise it is the likeliest of the candidates."""
+    candidates: list[str]
+    tags: list[str]
+
+
+class HoldingRow(Struct):
+    streams: int
+    used: dict[Storage, int]
+
+
+class ShiftRow(Struct):
+    name: str
+    domain: str
+    cluster: str
+    before: HoldingRow
+    after: HoldingRow
+
+
+class LoadRow(Struct):
+    name: str
+    domain: str
+    cluster: str
+    before: dict[Kind, int]
+    after: dict[Kind, int]
+    message_rate_before: float | None
+    message_rate_after: float | None
+
+
+class BusiestRow(Struct):
+    """Messages a second that a cluster's busiest server leads."""
+
+    domain: str
+    cluster: str
+    before: float
+    after: float
+    best: float
+    mean: float
+    limited_by: GroupRow | None
+
+
+class PlanAnswer(Struct):
+    moves: list[MoveRow]
+    meta_moves: list[MoveRow]
+    can_choose_leaders: bool
+    servers: list[LoadRow]
+    stream_moves: list[StreamMoveRow]
+    notes: list[str]
+    holdings: list[ShiftRow]
+    bytes_to_copy: int
+    busiest: list[BusiestRow]

@@ -1,0 +1,135 @@
+"""The JSON of `stream`, `server` and their routes. It is public: fields may only be added."""
+
+from msgspec import Struct
+
+from nats_balance.checks.model import Finding, Status
+from nats_balance.model.snapshot import Storage
+from nats_balance.report.answers import GroupRow
+from nats_balance.report.catalog import State
+from nats_balance.report.model import ServerRow
+
+
+class CheckFinding(Finding, frozen=True, kw_only=True):
+    check: str
+
+
+class MemberRow(Struct):
+    server: str
+    healthy: bool | None
+    state: str
+    """In words."""
+
+
+class ReplicaRow(MemberRow):
+    """The figures are from that server itself."""
+
+    messages: int | None
+    first_seq: int | None
+    last_seq: int | None
+    bytes: int | None
+
+
+class ConsumerRow(Struct):
+    name: str
+    leader: str | None
+    state: State
+    delivered: int | None
+    stream_seq: int | None
+    replicas: list[MemberRow]
+    message_rate: float | None = None
+
+
+class PlacementRow(Struct):
+    replicas: int
+    storage: Storage
+    tags: list[str]
+    max_bytes: int | None
+
+
+class StreamAnswer(Struct):
+    account: str
+    stream: str
+    domain: str
+    cluster: str
+    leader: str | None
+    state: State
+    replicas: list[ReplicaRow]
+    consumers: list[ConsumerRow]
+    placement: PlacementRow | None
+    findings: list[CheckFinding]
+    taken_at: str | None
+    message_rate: float | None = None
+
+
+class ListedGroup(GroupRow, gc=False):
+    leader: str | None
+    members: list[str]
+    state: State
+    messages: int | None
+    """For a consumer, its deliveries."""
+    bytes: int | None
+    message_rate: float | None = None
+
+
+class Paged(Struct):
+    total: int
+    page: int
+    pages: int
+
+
+class StreamsAnswer(Paged):
+    streams: list[ListedGroup]
+    unknown: list[str]
+    """Why the list may not be whole."""
+
+
+class FindingsAnswer(Paged):
+    check: str
+    status: Status | None
+    """Null where the check is left out."""
+    unknown: list[str]
+    findings: list[CheckFinding]
+
+
+class RouteRow(Struct):
+    peer: str
+    rtt_seconds: float | None
+    pending_bytes: int
+
+
+class StallsRow(Struct):
+    """Since the exporter started."""
+
+    stalls: int
+    seconds: float
+    isolations: int
+
+
+class ServerAnswer(ServerRow):
+    error: str | None
+    tags: list[str]
+    uptime_seconds: float | None
+    meta: str | None
+    """Its state in the meta group."""
+    cpu: float | None
+    api_pending: int | None
+    reserved: dict[Storage, int]
+    routes: list[RouteRow] | None
+    stalls: StallsRow | None
+    streams: list[ListedGroup]
+    findings: list[CheckFinding]
+    taken_at: str | None
+
+
+class RateRow(GroupRow):
+    message_rate: float
+
+
+class RatesAnswer(Struct):
+    seconds: float
+    """How long the exporter has been measuring."""
+    window: float
+    server_ids: list[str]
+    filtered: bool
+    rates: list[RateRow]
+    """Smoothed over the window. Idle groups are left out."""

@@ -1,0 +1,137 @@
+"""One stream, one server, and the timeline, at a terminal."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from msgspec import Struct
+from rich.console import Console
+from rich.text import Text
+
+from nats_balance.common.text import count, listing, per_second, printable, size, span
+from nats_balance.report import details
+from nats_balance.report.paragraphs import paragraphs
+from nats_balance.report.terminal import STYLES, say, table
+from nats_balance.report.wording import placement_summary, server_facts, server_state
+
+_ROWS_SHOWN = 30
+_HEALTH = {True: "ok", False: "warning", None: "unknown"}
+
+
+class ToldEvent(Struct):
+    """What every type of event has, also those of a newer exporter."""
+
+    time: datetime
+    type: str
+    message: str
+
+
+class ToldEvents(Struct):
+    events: list[ToldEvent]
+    dropped: dict[str, int]
+
+
+def print_stream(answer: details.StreamAnswer, out: Console) -> None:
+    leader = f"led by {answer.leader}" if answer.leader else "with no leader"
+    say(out, f"Stream {answer.account}/{answer.stream} is {answer.state}, {leader}.", "bold")
+    if answer.placement:
+        say(out, placement_summary(answer.placement))
+    if answer.message_rate is not None:
+        say(out, f"It stores messages at {per_second(answer.message_rate)}.")
+    out.print()
+    grid = table("Replicas", "Server", "State", "Messages", "First", "Last", "Size")
+    for replica in answer.replicas:
+        figures = map(_figure, (replica.messages, replica.first_seq, replica.last_seq))
+        state = Text(replica.state, STYLES[_HEALTH[replica.healthy]])
+        grid.add_row(printable(replica.server), state, *figures, _size(replica.bytes))
+    out.print(grid)
+    out.print()
+    if answer.consumers:
+        grid = table("Consumers", "Name", "State", "Leader", "Members", "Deliveries", "At sequence", "Rate")
+        for consumer in sorted(answer.consumers, key=lambda each: each.state == "healthy")[:_ROWS_SHOWN]:
+            members = ", ".join(
+                m.server if m.healthy else f"{m.server} ({m.state})" for m in consumer.replicas
+            )
+            names = map(printable, (consumer.name, consumer.state, consumer.leader or "none", members))
+            grid.add_row(
+                *names,
+                _figure(consumer.delivered),
+                _figure(consumer.stream_seq),
+                _rate(consumer.message_rate),
+            )
+        out.print(grid)
+        _print_rest(len(answer.consumers), out)
+    elif answer.state != "unavailable":
+        say(out, "No server that answers lists a consumer of it.")
+    _print_findings(answer.findings, out)
+
+
+def print_server(answer: details.ServerAnswer, out: Console) -> None:
+    say(out, f"Server {answer.name}: {server_state(answer)}.", "bold")
+    for label, fact in server_facts(answer):
+        say(out, f"{label}: {fact}")
+    for kind, row in answer.kinds.items():
+        say(
+            out, f"{kind.capitalize()}s: it holds {row.replicas:,}, and leads {row.leaders:,} replicated ones"
+        )
+    if answer.routes:
+        out.print()
+        grid = table("Routes", "Peer", "Round trip", "Waiting")
+        for route in answer.routes:
+            rtt = "?" if route.rtt_seconds is None else f"{route.rtt_seconds * 1000:.1f} ms"
+            grid.add_row(printable(route.peer), rtt, size(route.pending_bytes))
+        out.print(grid)
+    if answer.streams:
+        out.print()
+        grid = table(
+            "Streams, the sick and the large first", "Stream", "State", "Leader", "Messages", "Size", "Rate"
+        )
+        ordered = sorted(answer.streams, key=lambda row: (row.state == "healthy", -(row.bytes or 0)))
+        for stream in ordered[:_ROWS_SHOWN]:
+            names = map(
+                printable, (f"{stream.account}/{stream.stream}", stream.state, stream.leader or "none")
+            )
+            grid.add_row(*names, _figure(stream.messages), _size(stream.bytes), _rate(stream.message_rate))
+        out.print(grid)
+        _print_rest(len(answer.streams), out)
+    _print_findings(answer.findings, out)
+
+
+def print_events(told: ToldEvents, since: float, out: Console) -> None:
+    for event in told.events:
+        say(out, f"{event.time:%Y-%m-%d %H:%M:%S}Z  {event.type:<14}  {event.message}")
+    if not told.events:
+        say(out, f"The exporter has no such event from the last {span(since)}.")
+    if told.dropped:
+        dropped = listing(count(number, f"{kind} event") for kind, number in told.dropped.items())
+        say(out, f"The timeline has had no room for the oldest {dropped}.", "dim")
+
+
+def _print_findings(findings: Sequence[details.CheckFinding], out: Console) -> None:
+    out.print()
+    for paragraph in paragraphs(findings[:_ROWS_SHOWN]):
+        for finding, words in paragraph.lines:
+            say(out, f"{finding.severity.upper()} {finding.check}: {words}", STYLES[finding.severity])
+        if paragraph.shared:
+            say(out, f"  {paragraph.shared}")
+        if paragraph.remedy:
+            say(out, f"  Fix: {paragraph.remedy}", "dim")
+    _print_rest(len(findings), out)
+    if not findings:
+        say(out, "No finding names it.")
+
+
+def _print_rest(rows: int, out: Console) -> None:
+    if rows > _ROWS_SHOWN:
+        say(out, f"... and {rows - _ROWS_SHOWN:,} more; see --json")
+
+
+def _figure(number: int | None) -> str:
+    return "?" if number is None else f"{number:,}"
+
+
+def _size(number: int | None) -> str:
+    return "?" if number is None else size(number)
+
+
+def _rate(rate: float | None) -> str:
+    return "?" if rate is None else per_second(rate)

@@ -1,0 +1,94 @@
+"""Answers the visitors of the pages and their JSON, without holding up a scrape."""
+
+import asyncio
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import partial
+from typing import Protocol
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from nats_balance.analysis.lookup import UnanswerableError
+from nats_balance.common.clock import Clock
+from nats_balance.history.timeline import Timeline
+from nats_balance.report.build_details import one_page
+from nats_balance.web.page import CONTENT_SECURITY_POLICY, render, status_values
+from nats_balance.web.publication import Publication
+from nats_balance.web.views import RATES, VIEWS, BadQueryError, View, Visit
+
+
+class Shown(Protocol):
+    timeline: Timeline
+
+    @property
+    def publication(self) -> Publication: ...
+
+
+def html(text: str, status: int = 200) -> web.Response:
+    headers = {"Content-Security-Policy": CONTENT_SECURITY_POLICY}
+    return web.Response(text=text, status=status, content_type="text/html", headers=headers)
+
+
+class Visits:
+    def __init__(self, shown: Shown, clock: Clock) -> None:
+        self._shown, self._clock = shown, clock
+        self._one_at_a_time = asyncio.Lock()
+
+    def routes(self) -> dict[str, Handler]:
+        routes = {"/": self._handler(self._status_page)}
+        routes["/api/rates"] = self._handler(partial(_json, RATES))
+        for view in VIEWS:
+            # The default pattern refuses braces, which a name may hold.
+            route = view.route.replace("}", ":[^/]+}")
+            routes[route] = self._handler(partial(self._page, view))
+            routes[f"/api{route}"] = self._handler(partial(_json, view))
+        return routes
+
+    def _handler(self, respond: Callable[[Visit, str], web.Response]) -> Handler:
+        async def handle(request: web.Request) -> web.Response:
+            root = "../" * (request.rel_url.raw_path.count("/") - 1) or "./"
+            async with self._one_at_a_time:
+                time = datetime.fromtimestamp(self._clock.wall(), UTC)
+                events, dropped = self._shown.timeline.contents()
+                visit = Visit(
+                    self._shown.publication,
+                    events,
+                    dropped,
+                    time,
+                    dict(request.match_info),
+                    dict(request.query),
+                )
+                return await asyncio.to_thread(respond, visit, root)
+
+        return handle
+
+    def _status_page(self, visit: Visit, root: str) -> web.Response:
+        return self._render("status.html", visit, root, status_values(visit.publication))
+
+    def _page(self, view: View, visit: Visit, root: str) -> web.Response:
+        try:
+            answer = view.answer(visit)
+            rows, paged = one_page(view.long_list(answer), visit.page) if view.long_list else ((), answer)
+        except (UnanswerableError, BadQueryError) as error:
+            return self._render("refusal.html", visit, root, {"cause": str(error)}, _status_of(error))
+        return self._render(view.template, visit, root, {"answer": answer, "rows": rows, "paged": paged})
+
+    def _render(
+        self, template: str, visit: Visit, root: str, values: dict[str, object], status: int = 200
+    ) -> web.Response:
+        age = self._clock.now() - visit.publication.polled_at
+        return html(render(template, visit.publication, root, age, {"query": visit.query, **values}), status)
+
+
+def _json(view: View, visit: Visit, _root: str) -> web.Response:
+    try:
+        answer, status = view.answer(visit), 200
+    except (UnanswerableError, BadQueryError) as error:
+        answer, status = {"error": str(error)}, _status_of(error)
+    return web.Response(body=msgspec.json.encode(answer), status=status, content_type="application/json")
+
+
+def _status_of(error: Exception) -> int:
+    return 400 if isinstance(error, BadQueryError) else 404

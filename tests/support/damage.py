@@ -1,0 +1,72 @@
+"""Faults in a real server's store, and what each server's own copy then holds."""
+
+import resource
+import shutil
+import signal
+import tempfile
+
+from nats_balance.demo.servers import eventually
+
+SMALL_BLOCKS = {"max_bytes": 127_000}
+"""With this a stream's blocks are 32 kB, so 45 messages of 2 kB fill three."""
+
+
+def stream_folder(server, stream, account="SHOP"):
+    return server.folder / "jetstream" / account / "streams" / stream
+
+
+def lose_block(server, stream, which="middle"):
+    """The server must be stopped."""
+    folder = stream_folder(server, stream) / "msgs"
+    blocks = sorted(folder.glob("*.blk"), key=lambda file: int(file.stem))
+    assert len(blocks) >= 3, blocks
+    blocks[{"first": 0, "middle": 1, "last": -1}[which]].unlink()
+    (folder / "index.db").unlink(missing_ok=True)
+
+
+def wipe(server):
+    shutil.rmtree(server.folder / "jetstream")
+
+
+def fail_writes_beyond(server, size):
+    """No file of the running server can grow past this size."""
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+
+def freeze(server):
+    server.send(signal.SIGSTOP)
+
+
+def thaw(server):
+    server.send(signal.SIGCONT)
+
+
+async def own_copy(server, stream):
+    """The server's own detail of a stream, with its consumers; empty while it lists none."""
+    jsz = await server.get("jsz?streams=true&consumers=true") or {}
+    details = [
+        detail
+        for account in jsz.get("account_details", [])
+        for detail in account.get("stream_detail", [])
+        if detail["name"] == stream
+    ]
+    return details[0] if details else {}
+
+
+async def messages_on(servers, stream):
+    return [(await own_copy(server, stream)).get("state", {}).get("messages") for server in servers]
+
+
+async def until_copies_hold(servers, stream, *messages):
+    async def held():
+        return await messages_on(servers, stream) == list(messages)
+
+    await eventually(held, f"the copies of {stream} to hold {messages}")
+
+
+def set_aside(server, stream, group, consumer=""):
+    """The runbook's repair of one copy, on a stopped server: its files and its Raft log."""
+    raft_log = server.folder / "jetstream" / "SYS" / "_js_" / group["raft_group"]
+    own = stream_folder(server, stream) / "obs" / consumer if consumer else stream_folder(server, stream)
+    for folder in (own, raft_log):
+        shutil.move(folder, tempfile.mkdtemp(dir=server.folder))
