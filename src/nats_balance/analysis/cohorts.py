@@ -67,12 +67,12 @@ class Cohort:
 
 
 def cohort_of(
-    groups: list[Group], servers: Mapping[str, Server], cuts: Sequence[Cut], max_lag: int
+    groups: list[Group], servers: Mapping[str, Server], confirmed_cuts: Sequence[Cut], max_lag: int
 ) -> Cohort:
     first = groups[0]
     health = {replica.server: health_of(first, replica, servers, max_lag) for replica in first.replicas}
     healthy = frozenset(name for name in health if health[name] == "healthy")
-    without_route = frozenset(cut_off(healthy, [cut for cut in cuts if cut.confirmed], first.leader))
+    without_route = frozenset(cut_off(healthy, confirmed_cuts, first.leader))
     return Cohort(
         groups=groups,
         kind=first.asset.kind,

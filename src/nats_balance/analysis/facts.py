@@ -173,12 +173,16 @@ class DomainFacts:
         if meta is None:
             return None
         if meta.healthy is not None:
-            cuts = [cut for cut in self.record.cuts if cut.confirmed]
+            cuts = self.record.confirmed_cuts
             hopeful = self.voters(meta.healthy | meta.unsure)
             spare = max(0, len(hopeful - cut_off(hopeful, cuts, meta.leader)) - quorum(meta.size))
             return None if spare and meta.unsure else spare
         could_vote = self.unnamed + sum(s.state in ("ready", "uncovered") for s in self.members.values())
         return 0 if meta.leader is None and could_vote <= quorum(meta.size) else None
+
+
+def absent_names(domains: Iterable[DomainFacts]) -> list[str]:
+    return [name for domain in domains for name in domain.not_ready]
 
 
 def absent_members(domains: Iterable[DomainFacts]) -> set[ServerName]:
@@ -193,7 +197,8 @@ def analyse(snapshot: Snapshot, settings: Checks) -> list[DomainFacts]:
         members = {s.name: s for s in snapshot.servers if s.member and s.domain == record.name}
         # A missing route has its own check, and must not read as two lost peers.
         meta = cohort_of([record.meta], members, (), max_lag) if record.meta else None
-        cohorts = [cohort_of(groups, members, record.cuts, max_lag) for groups in alike.get(record.name, ())]
+        cuts = record.confirmed_cuts
+        cohorts = [cohort_of(groups, members, cuts, max_lag) for groups in alike.get(record.name, ())]
         domain = DomainFacts(record, members, meta, cohorts, [])
         domain.clusters.extend(_clusters(domain, snapshot.placements, settings))
         domains.append(domain)

@@ -45,7 +45,7 @@ def spare_members(cohort: Cohort, domain: DomainFacts, lost: Collection[str]) ->
     }
     if cohort.kind == "meta":
         left = domain.voters(left)
-    needed, cuts = quorum(cohort.voters), domain.record.cuts
+    needed = quorum(cohort.voters)
     if cohort.healthy is None:
         unnamed = cohort.voters - len(cohort.members)
         return Spare(-needed, len(left) + unnamed - needed)
@@ -53,8 +53,8 @@ def spare_members(cohort: Cohort, domain: DomainFacts, lost: Collection[str]) ->
     whole = (cohort.healthy | cohort.cut_off) & left
     hopeful = whole | (cohort.unsure & left)
     return Spare(
-        surely=connected_count(whole, cuts) - needed,
-        at_best=connected_count(hopeful, [cut for cut in cuts if cut.confirmed]) - needed,
+        surely=connected_count(whole, domain.record.cuts) - needed,
+        at_best=connected_count(hopeful, domain.record.confirmed_cuts) - needed,
     )
 
 

@@ -71,7 +71,7 @@ def judge_restart(snapshot: Snapshot, domains: Sequence[DomainFacts], server: Se
         doubts=doubts,
         already_down=sorted(name for name in domain.members if _is_down(name, domain)),
         already_degraded=count_groups(c for c in domain.cohorts if c.replicated and c.state != "healthy"),
-        cuts=[cut for cut in domain.record.cuts if cut.confirmed],
+        cuts=domain.record.confirmed_cuts,
         margin=min(
             (max(0, spare_members(cohort, domain, lost).surely) for cohort in with_quorum), default=None
         ),

@@ -16,10 +16,9 @@ REMEDY = (
 def judge(context: Context) -> Verdict:
     domain = context.domain
     lacking: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for cut in domain.record.cuts:
-        if cut.confirmed:
-            lacking[cut.first, cut.link].add(cut.second)
-            lacking[cut.second, cut.link].add(cut.first)
+    for cut in domain.record.confirmed_cuts:
+        lacking[cut.first, cut.link].add(cut.second)
+        lacking[cut.second, cut.link].add(cut.first)
     sentences: dict[str, list[str]] = defaultdict(list)
     for (name, link), others in sorted(lacking.items()):
         sentences[name].append(

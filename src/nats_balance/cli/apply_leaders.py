@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from rich.console import Console
 
-from nats_balance.analysis.facts import analyse
+from nats_balance.analysis.facts import absent_names, analyse
 from nats_balance.analysis.lookup import find_server
 from nats_balance.analysis.outage import groups_in
 from nats_balance.cli.exits import NO, Finished
@@ -35,7 +35,7 @@ def still_led(invocation: Invocation, names: list[str]) -> str:
     """From a new poll without filters, because the plan may be out of date or have left groups out."""
     domains = analyse(invocation.unfiltered().snapshot(), invocation.config.checks)
     drained = {find_server(domains, name).full_name for name in names}
-    if absent := [name for domain in domains for name in domain.not_ready]:
+    if absent := absent_names(domains):
         return f"it cannot be confirmed without data from {listing(absent)}"
     led = groups_in(
         cohort

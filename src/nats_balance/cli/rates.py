@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from nats_balance.analysis.facts import analyse
+from nats_balance.analysis.facts import absent_names, analyse
 from nats_balance.cli.exits import CannotTellError
 from nats_balance.cli.exporter import EXPORTER_HELP, fetch_answer
 from nats_balance.cli.invocation import Invocation
@@ -92,7 +92,7 @@ async def _sampled(invocation: Invocation, length: float) -> Mapping[Asset, floa
             domains = analyse((await poller.poll()).snapshot, config.checks)
             # A window far longer than the sample weighs all its steps alike.
             rates = memory.update(domains, 1000 * length, clock.now())
-            if absent := [name for domain in domains for name in domain.not_ready]:
+            if absent := absent_names(domains):
                 raise CannotTellError(f"cannot measure the rates: no data from {listing(absent)}")
             if not domains:
                 break

@@ -6,7 +6,6 @@ from datetime import datetime
 from nats_balance.checks.assessment import Assessment
 from nats_balance.checks.model import Finding
 from nats_balance.model import events
-from nats_balance.model.snapshot import Server
 from nats_balance.report.model import Report
 from nats_balance.web.publication import Publication
 
@@ -48,7 +47,7 @@ def _in_servers(before: Assessment, after: Assessment, time: datetime) -> Iterat
                 message=_IN_STATE[server.state].format(server.name),
                 state=server.state,
                 member=server.member,
-                **_names(server),
+                **events.names_of(server),
             )
     # A member that was only a number until now has not joined.
     members_before = {d.name: d.members for d in before.domains if d.meta and not d.unnamed}
@@ -57,15 +56,11 @@ def _in_servers(before: Assessment, after: Assessment, time: datetime) -> Iterat
             continue
         members = members_before[domain.name]
         for name in sorted(domain.members.keys() - members.keys()):
-            message, names = f"{name} joined the meta group.", _names(domain.members[name])
+            message, names = f"{name} joined the meta group.", events.names_of(domain.members[name])
             yield events.MembershipChange(time=time, message=message, change="joined", **names)
         for name in sorted(members.keys() - domain.members.keys()):
-            message, names = f"{name} left the meta group.", _names(members[name])
+            message, names = f"{name} left the meta group.", events.names_of(members[name])
             yield events.MembershipChange(time=time, message=message, change="left", **names)
-
-
-def _names(server: Server) -> dict[str, str]:
-    return {"domain": server.domain, "cluster": server.cluster, "server": server.name}
 
 
 def _in_statuses(before: Report, after: Report, time: datetime) -> Iterator[events.Event]:

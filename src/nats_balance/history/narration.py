@@ -33,10 +33,10 @@ class Narrator:
         if turn.what == "start":
             message = f"{name} started, as version {server.version}."
             return events.ServerStart(
-                time=time, message=message, version=server.version, **self._names(server)
+                time=time, message=message, version=server.version, **events.names_of(server)
             )
         message = f"{name} stopped{' its JetStream' if server.state == 'disabled' else ''}."
-        return events.ServerStop(time=time, message=message, **self._names(server))
+        return events.ServerStop(time=time, message=message, **events.names_of(server))
 
     def timing(self, timing: Timing) -> Iterator[events.Event]:
         for pause in timing.pauses:
@@ -83,7 +83,7 @@ class Narrator:
 
     def _outage(self, each: Interruption) -> events.Event:
         name, time, seconds = each.server.name, self._time(each.began), round(each.seconds, 1)
-        names = self._names(self.servers[each.server])
+        names = events.names_of(self.servers[each.server])
         if each.kind == "isolation":
             message = f"{name} was cut off from its peers for {span(seconds)}."
             return events.Isolation(time=time, message=message, seconds=seconds, **names)
@@ -129,7 +129,3 @@ class Narrator:
 
     def _time(self, at: float) -> datetime:
         return datetime.fromtimestamp(max(0, round(self.wall - self.now + at, 3)), UTC)
-
-    @staticmethod
-    def _names(server: Server) -> dict[str, str]:
-        return {"domain": server.domain, "cluster": server.cluster, "server": server.name}

@@ -69,7 +69,7 @@ class TroubleLog:
 
 
 def _at_this_poll(domain: DomainFacts, behind: set[ServerName]) -> Iterator[tuple[TroubleKind, str]]:
-    cuts = [cut for cut in domain.record.cuts if cut.confirmed]
+    cuts = domain.record.confirmed_cuts
     yield from (("no route", name) for name in cut_off(domain.members, cuts, None))
     yield from (("silent", name) for name, server in domain.members.items() if server.state == "silent")
     for cluster in domain.clusters:

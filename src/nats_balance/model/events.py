@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from nats_balance.model.snapshot import Kind, ServerState
+from nats_balance.model.snapshot import Kind, Server, ServerState
 
 FindingChangeKind = Literal["raised", "changed", "ended", "unknown"]
 """`unknown`: it is no longer found, and nothing shows that it has ended."""
@@ -39,6 +39,11 @@ class ServerEvent(Event, frozen=True, kw_only=True):
 
     def involves(self, server: str) -> bool:
         return server in (self.server, f"{self.domain}/{self.server}")
+
+
+def names_of(server: Server) -> dict[str, str]:
+    """The fields of a ServerEvent."""
+    return {"domain": server.domain, "cluster": server.cluster, "server": server.name}
 
 
 class Stall(ServerEvent, frozen=True, kw_only=True, tag="stall"):

@@ -325,6 +325,10 @@ class Domain(Struct, frozen=True, omit_defaults=True):
     """Those whose owner has listed its streams in this poll."""
     quotas: tuple[Quota, ...] = ()
 
+    @property
+    def confirmed_cuts(self) -> list[Cut]:
+        return [cut for cut in self.cuts if cut.confirmed]
+
 
 class Failure(Struct, frozen=True):
     reason: str

@@ -51,9 +51,7 @@ def choose_leaders(
 ) -> dict[Asset, str]:
     """The next leader of every replicated group."""
     start = start or Start()
-    servers = sorted(
-        server.name for server in cluster.members if not server.maintenance or server.name in drained
-    )
+    servers = sorted(_planned_servers(cluster, drained))
     leaders = _solve(servers, _by_likeness(cluster, "stream", drained, start), {})
     free: GroupsByLikeness = defaultdict(list)
     limits: dict[SharingLimit, list[GroupsByLikeness]] = defaultdict(list)
@@ -71,6 +69,11 @@ def choose_leaders(
             for alike, groups in by_likeness.items():
                 free[alike] += groups
     return leaders | _solve(servers, free, limits)
+
+
+def _planned_servers(cluster: ClusterFacts, drained: Collection[str]) -> set[str]:
+    # A server in maintenance keeps what it leads unless it is drained, and gets nothing new.
+    return {server.name for server in cluster.members if not server.maintenance or server.name in drained}
 
 
 def _within_sharing_limits(cluster: ClusterFacts, start: Start, streams: Mapping[Asset, str]) -> Start:
@@ -97,8 +100,7 @@ def _within_sharing_limits(cluster: ClusterFacts, start: Start, streams: Mapping
 def _by_likeness(
     cluster: ClusterFacts, kind: Kind, drained: Collection[str], start: Start
 ) -> GroupsByLikeness:
-    # A server in maintenance keeps what it leads unless it is drained, and gets nothing new.
-    servers = {server.name for server in cluster.members if not server.maintenance or server.name in drained}
+    servers = _planned_servers(cluster, drained)
     by_likeness: GroupsByLikeness = defaultdict(list)
     for cohort in cluster.replicated(kind):
         if cohort.leader is not None and cohort.leader in servers:

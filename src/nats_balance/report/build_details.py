@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec.structs import asdict
 
-from nats_balance.analysis.facts import DomainFacts
+from nats_balance.analysis.facts import DomainFacts, absent_names
 from nats_balance.analysis.health import fault_of
 from nats_balance.analysis.lookup import UnanswerableError, find_server
 from nats_balance.checks.assessment import Assessment
@@ -112,7 +112,7 @@ def server_answer(catalog: Catalog, name: str) -> details.ServerAnswer:
 
 def streams_answer(catalog: Catalog, selection: Selection, page: int) -> details.StreamsAnswer:
     entries, paged = one_page(catalog.select(selection), page)
-    absent = [name for domain in catalog.assessment.domains for name in domain.not_ready]
+    absent = absent_names(catalog.assessment.domains)
     unknown = [f"no data from {listing(absent)}"] if absent else []
     rows = [_listed(entry, catalog.assessment) for entry in entries]
     return details.StreamsAnswer(**asdict(paged), streams=rows, unknown=unknown)

@@ -10,6 +10,7 @@ from typing import Literal
 from msgspec import Struct
 
 from nats_balance.analysis.cohorts import Cohort, GroupState
+from nats_balance.analysis.facts import absent_names
 from nats_balance.analysis.lookup import UnanswerableError
 from nats_balance.checks.assessment import Assessment
 from nats_balance.common.text import listing
@@ -134,7 +135,7 @@ class Catalog:
 
     def _not_found(self, name: str) -> str:
         message = f"no server that answers lists a stream named {name}"
-        if absent := [server for domain in self.assessment.domains for server in domain.not_ready]:
+        if absent := absent_names(self.assessment.domains):
             message += f"; it may be on {listing(absent)}, which gave no data"
         if self.assessment.snapshot.filtered:
             message += "; the filters may leave it out"
