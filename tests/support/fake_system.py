@@ -27,6 +27,8 @@ class FakeSystem:
         self.picks = lambda candidates: candidates[0]
         self.elects = lambda preferred: preferred
         self.answers = True
+        self.step_down_errors = []
+        """The error codes that the next step-downs get, one each."""
         self.before_poll = lambda: None
         self.moves, self.cancelled, self.step_downs = [], [], []
         self.most_at_once = 0
@@ -68,6 +70,8 @@ class FakeSystem:
             if not self.allowed.get(user, lambda _: False)(words[-2]):
                 raise TimeoutError
             return self._move(words[-1], body) if "MOVE" in words else self._cancel(words[-1])
+        if "STEPDOWN" in words and self.step_down_errors:
+            return {"error": {"err_code": self.step_down_errors.pop(0), "description": "not now"}}
         if "META" in words:
             self.estate.meta_leader = body["placement"]["preferred"]
             return {}

@@ -9,7 +9,7 @@ from nats_balance.executor.tasks import State, Task
 from nats_balance.model.snapshot import Fault
 from tests.support.clock import SimulatedClock
 from tests.support.estate import MIB, Estate, Machine
-from tests.support.fake_system import FakeSystem
+from tests.support.fake_system import TARGET, FakeSystem
 
 IMPATIENT = {"NATS_BALANCE_CHECKS_MOVE_STUCK_AFTER": "10s"}
 OWNER = ("--account", "APP=nats://app:app@127.0.0.1:1")
@@ -55,6 +55,20 @@ async def test_a_step_down_that_missed_is_repeated_only_while_all_is_well(target
 
     assert (result.code, len(system.step_downs)) == (code, step_downs), result
     assert ("the cluster got worse" in result.out) == target_stops
+
+
+@pytest.mark.parametrize("group", ["stream", "meta"])
+@pytest.mark.parametrize(("error", "code"), [(10008, 0), (10009, 0), (10041, 0), (10003, 1)])
+async def test_a_step_down_that_meets_an_election_is_tried_again_and_a_refused_one_is_not(group, error, code):
+    system = three_and_a_spare(int(group == "stream"), spares=0)
+    system.estate.meta_leader = "n0" if group == "meta" else "n1"
+    system.step_down_errors = [error]
+
+    result = await system.apply(*OWNER, "--account", f"SYS={TARGET}", "--drain", "n0")
+
+    leaders = {system.estate.meta_leader, *(stream.leader for stream in system.estate.streams.values())}
+    was_refused = code == 1
+    assert (result.code, "n0" in leaders, "was refused" in result.out) == (code, was_refused, was_refused)
 
 
 @pytest.mark.parametrize(("lands_again", "code"), [(True, 0), (False, 1)])

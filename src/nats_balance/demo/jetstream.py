@@ -12,7 +12,8 @@ from nats.aio.client import Client
 
 from nats_balance.demo.servers import LocalClusterError, LocalServer, eventually
 
-_NOT_YET = (10005, 10008, 10009)  # no suitable peers; system unavailable; not the leader
+# No suitable peers; system unavailable; not the leader, as JetStream says it and as Raft does.
+_NOT_YET = (10005, 10008, 10009, 10041)
 
 
 class JetStream:

@@ -23,7 +23,8 @@ _LOOK_AGAIN_SECONDS = 0.05
 _SECOND_ELECTION_SECONDS = 1
 """On a starved server, one step-down can bring a second election within this time."""
 _NOT_FOUND = (10014, 10039, 10059)  # no such consumer; JetStream is off for the account; no such stream
-_TRY_AGAIN = (10005, 10008, 10009)  # no suitable peer, or already the leader; unavailable; not the leader
+# No suitable peer, or already the leader; unavailable; not the leader, as JetStream says it and as Raft does.
+_TRY_AGAIN = (10005, 10008, 10009, 10041)
 
 
 def owner(move: Move, snapshot: Snapshot) -> str:
@@ -139,11 +140,13 @@ class _StepDown(Task):
 
         if not await still_leads():
             return State.ALREADY_THERE
-        await self._step_down()
+        accepted = await self._step_down()
         deadline = self._clock.now() + SETTLE_SECONDS
         while await still_leads():
             if self._clock.now() > deadline:
                 return State.MISSED
+            if not accepted:
+                accepted = await self._step_down()
             await self._lookout.rest()
         return State.DONE
 
