@@ -3,8 +3,10 @@ VENV := .venv
 BIN := $(VENV)/bin
 GET := $(BIN)/python -m tools.get
 export PIP_NO_CACHE_DIR := 1
+# Many container images set this. Each command that a test starts would then compile the program anew.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test-fast test test-lowest test-long test-deploy campaign bench dist lint generate pin clean
+.PHONY: demo test-fast test test-lowest test-long test-deploy test-all campaign bench dist lint generate pin clean
 
 demo: $(VENV)/.runtime
 	$(GET) nats-server
@@ -44,6 +46,13 @@ test-deploy: $(VENV)/.dev
 	$(BIN)/pytest -n 4 --dist load --maxschedchunk 1 tests/deploy/test_chain.py $(ARGS) & chain=$$!; \
 	$(BIN)/pytest tests/deploy --ignore tests/deploy/test_chain.py $(ARGS); rest=$$?; \
 	wait $$chain && exit $$rest
+
+# One after the other, also with -j: each tier keeps two cores busy.
+test-all:
+	$(MAKE) test-lowest
+	$(MAKE) test
+	$(MAKE) test-long
+	$(MAKE) test-deploy
 
 campaign: $(VENV)/.dev
 	$(GET) nats-server nats-server-2.10

@@ -6,35 +6,49 @@ on:
     branches: [main]
     tags: ["v*"]
   pull_request:
+  schedule:
+    - cron: "17 3 * * *"
 
 permissions:
   contents: read
 
 jobs:
   test:
+    if: github.event_name != 'schedule' && github.ref_type != 'tag'
     runs-on: ubuntu-latest
     # The tests take each version of nats-server from Debian's packages.
     container: debian:12
-    timeout-minutes: 45
-    strategy:
-      fail-fast: false
-      matrix:
-        targets: [lint test-lowest test, test-long]
+    timeout-minutes: 20
     steps:
-      - name: Install the system packages
-        run: |
-          apt-get update -qq
-          apt-get install -qq --yes --no-install-recommends \
-            ca-certificates chromium debian-archive-keyring git make python3 python3-venv
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - run: make ${{ matrix.targets }}
+      - run: .ci/run
+
+  test-all:
+    if: github.event_name == 'schedule' || github.ref_type == 'tag'
+    runs-on: ubuntu-latest
+    container:
+      image: debian:12
+      # The tests of the image run podman inside this container.
+      options: --privileged
+    timeout-minutes: 90
+    steps:
+      # Without git the checkout is no repository, and one test installs from it as one.
+      - name: Install git
+        run: apt-get update -qq && apt-get install -qq --yes --no-install-recommends ca-certificates git
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - name: Trust the checkout, which another user owns
+        run: git config --global --add safe.directory '*'
+      - run: .ci/install-packages --all
+      - run: make lint test-all
 
   # It keeps the files with the run, and publishes nothing.
   build:
     if: github.ref_type == 'tag'
-    needs: test
+    needs: test-all
     runs-on: ubuntu-latest
     timeout-minutes: 20
     steps:

@@ -9,6 +9,8 @@ from tests.support.programs import ROOT, need
 
 UNIT = ROOT / "systemd" / "nats-balance.service"
 WORKFLOW = ROOT / ".github" / "workflows" / "ci.yaml"
+MAKEFILE = (ROOT / "Makefile").read_text()
+TARGETS = set(re.findall(r"(?m)^([a-z-]+):", MAKEFILE))
 
 
 def test_systemd_accepts_the_unit_and_rates_it_as_confined(tmp_path):
@@ -24,6 +26,11 @@ def test_systemd_accepts_the_unit_and_rates_it_as_confined(tmp_path):
 
 def test_actionlint_accepts_the_workflow_and_its_targets_exist():
     assert run(need("actionlint", only_on_x86=True), WORKFLOW) == ""
-    lines = re.findall(r"(?:targets: \[|run: make )([a-z, -]+)", WORKFLOW.read_text())
-    targets = set(re.findall(r"[a-z-]+", " ".join(lines)))
-    assert {"test", "dist"} <= targets <= set(re.findall(r"(?m)^([a-z-]+):", (ROOT / "Makefile").read_text()))
+    scripts = WORKFLOW.read_text() + (ROOT / ".ci" / "run").read_text()
+    targets = set(" ".join(re.findall(r"(?m)(?:^|run: )make ([a-z -]+)", scripts)).split())
+    assert {"lint", "test", "test-all", "dist"} <= targets <= TARGETS
+
+
+def test_test_all_reaches_every_tier():
+    tiers = {target for target in TARGETS if target.startswith("test")} - {"test-all"}
+    assert set(re.findall(r"\$\(MAKE\) ([a-z-]+)", MAKEFILE)) == tiers
