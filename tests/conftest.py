@@ -1,9 +1,11 @@
+import asyncio
 import contextlib
 import os
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.clock import counting_only_idle_time
 from tests.support.lab import Lab
 from tests.support.programs import need
 from tests.support.simulated import Simulation
@@ -71,3 +73,10 @@ async def simulate():
             return await simulation.start()
 
         yield start
+
+
+@pytest.fixture
+async def idle_time():
+    """For a short timeout that only the simulated servers which hang may run into."""
+    with counting_only_idle_time(asyncio.get_running_loop()):
+        yield

@@ -1,6 +1,7 @@
 """Situations in which a restart or a move is not safe, although every leader says that all is well."""
 
 import asyncio
+import os
 
 import pytest
 from aiohttp import ClientSession, web
@@ -41,28 +42,63 @@ async def test_a_server_that_was_just_killed_is_not_counted_on_even_if_no_target
     assert what_if.code in (1, 3), what_if
 
 
-@both_versions
-async def test_the_only_whole_copy_of_a_stream_that_is_being_scaled_up_may_not_restart(lab):
-    cluster = lab.servers(3)
-    for server in cluster[1:]:
-        # So that the copying cannot end before the question is asked.
-        server.settings["jetstream"]["max_file_store"] = 2**20
-    shop = await lab.client((await lab.start(cluster))[:1])
+async def scale_up_from_n0(shop, messages, size):
     await shop.add_stream("S", 1, placement={"tags": ["is:n0"]})
-    await publish(shop, "S", 40, size=100_000)
+    for _ in range(messages):
+        # Random, because the server compresses what it copies.
+        await shop.publish("S", os.urandom(size))
+    # The first update drops the placement.
+    for replicas in (1, 3):
+        await shop.insist("STREAM.UPDATE.S", {"name": "S", "subjects": ["S"], "num_replicas": replicas})
 
-    await shop.insist("STREAM.UPDATE.S", {"name": "S", "subjects": ["S"], "num_replicas": 1})
-    await shop.insist("STREAM.UPDATE.S", {"name": "S", "subjects": ["S"], "num_replicas": 3})
+
+async def ask_about_n0(lab, cluster):
+    """Once as it is, and once with n0 read after the others."""
 
     async def far_away(request):
         await asyncio.sleep(0.05)
         async with ClientSession() as session, session.get(cluster[0].monitor_url + request.path_qs) as reply:
             return web.Response(body=await reply.read(), status=reply.status)
 
-    answers = await asyncio.gather(
+    return await asyncio.gather(
         gate("n0", *cluster.urls), gate("n0", await start_proxy(lab, far_away), *cluster.urls[1:])
     )
+
+
+@both_versions
+async def test_the_only_whole_copy_of_a_stream_that_is_being_scaled_up_may_not_restart(lab):
+    cluster = lab.servers(3)
+    network = await Network.between(lab, cluster)
+    for server in cluster:
+        # Heartbeats share the routes, and must not queue behind the copying.
+        server.settings["jetstream"]["max_outstanding_catchup"] = 4000
+    shop = await lab.client((await lab.start(cluster))[:1])
+    # The copying then takes longer than a test may run.
+    network.bytes_per_second = 20_000
+    await scale_up_from_n0(shop, 2500, size=4000)
+
+    async def n0_leads_both_new_copies():
+        copies = [await damage.own_copy(server, "S") for server in cluster]
+        return all(copy.get("cluster", {}).get("leader") == "n0" for copy in copies)
+
+    await eventually(n0_leads_both_new_copies, "the group's first election")
+    answers = await ask_about_n0(lab, cluster)
+
     assert [answer.code for answer in answers] == [1, 1], answers
+    whole, *partial = await damage.messages_on(cluster, "S")
+    assert (whole, [messages < 2500 for messages in partial]) == (2500, [True, True])
+
+
+@both_versions
+async def test_the_only_whole_copy_may_not_restart_after_a_scale_up_onto_full_servers(lab):
+    cluster = lab.servers(3)
+    for server in cluster[1:]:
+        server.settings["jetstream"]["max_file_store"] = 2**20
+    await scale_up_from_n0(await lab.client((await lab.start(cluster))[:1]), 40, size=100_000)
+
+    # Both followers stop answering, so n0 leads for only 10 to 20 s. Without a leader we cannot tell.
+    for answer in await ask_about_n0(lab, cluster):
+        assert answer.code == (3 if "no leader answers" in answer.out else 1), answer
     whole, *partial = await damage.messages_on(cluster, "S")
     assert (whole, [(messages or 0) < 40 for messages in partial]) == (40, [True, True])
 

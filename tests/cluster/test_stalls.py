@@ -1,7 +1,9 @@
 """Stalls, and what only looks like one, on real servers."""
 
 import asyncio
+import os
 import signal
+import time
 
 import aiohttp
 import pytest
@@ -11,6 +13,8 @@ from nats_balance.demo.servers import eventually
 from tests.support.damage import freeze, thaw
 from tests.support.exporter import run_cli
 from tests.support.proxy import start_proxy
+
+STEP_SECONDS = 0.25
 
 
 async def timing(lab, cluster, *targets):
@@ -28,10 +32,30 @@ async def stalls(exporter):
     }
 
 
-async def stall(server, seconds):
+async def until_watched(seconds, exporters, peers=()):
+    """Waits until the exporters and the peers have been running for that long.
+
+    Each step waits for an answer from all of them, so time in which one is starved does not count.
+    """
+    for _ in range(round(seconds / STEP_SECONDS)):
+        await asyncio.gather(
+            *(exporter.get("/healthz") for exporter in exporters), *(peer.get("varz") for peer in peers)
+        )
+        await asyncio.sleep(STEP_SECONDS)
+
+
+async def until_frozen(server):
     freeze(server)
-    await asyncio.sleep(seconds)
+    await asyncio.to_thread(os.waitid, os.P_PID, server.process.pid, os.WSTOPPED)
+
+
+async def stall(server, seconds, exporters, peers=()):
+    """Returns how long it really took."""
+    await until_frozen(server)
+    began = time.monotonic()
+    await until_watched(seconds, exporters, peers)
     thaw(server)
+    return time.monotonic() - began
 
 
 @pytest.mark.parametrize("version", ["2.9", "2.10", "newest"])
@@ -43,7 +67,7 @@ async def test_a_stall_of_just_3_s_is_counted_for_a_follower_and_for_the_meta_le
 
     expected = {}
     for victim in (leader, follower):
-        await stall(victim, 3.05)
+        await stall(victim, 3, exporters, cluster.without(victim.name))
         expected[victim.name] = 1
         for exporter in exporters:
             await exporter.until(lambda s, name=victim.name: s.value("server_stalls_total", server_name=name))
@@ -59,13 +83,14 @@ async def test_a_stall_of_just_3_s_is_counted_for_a_follower_and_for_the_meta_le
 async def test_a_standalone_server_that_keeps_stalling_warns(lab):
     (server,) = await lab.start([lab.server("alone")])
     (exporter,) = await timing(lab, [server], [server.monitor_url])
+    frozen_for = 0
     for done in (1, 2, 3):
         assert (await exporter.scrape()).status("server_stalled") == "ok"
-        await stall(server, 3.5)
+        frozen_for += await stall(server, 3.5, [exporter])
         await exporter.until(lambda scrape, done=done: scrape.value("server_stalls_total") == done)
     scrape = await exporter.scrape()
     assert scrape.findings("server_stalled", "server_name") == {"alone"}
-    assert scrape.value("server_stall_seconds_total") == pytest.approx(10.5, abs=3)
+    assert scrape.value("server_stall_seconds_total") == pytest.approx(frozen_for, abs=3)
 
 
 async def test_a_frozen_exporter_names_nobody(lab):
@@ -107,7 +132,7 @@ async def test_a_hanging_proxy_is_no_stall_of_the_server_behind_it(lab):
     for names in cases:
         for name in names:
             flowing[name].clear()
-        await asyncio.sleep(5)
+        await until_watched(5, [exporter], cluster)
         for name in names:
             flowing[name].set()
         await exporter.next_polls(4)
@@ -120,8 +145,8 @@ async def test_a_hanging_proxy_is_no_stall_of_the_server_behind_it(lab):
 async def test_a_restart_is_a_stop_and_a_start_and_no_stall(lab):
     cluster = await lab.cluster()
     exporters = await timing(lab, cluster, cluster.urls, [cluster[0].client_url("sys")])
-    freeze(cluster[1])
-    await asyncio.sleep(4)
+    await until_frozen(cluster[1])
+    await until_watched(4, exporters, cluster.without("n1"))
     cluster[1].kill()
     cluster[1].start()
 
@@ -147,11 +172,12 @@ async def test_a_reload_loses_no_stall(lab):
     cluster = await lab.cluster()
     victim, entry = cluster.without(await cluster.meta_leader())
     exporters = await timing(lab, cluster, cluster.urls, [entry.client_url("sys")])
-    freeze(victim)
-    await asyncio.sleep(2)
+    peers = cluster.without(victim.name)
+    await until_frozen(victim)
+    await until_watched(2, exporters, peers)
     for exporter in exporters:
         exporter.process.send_signal(signal.SIGHUP)
-    await asyncio.sleep(2)
+    await until_watched(2, exporters, peers)
     thaw(victim)
     for exporter in exporters:
         await exporter.until_logged("config reloaded")
@@ -169,7 +195,7 @@ async def test_without_advertised_addresses_other_targets_tell_or_nothing_does(l
     once[1].write_text("checks: {server_stalled: {stalls: 1}}")
     with_all, with_one = await timing(lab, cluster, urls, [urls[-1], *once])
 
-    await stall(cluster[-1], 4)
+    await stall(cluster[-1], 4, [with_all, with_one], cluster[:-1])
 
     await with_all.until(lambda scrape: scrape.value("server_stalls_total", server_name="n2"))
     assert await stalls(with_all) == {"n2": 1}

@@ -108,6 +108,7 @@ async def simulation(simulate):
 
 
 @pytest.mark.parametrize(("fault", "reason", "cause"), FAULTS.values(), ids=FAULTS)
+@pytest.mark.usefixtures("idle_time")
 async def test_it_shows_by_reason_and_recovers(simulation, fault, reason, cause):
     async def on_jsz(request, body):
         return await fault(request, body) if request.path == "/jsz" else web.Response(body=body)
@@ -165,6 +166,7 @@ async def test_of_two_targets_for_one_server_the_working_one_is_used(simulate, s
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("idle_time")
 async def test_a_hung_server_holds_one_request_and_one_poll(simulation):
     waiting, most = set(), []
 
@@ -194,6 +196,7 @@ async def test_a_hung_server_holds_one_request_and_one_poll(simulation):
     assert simulation.requests["nats-0", "varz"] > simulation.requests["nats-2", "varz"]
 
 
+@pytest.mark.usefixtures("idle_time")
 async def test_requests_in_flight_are_bounded(simulate):
     simulation = await simulate(Fleet.of(9))
     active, most = [], []
@@ -206,7 +209,7 @@ async def test_requests_in_flight_are_bounded(simulate):
         return web.Response(body=body)
 
     simulation.misbehave = dict.fromkeys(simulation.urls, slow)
-    scrape = await simulation.watch(limits={"requests_in_flight": 2}).poll()
+    scrape = await simulation.watch(timeout="1h", limits={"requests_in_flight": 2}).poll()
 
     assert (max(most), scrape.value("meta_peers_healthy"), scrape.value("poll_requests_total")) == (
         2,

@@ -47,6 +47,7 @@ async def test_a_suspect_needs_a_trouble_of_its_own_and_lost_leaderships(simulat
     assert 'server_leaders_lost_total{kind="stream",nats_cluster="sim",server_name="nats-0"} 6.0' in metrics
 
 
+@pytest.mark.usefixtures("idle_time")
 async def test_a_server_that_hangs_neither_stops_nor_ends_a_warning(simulate):
     async def hang(*_):
         await asyncio.Event().wait()

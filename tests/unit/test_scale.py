@@ -21,6 +21,7 @@ HEAVY = {"aiohttp", "nats", "networkx", "jinja2", "prometheus_client", "structlo
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", ["/varz", "/jsz"])
+@pytest.mark.usefixtures("idle_time")
 async def test_all_servers_that_hang_are_waited_for_at_the_same_time(simulate, page):
     simulation = await simulate(Fleet.of(40))
     watcher = simulation.watch(timeout=2)
@@ -46,6 +47,7 @@ async def test_all_servers_that_hang_are_waited_for_at_the_same_time(simulate, p
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("idle_time")
 async def test_a_server_that_freezes_in_a_large_reply_holds_up_no_other(simulate):
     fleet = Fleet.of(3)
     for number in range(900):
