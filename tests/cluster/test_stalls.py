@@ -32,6 +32,12 @@ async def stalls(exporter):
     }
 
 
+def meta_elections(cluster):
+    """From the logs, because 2.9 sends no advisory for them."""
+    logs = [(server.folder / "log").read_text() for server in cluster]
+    return sum(log.count("Self is new JetStream cluster metadata leader") for log in logs)
+
+
 async def until_watched(seconds, exporters, peers=()):
     """Waits until the exporters and the peers have been running for that long.
 
@@ -64,6 +70,7 @@ async def test_a_stall_of_just_3_s_is_counted_for_a_follower_and_for_the_meta_le
     leader = cluster.named(await cluster.meta_leader())
     follower, entry = cluster.without(leader.name)
     exporters = await timing(lab, cluster, cluster.urls, [entry.client_url("sys")])
+    elections_before = meta_elections(cluster)
 
     expected = {}
     for victim in (leader, follower):
@@ -74,8 +81,10 @@ async def test_a_stall_of_just_3_s_is_counted_for_a_follower_and_for_the_meta_le
             await exporter.next_polls(3)
             assert await stalls(exporter) == expected
 
+    # The followers of 2.9 cannot be asked. Only a new leader, elected during the stall, can confirm it.
+    confirmed = {False, meta_elections(cluster) > elections_before} if version == "2.9" else {True}
     for exporter in exporters:
-        assert (await exporter.events("stall"))[0]["confirmed"] == (version != "2.9")
+        assert (await exporter.events("stall"))[0]["confirmed"] in confirmed
         assert await exporter.events("server_stop") == await exporter.events("isolation") == []
         assert (await exporter.scrape()).status("server_stalled") == "ok"
 
