@@ -70,19 +70,20 @@ async def test_a_stall_of_just_3_s_is_counted_for_a_follower_and_for_the_meta_le
     leader = cluster.named(await cluster.meta_leader())
     follower, entry = cluster.without(leader.name)
     exporters = await timing(lab, cluster, cluster.urls, [entry.client_url("sys")])
-    elections_before = meta_elections(cluster)
 
-    expected = {}
+    expected, elected_meanwhile = {}, {}
     for victim in (leader, follower):
+        elections_before = meta_elections(cluster)
         await stall(victim, 3, exporters, cluster.without(victim.name))
         expected[victim.name] = 1
         for exporter in exporters:
             await exporter.until(lambda s, name=victim.name: s.value("server_stalls_total", server_name=name))
             await exporter.next_polls(3)
             assert await stalls(exporter) == expected
+        elected_meanwhile[victim.name] = meta_elections(cluster) > elections_before
 
     # The followers of 2.9 cannot be asked. Only a new leader, elected during the stall, can confirm it.
-    confirmed = {False, meta_elections(cluster) > elections_before} if version == "2.9" else {True}
+    confirmed = {False, elected_meanwhile[leader.name]} if version == "2.9" else {True}
     for exporter in exporters:
         assert (await exporter.events("stall"))[0]["confirmed"] in confirmed
         assert await exporter.events("server_stop") == await exporter.events("isolation") == []
