@@ -15,7 +15,7 @@ class SimulatedGroup:
     leader: str | None
     term: int = 1
     lag: dict[str, int] = field(default_factory=dict)
-    ghosts: int = 0
+    stale_peers: int = 0
     """Members that have left, and that Raft still counts."""
     rate: float = 0
     """Messages a second."""

@@ -262,7 +262,7 @@ def _raft_node(name: str, group: SimulatedGroup) -> Reply:
     return {
         "id": peer_id(name),
         "state": "LEADER" if group.leader == name else "FOLLOWER",
-        "size": len(group.members) + group.ghosts,
+        "size": len(group.members) + group.stale_peers,
         "quorum_needed": len(group.members) // 2 + 1,
         "committed": 1042,
         "applied": 1042,

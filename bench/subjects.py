@@ -63,7 +63,7 @@ async def exporter(targets: list[str]) -> Figures:
 
 
 def _reference_rates(snapshot: Snapshot) -> dict[Asset, float]:
-    fleet = reference_fleet(len(snapshot.placements) // REFERENCE_STREAMS)
+    fleet = reference_fleet(len(snapshot.stream_configs) // REFERENCE_STREAMS)
     streams = {name: stream for own in fleet.accounts.values() for name, stream in own.items()}
     return {group.asset: streams[group.asset.stream].rate for group in snapshot.groups}
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tools import UnavailableError, debian, nats_release
 
-Way = Callable[[Path], None]
+ProbePath = Callable[[Path], None]
 """One way to put a program at the given path."""
 
 
@@ -19,7 +19,7 @@ def _link(program: str | Path, destination: Path) -> None:
     destination.symlink_to(Path(program).absolute())
 
 
-def on_path(program: str) -> Way:
+def on_path(program: str) -> ProbePath:
     def link(destination: Path) -> None:
         found = shutil.which(program)
         if not found or Path(found).absolute() == destination:
@@ -29,16 +29,16 @@ def on_path(program: str) -> Way:
     return link
 
 
-def from_debian(suite: str, package: str, program: str = "") -> Way:
+def from_debian(suite: str, package: str, program: str = "") -> ProbePath:
     return lambda to: debian.unpack(suite, package, program or package, to, to.parent.parent / "apt")
 
 
-def from_release(version: str) -> Way:
+def from_release(version: str) -> ProbePath:
     releases = os.environ.get("NATS_RELEASES_URL", nats_release.RELEASES)
     return lambda to: nats_release.download(version, to, releases)
 
 
-def from_conda_forge(package: str) -> Way:
+def from_conda_forge(package: str) -> ProbePath:
     def install(destination: Path) -> None:
         if not shutil.which("micromamba"):
             raise UnavailableError("no micromamba on PATH")
@@ -53,7 +53,7 @@ def from_conda_forge(package: str) -> Way:
     return install
 
 
-def ways() -> dict[str, list[Way]]:
+def ways() -> dict[str, list[ProbePath]]:
     return {
         "nats-server": [on_path("nats-server"), from_debian("sid", "nats-server"), from_release("2.12.8")],
         "nats-server-2.9": [from_debian("bookworm", "nats-server"), from_release("2.9.25")],

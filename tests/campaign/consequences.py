@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 
 from nats_balance.demo.servers import LocalClusterError, eventually
-from tests.campaign.world import PATIENCE
+from tests.campaign.world import TIMEOUT
 from tests.support import damage
 
 
@@ -37,7 +37,7 @@ async def _meta_works(clients):
         )
 
     with contextlib.suppress(LocalClusterError):
-        await eventually(answers, "a meta leader", PATIENCE)
+        await eventually(answers, "a meta leader", TIMEOUT)
         return ""
     return "the meta group has no leader"
 
@@ -59,8 +59,8 @@ async def _stream_works(world, clients, stream):
         return any(reply.get("cluster", {}).get("leader") for reply in replies)
 
     try:
-        (lost,) = await eventually(read_back, f"{stream} to take a write", PATIENCE)
-        await eventually(consumer_is_led, f"the consumer of {stream} to have a leader", PATIENCE)
+        (lost,) = await eventually(read_back, f"{stream} to take a write", TIMEOUT)
+        await eventually(consumer_is_led, f"the consumer of {stream} to have a leader", TIMEOUT)
     except LocalClusterError as error:
         return str(error)
     return f"{stream} has lost {len(lost)} acknowledged messages" if lost else ""
@@ -85,7 +85,7 @@ async def _every_copy_leads(world, stream, members):
             return None if lost is None else [lost]
 
         try:
-            async with asyncio.timeout(2 * PATIENCE):
+            async with asyncio.timeout(2 * TIMEOUT):
                 (lost,) = await eventually(read_back, "its messages")
         except (LocalClusterError, TimeoutError):
             return f"the copy of {stream} on {name} cannot lead"

@@ -15,7 +15,7 @@ from tests.support import damage
 from tests.support.partition import Network
 from tests.support.workload import until_established
 
-PATIENCE = 45
+TIMEOUT = 45
 RESERVED_BYTES = 2**29
 IDLE = ("A", "B")
 """Small blocks, so that one can be lost."""
@@ -164,11 +164,11 @@ class World:
 
     async def becomes_whole(self):
         try:
-            await until_formed(self.cluster, PATIENCE)
+            await until_formed(self.cluster, TIMEOUT)
             for stream in self.configs:
                 # A copy that stalled catches up only at the next write.
-                await eventually(lambda stream=stream: self.publish(self.shop, stream), "a write", PATIENCE)
-            await eventually(self.is_whole, "whole copies", PATIENCE)
+                await eventually(lambda stream=stream: self.publish(self.shop, stream), "a write", TIMEOUT)
+            await eventually(self.is_whole, "whole copies", TIMEOUT)
         except LocalClusterError:
             return False
         return True

@@ -41,7 +41,7 @@ async def test_over_tls_it_fails_over_when_its_one_target_dies(lab):
     watcher = lab.watch(
         [cluster[0].client_url("sys").replace("nats:", "tls:")], nats={"tls": {"ca_file": authority.file}}
     )
-    await watcher.until_well()
+    await watcher.until_healthy()
 
     cluster[0].kill()
 
@@ -112,7 +112,7 @@ async def test_a_lost_stream_that_its_owner_deletes_clears(lab):
     owner = {"accounts": {"SHOP": {"url": cluster[0].client_url("shop")}}}
     knowing, excluding = lab.watch(cluster.urls, **owner), lab.watch(cluster.urls)
     for watcher in (knowing, excluding):
-        await watcher.until_well()
+        await watcher.until_healthy()
 
     await shop.insist("STREAM.DELETE.DELETED_BEFORE")
     cluster[2].stop()

@@ -23,7 +23,7 @@ async def test_check_on_a_whole_cluster_and_on_one_url_of_five(lab):
     cluster = await lab.cluster(5)
     shop = await lab.client(cluster)
     await shop.add_stream("S")
-    await lab.watch(cluster.urls).until_well()
+    await lab.watch(cluster.urls).until_healthy()
     leader = await cluster.meta_leader()
 
     whole = await run_cli("check", *cluster.urls)
@@ -216,4 +216,4 @@ async def test_the_demos_client_ends_at_any_moment_of_its_reconnecting(lab):
     async def all_have_ended():
         return asyncio.all_tasks() <= before
 
-    await eventually(all_have_ended, "the clients' tasks to end", patience=10)
+    await eventually(all_have_ended, "the clients' tasks to end", timeout=10)

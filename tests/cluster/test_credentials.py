@@ -41,7 +41,7 @@ async def test_the_documented_permissions_are_enough(lab):
     await shop.add_stream("S")
     await shop.add_consumer("S", "c")
     watcher = lab.watch([cluster[0].client_url("least")])
-    await watcher.until_well()
+    await watcher.until_healthy()
 
     await shop.step_down("S")
     await shop.step_down("S", "c")
@@ -60,7 +60,7 @@ async def test_with_the_first_releases_permissions_nothing_turns_unknown(lab):
     shop = await lab.client(await lab.start(cluster))
     await shop.add_stream("S")
     watcher = lab.watch([cluster[0].client_url("old")])
-    scrape = await watcher.until_well()
+    scrape = await watcher.until_healthy()
 
     assert (set(scrape.statuses.values()), watcher.report["problems"]) == ({"ok"}, [])
     assert not any(scrape.by("reason", "poll_errors_total").values())
@@ -186,7 +186,7 @@ async def test_operator_mode_keeps_accounts_apart_by_id_and_rereads_creds(lab):
     file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
 
     for watcher in watchers:
-        scrape = await watcher.until_well()
+        scrape = await watcher.until_healthy()
         assert set(scrape.by("account", "server_top_stream_bytes")) == {
             account.public for account in accounts
         }

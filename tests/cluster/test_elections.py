@@ -10,7 +10,7 @@ NONE = {"meta": 0, "stream": 0, "consumer": 0}
 async def both_sources(lab, cluster, **settings):
     watchers = [lab.watch(cluster.urls, **settings), lab.watch([cluster[0].client_url("sys")], **settings)]
     for watcher in watchers:
-        await watcher.until_well()
+        await watcher.until_healthy()
     return watchers
 
 
@@ -145,7 +145,7 @@ async def test_a_runaway_term_in_a_partition_is_not_a_storm(lab):
     await announced.next_msg(timeout=60)
 
     for watcher in watchers:
-        await watcher.until_well()
+        await watcher.until_healthy()
         assert (await watcher.poll()).elections["stream"] == 1 + announced.pending_msgs
     assert await term_on(cluster[0]) >= before + 3
 
@@ -162,7 +162,7 @@ async def test_the_exporters_own_server_dies_during_step_downs(lab):
         if (await shop.group(stream))["leader"] == "n0":
             await shop.step_down(stream)
     watcher = lab.watch([cluster[0].client_url("sys")])
-    await watcher.until_well()
+    await watcher.until_healthy()
     announced = await shop.client.subscribe("$JS.EVENT.ADVISORY.STREAM.LEADER_ELECTED.*")
 
     async def step_down(stream):
@@ -179,7 +179,7 @@ async def test_the_exporters_own_server_dies_during_step_downs(lab):
     for _ in range(3):
         await step_down("OFTEN")
     cluster[0].start()
-    await watcher.until_well()
+    await watcher.until_healthy()
     await step_down("AFTER")
     await watcher.until(
         lambda s: "SHOP/AFTER" in {group["name"] for group in watcher.report["elections"]["busiest"]}
@@ -200,7 +200,7 @@ async def test_it_fails_over_to_another_server(lab):
     await shop.add_stream("S")
     await shop.lead_from("n1", "S")
     watcher = lab.watch([cluster[0].client_url("sys")])
-    await watcher.until_well()
+    await watcher.until_healthy()
 
     cluster[0].kill()
     await shop.step_down("S", preferred="n2")

@@ -53,7 +53,7 @@ async def test_an_r1_stream_whose_server_returns_without_its_account_stays_criti
     await publish(bank, "ONE", 3)
     await until_established(bank, "ONE")
     watcher = lab.watch(cluster.urls)
-    await watcher.until_well()
+    await watcher.until_healthy()
     cluster[1].stop()
     await watcher.until(lambda scrape: scrape.findings("stream_unavailable", "stream") == {"ONE"})
 
@@ -84,7 +84,7 @@ async def test_a_server_that_returns_empty_has_regressed_its_r1_stream(lab):
     for stream in ("ONE", "CACHE", "THREE"):
         await publish(shop, stream, 200, size=10)
     watcher = lab.watch(cluster.urls)
-    await watcher.until_well()
+    await watcher.until_healthy()
 
     cluster[1].stop()
     damage.wipe(cluster[1])
@@ -96,7 +96,7 @@ async def test_a_server_that_returns_empty_has_regressed_its_r1_stream(lab):
         lambda s: s.findings("sequence_regressed", "stream", "server_name", "severity") == expected
     )
     assert "from sequence 200 to 0" in watcher.messages("sequence_regressed")
-    assert (await watcher.until_well()).findings("sequence_regressed", "stream") == {"ONE", "CACHE"}
+    assert (await watcher.until_healthy()).findings("sequence_regressed", "stream") == {"ONE", "CACHE"}
 
 
 async def test_giving_a_server_its_old_store_back_returns_its_r1_stream(lab):
@@ -175,7 +175,7 @@ async def test_a_crash_is_never_called_the_exporters_own_fault(lab, role):
     leader = await cluster.meta_leader()
     victim = cluster.named(leader) if role == "leader" else cluster.without(leader)[0]
     watcher = lab.watch(cluster.urls)
-    await watcher.until_well()
+    await watcher.until_healthy()
 
     victim.kill()
     said = set()

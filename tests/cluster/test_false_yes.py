@@ -30,7 +30,7 @@ async def test_a_server_that_was_just_killed_is_not_counted_on_even_if_no_target
     shop = await lab.client([cluster.named(leader)])
     await shop.add_stream("S")
     await shop.lead_from(leader, "S")
-    await lab.watch(cluster.urls).until_well()
+    await lab.watch(cluster.urls).until_healthy()
     urls = cluster.without(victim.name).urls
 
     victim.kill()
@@ -115,7 +115,7 @@ async def test_two_servers_that_reach_each_other_only_through_a_third(lab):
     await shop.lead_from("n0", "S")
     watchers = lab.watch(cluster.urls), lab.watch([cluster[0].client_url("sys")])
     for watcher in watchers:
-        await watcher.until_well()
+        await watcher.until_healthy()
 
     network.cut("n1", "n2")
 
@@ -171,7 +171,7 @@ async def test_a_copy_that_lost_a_block_is_never_counted_on_and_the_runbook_mend
     damage.set_aside(victim, "S", await shop.group("S"))
     victim.start()
     await damage.until_copies_hold(cluster, "S", 45, 45, 45)
-    await lab.watch(cluster.urls).until_well()
+    await lab.watch(cluster.urls).until_healthy()
     await shop.lead_from("n2", "S")
     assert await unreadable(shop, "S", range(1, 46)) == []
 
@@ -199,7 +199,7 @@ async def test_the_runbooks_rebuild_of_a_consumers_copy_keeps_its_position(lab):
     victim.start()
 
     await eventually(lambda: positions_are(30, 30, 30), "the copy to get the position back")
-    await lab.watch(cluster.urls).until_well()
+    await lab.watch(cluster.urls).until_healthy()
     await shop.lead_from("n2", "S", "c")
     await publish(shop, "S", 1)
     (message,) = await fetch(subscription, 1)
@@ -214,7 +214,7 @@ async def test_a_follower_that_cannot_write_has_stalled_and_the_runbook_mends_it
     await shop.lead_from("n0", "S")
     await publish(shop, "S", 12, size=100_000)
     watcher = lab.watch(cluster.urls)
-    await watcher.until_well()
+    await watcher.until_healthy()
 
     damage.fail_writes_beyond(cluster[2], 2**20)
 
@@ -329,7 +329,7 @@ async def test_a_server_that_is_too_old_for_a_stream_is_never_picked_to_lead_it(
     for stream in "ABC":
         await shop.add_stream(stream, allow_msg_ttl=True)
         await shop.lead_from("n1", stream)
-    await lab.watch(cluster.urls).until_well()
+    await lab.watch(cluster.urls).until_healthy()
 
     report = await run_cli("check", "--json", *cluster.urls)
     assert report.findings("version_mixed", "severity", "server_name") == {("info", None), ("warning", "n0")}

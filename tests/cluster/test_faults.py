@@ -40,7 +40,7 @@ async def test_kill_then_remove_then_lose_quorum(lab):
     await shop.add_stream("ALONE", replicas=1, placement={"tags": [f"is:{victim.name}"]})
     on_victim = {f.stream for f in await ask_the_api(SHOP=shop) if victim.name in f.members} - {"ALONE"}
     watcher = lab.watch(cluster.urls)
-    await watcher.until_well()
+    await watcher.until_healthy()
 
     victim.kill()
     scrape = await watcher.poll()
@@ -79,7 +79,7 @@ async def test_a_clean_stop_and_a_restart_rename_no_series(lab):
     await publish(shop, "S", 3)
     watcher = lab.watch(cluster.urls, checks={"frequent_elections": {"meta": 1, "stream": 1}})
     await watcher.until(lambda scrape: len(scrape.select("server_stored_message_rate")) == 3)
-    before = await watcher.until_well()
+    before = await watcher.until_healthy()
 
     cluster.named(leader).stop()
     scrape = await watcher.until(
@@ -89,7 +89,7 @@ async def test_a_clean_stop_and_a_restart_rename_no_series(lab):
     assert_no_figures_for(scrape, leader)
 
     cluster.named(leader).start()
-    await watcher.until_well()
+    await watcher.until_healthy()
     # Some checks need a few polls more to be sure of a server that has just started.
     after = await watcher.until(lambda scrape: lasting_series(scrape) == lasting_series(before))
     assert after.elections == {"meta": 1, "stream": 1, "consumer": 0}
@@ -104,7 +104,7 @@ async def test_a_frozen_server_costs_only_its_own_data(lab):
     await shop.add_stream("S")
     await shop.lead_from(others[0].name, "S")
     watcher = lab.watch(cluster.urls, timeout=3)
-    await watcher.until_well()
+    await watcher.until_healthy()
 
     frozen.send(signal.SIGSTOP)
     await publish(shop, "S", 1100, size=1)
@@ -119,7 +119,7 @@ async def test_a_frozen_server_costs_only_its_own_data(lab):
     )
 
     frozen.send(signal.SIGCONT)
-    assert meta(await watcher.until_well()) == (3, 3, 1, 1)
+    assert meta(await watcher.until_healthy()) == (3, 3, 1, 1)
 
 
 async def test_groups_without_quorum_and_then_nothing_at_all(lab):
@@ -129,7 +129,7 @@ async def test_groups_without_quorum_and_then_nothing_at_all(lab):
     await shop.add_consumer("S", "c")
     await shop.add_consumer("S", "d")
     watcher = lab.watch(cluster.urls)
-    await watcher.until_well()
+    await watcher.until_healthy()
 
     cluster[1].kill()
     cluster[2].kill()

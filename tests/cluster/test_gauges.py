@@ -15,7 +15,7 @@ async def test_both_sources_equal_the_jetstream_api(lab):
     watchers = lab.watch(cluster.urls), lab.watch([cluster[0].client_url("sys")])
 
     for watcher in watchers:
-        await watcher.until_well()
+        await watcher.until_healthy()
         scrape = await watcher.until(
             lambda s: sum(size for _, size in s.select("server_storage_bytes")) == total
         )
@@ -38,7 +38,7 @@ async def test_both_sources_equal_the_jetstream_api(lab):
         if "leader_changes" not in watcher.scrape.by("method", "election_method_info"):
             await watcher.until(lambda scrape: scrape.elections == expected)
             assert (await watcher.poll()).elections == expected
-        assert_gauges_match(await watcher.until_well(), facts, cluster.names)
+        assert_gauges_match(await watcher.until_healthy(), facts, cluster.names)
 
 
 async def test_a_healthy_cluster_under_writes_has_no_finding_in_100_polls(lab):
@@ -49,7 +49,7 @@ async def test_a_healthy_cluster_under_writes_has_no_finding_in_100_polls(lab):
         await shop.add_stream(stream, max_msgs=10_000)
         await shop.add_consumer(stream, "reader")
     watcher = lab.watch(cluster.urls)
-    await watcher.until_well()
+    await watcher.until_healthy()
 
     async with writing(shop, streams, writers=30) as acknowledged:
         for _ in range(100):

@@ -33,7 +33,7 @@ async def test_contexts_serve_check_and_apply_although_their_first_url_is_dead(l
     save_context(lab.folder, "sys", url=alive, user="sys", password="sys")
     save_context(lab.folder, "shop", url=f"{dead},{alive}", user="shop", password="shop")
     env = {"XDG_CONFIG_HOME": str(lab.folder)}
-    await lab.watch(cluster.urls).until_well()
+    await lab.watch(cluster.urls).until_healthy()
 
     checked = await run_cli("check", "--context", "sys", "--json", env=env)
     assert [server["name"] for server in checked.json["servers"]] == cluster.names
@@ -73,7 +73,7 @@ async def test_the_recipe_lets_one_login_step_down_and_list_in_every_account(lab
         await pile_up(client)
     lost = cluster.without("n0", await cluster.meta_leader())[0]
     await bank.add_stream("ONE", replicas=1, placement={"tags": [f"is:{lost.name}"]})
-    await lab.watch(cluster.urls).until_well()
+    await lab.watch(cluster.urls).until_healthy()
     file = lab.folder / "config.yaml"
     file.write_text(OUR_CONFIG.replace("nats.example.com:4222", f"127.0.0.1:{cluster[0].client_port}"))
     (lab.folder / "balancer.password").write_text("CHANGE_ME\n")

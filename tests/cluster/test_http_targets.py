@@ -36,7 +36,7 @@ async def test_dns_is_resolved_at_every_poll(lab, dns):
 
     await lab.start(cluster)
     dns += [server.host for server in cluster]
-    assert (await watcher.until_well()).by_server("server_up") == dict.fromkeys(cluster.names, 1)
+    assert (await watcher.until_healthy()).by_server("server_up") == dict.fromkeys(cluster.names, 1)
 
     gone = cluster.without(await cluster.meta_leader())[0]
     gone.stop()
@@ -48,7 +48,7 @@ async def test_dns_is_resolved_at_every_poll(lab, dns):
     ) == (0, 1)
     gone.start()
     dns.append(gone.host)
-    assert (await watcher.until_well()).value("meta_peers_healthy") == 3
+    assert (await watcher.until_healthy()).value("meta_peers_healthy") == 3
 
 
 @pytest.mark.parametrize("version", ["2.9", "newest"])

@@ -27,7 +27,7 @@ async def pile_up(lab, cluster, streams=6, user="shop", consumers=0):
     for number in range(consumers):
         await client.add_consumer("S0", f"c{number}")
         await client.lead_from("n0", "S0", f"c{number}")
-    await lab.watch(cluster.urls).until_well()
+    await lab.watch(cluster.urls).until_healthy()
     return client
 
 
@@ -201,7 +201,7 @@ async def test_what_if_predicts_what_killing_those_servers_does(lab):
         await shop.add_stream(stream, len(on), placement={"tags": [stream]})
         await shop.add_consumer(stream, "c")
     watcher = lab.watch(cluster.urls)
-    await watcher.until_well()
+    await watcher.until_healthy()
     assets = {(stream, consumer) for stream in homes for consumer in (None, "c")}
 
     async def working():
@@ -277,7 +277,7 @@ async def test_a_copy_that_stalled_on_a_full_server_blocks_a_restart(lab):
     await shop.add_stream("S")
     await shop.lead_from("n0", "S")
     watcher = lab.watch(cluster.urls)
-    await watcher.until_well()
+    await watcher.until_healthy()
 
     await publish(shop, "S", 3000)
 

@@ -28,7 +28,7 @@ async def test_in_a_supercluster_no_stream_leaves_a_full_cluster(lab):
     everyone = await lab.start(Cluster([*east, *west]))
     shop, system = await lab.client(east), await lab.client(east, "sys")
     await shop.add_stream("PINNED", max_bytes=20 * MIB, placement={"cluster": "east"})
-    await lab.watch(everyone.urls).until_well()
+    await lab.watch(everyone.urls).until_healthy()
     target = east[1].client_url("sys")
 
     refused = await run_cli("apply", "--yes", "--evacuate", "e0", target)
@@ -82,7 +82,7 @@ async def test_a_dead_server_is_replaced_as_the_guide_says(lab):
     await (await lab.client(remaining, "sys")).insist("SERVER.REMOVE", {"peer": "n0"})
 
     await damage.until_copies_hold(remaining, "S", 10, 10, 10)
-    await lab.watch(remaining.urls).until_well()
+    await lab.watch(remaining.urls).until_healthy()
 
 
 async def test_placement_headroom_warns_before_creations_fail(lab):
@@ -92,7 +92,7 @@ async def test_placement_headroom_warns_before_creations_fail(lab):
     shop = await lab.client(await lab.start(cluster))
     await shop.add_stream("S", max_bytes=80 * MIB)
     watcher = lab.watch(cluster.urls)
-    assert (await watcher.until_well()).status("placement_headroom") == "ok"
+    assert (await watcher.until_healthy()).status("placement_headroom") == "ok"
 
     await shop.add_stream("MORE", replicas=1, max_bytes=15 * MIB, placement={"tags": ["is:n1"]})
     scrape = await watcher.until(lambda scrape: scrape.status("placement_headroom") == "warning")
@@ -137,7 +137,7 @@ async def test_account_pressure_is_critical_by_the_time_that_publishes_fail(lab)
     shop = await lab.client(await lab.start(cluster))
     await shop.add_stream("S")
     watcher = lab.watch(cluster.urls)
-    await watcher.until_well()
+    await watcher.until_healthy()
 
     assert (await fill_until_refused(shop, watcher))[0] == "ok"
 
@@ -157,11 +157,11 @@ async def test_account_pressure_with_tiered_limits(lab):
     client = await lab.client_by_creds(cluster, write_creds(lab.folder / "user.creds", account))
     await client.add_stream("S")
     watcher = lab.watch(cluster.urls)
-    await watcher.until_well()
+    await watcher.until_healthy()
 
     assert await fill_until_refused(client, watcher) == ["ok", "warning", "critical"]
 
     system = lab.watch([url], nats={"creds_file": write_creds(lab.folder / "sys.creds", operator.system)})
-    for scrape in (watcher.scrape, await system.until_well()):
+    for scrape in (watcher.scrape, await system.until_healthy()):
         assert scrape.findings("account_pressure", "account") == {account.public}
         assert scrape.by("tier", "account_storage_limit_bytes") == {"R1": 100 * MIB, "R3": 3 * MIB}

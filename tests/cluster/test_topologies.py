@@ -54,7 +54,7 @@ async def test_mixed_versions_and_a_core_only_server(lab):
         await shop.add_stream(stream)
     watcher = lab.watch([*cluster.urls, core.monitor_url])
     await watcher.until(lambda scrape: scrape.value("server_up", server_name=core.name))
-    scrape = await watcher.until_well()
+    scrape = await watcher.until_healthy()
 
     led = leaders(await ask_the_api(SHOP=shop), "stream")
     assert scrape.by_server("server_leaders", kind="stream") == {name: led[name] for name in cluster.names}
@@ -105,7 +105,7 @@ async def test_a_member_with_jetstream_off_is_not_shown_as_empty(lab):
     # A client keeps the draining server alive.
     await lab.client([off])
     watcher = lab.watch(cluster.urls)
-    await watcher.until_well()
+    await watcher.until_healthy()
 
     off.send(signal.SIGUSR2)
 
@@ -126,7 +126,7 @@ async def test_a_supercluster_has_one_meta_group_and_balance_per_cluster(lab):
     await shop.add_stream("W", replicas=2, placement={"cluster": "west"})
     watchers = lab.watch(everyone.urls), lab.watch([everyone[0].client_url("sys")])
     for watcher in watchers:
-        scrape = await watcher.until_well()
+        scrape = await watcher.until_healthy()
         assert scrape.value("meta_peers") == 5
         assert scrape.by_server("server_replica_skew_ratio", kind="stream") == dict.fromkeys(
             everyone.names, 1

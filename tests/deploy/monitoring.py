@@ -65,7 +65,7 @@ class Alertmanager:
         async def arrived():
             return next((note for note in self.delivered if note["status"] == status), None)
 
-        return await eventually(arrived, f"a {status} notification", patience=200)
+        return await eventually(arrived, f"a {status} notification", timeout=200)
 
     async def post(self, *label_sets):
         alerts = [{"labels": labels} for labels in label_sets]
@@ -83,7 +83,7 @@ class Alertmanager:
         async def holds():
             return {labels["alertname"] for labels in await self.alerts()} >= set(names)
 
-        await eventually(holds, f"{names} to fire", patience=200)
+        await eventually(holds, f"{names} to fire", timeout=200)
 
 
 class Prometheus:
@@ -128,8 +128,8 @@ class Prometheus:
     async def query(self, expression):
         return (await self.api("query", query=expression))["result"]
 
-    async def until(self, expression, patience=120):
-        return await eventually(lambda: self.query(expression), expression, patience)
+    async def until(self, expression, timeout=120):
+        return await eventually(lambda: self.query(expression), expression, timeout)
 
     async def until_quiet(self):
         """Until the rules run and no alert is even pending."""

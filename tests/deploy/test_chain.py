@@ -132,7 +132,7 @@ async def test_restarting_the_only_exporter_during_an_outage_resolves_nothing_an
         return len(delivered("firing")) == 21
 
     victim.kill()
-    await eventually(paged, "pages for the peer and for 20 of its streams", patience=200)
+    await eventually(paged, "pages for the peer and for 20 of its streams", timeout=200)
     firing = delivered("firing")
     assert {labels.get("account") for labels in firing.values()} == {None, "SHOP", "BANK"}
     assert {labels["server_name"] for labels in firing.values()} == {victim.name}
@@ -152,7 +152,7 @@ async def test_restarting_the_only_exporter_during_an_outage_resolves_nothing_an
         return delivered("resolved") == firing
 
     victim.start()
-    await eventually(all_resolved, "every alert to resolve", patience=120)
+    await eventually(all_resolved, "every alert to resolve", timeout=120)
     await prometheus.until_quiet()
     assert delivered("firing") == firing
     await prometheus.assert_every_rule_ran_without_error()
@@ -171,7 +171,7 @@ class Traffic:
 
 
 async def test_a_graceful_rolling_restart_of_a_busy_cluster_delivers_nothing(lab, chain):
-    patience = seconds(alerts_in(hurried_rules())["NatsMetaQuorumAtRisk"]["for"])
+    timeout = seconds(alerts_in(hurried_rules())["NatsMetaQuorumAtRisk"]["for"])
     traffic = Traffic(chain.shop.client)
     for stream in STREAMS:
         lab.stack.callback(asyncio.create_task(traffic.publish_for_ever(stream)).cancel)
@@ -184,12 +184,12 @@ async def test_a_graceful_rolling_restart_of_a_busy_cluster_delivers_nothing(lab
         await asyncio.to_thread(server.stop, signal.SIGUSR2)
         # Away for long enough that the three restarts together outlast the rule's patience.
         pending_since = f'ALERTS_FOR_STATE{{alertname="NatsMetaQuorumAtRisk", server_name="{server.name}"}}'
-        await chain.prometheus.until(f"time() - {pending_since} > {patience / 3}")
+        await chain.prometheus.until(f"time() - {pending_since} > {timeout / 3}")
         server.start()
         await until_formed(chain.cluster)
-        assert time.monotonic() - stopped < patience
+        assert time.monotonic() - stopped < timeout
         assert traffic.stored > stored + 100
-    assert time.monotonic() - began > patience
+    assert time.monotonic() - began > timeout
 
     await chain.prometheus.until_quiet()
     assert await chain.prometheus.alerts_ever("pending") >= {"NatsMetaQuorumAtRisk", "NatsServerUnreachable"}

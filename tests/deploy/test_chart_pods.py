@@ -87,7 +87,7 @@ async def test_the_apply_job_holds_back_after_a_restart_and_otherwise_evens_out_
     for stream in streams:
         await shop.add_stream(stream)
         await shop.lead_from("n0", stream)
-    await lab.watch(cluster.urls).until_well()
+    await lab.watch(cluster.urls).until_healthy()
     url = f"nats://127.0.0.1:{cluster[0].client_port}"
     login = {"url": url, "existingSecret": "shop", "user": "shop", "passwordKey": "password"}
 

@@ -90,6 +90,6 @@ async def test_a_cause_inhibits_its_consequences_and_nothing_else(lab, heard, he
         active = await alertmanager.alerts(inhibited=False)
         return active if len(active) <= len(heard) else None
 
-    active = await eventually(settled, "the inhibitions", patience=20)
+    active = await eventually(settled, "the inhibitions", timeout=20)
     assert sorted(map(sorted, map(dict.items, active))) == sorted(map(sorted, map(dict.items, heard)))
     assert len(await alertmanager.alerts()) == len(heard) + len(held_back)

@@ -41,7 +41,7 @@ async def test_a_flood_of_api_requests(lab):
     shop = await lab.client(cluster[:1])
     await add_wide_stream(shop, replicas=1, storage="memory", placement={"tags": ["is:n1"]})
     watcher = lab.watch(cluster.urls, confirm_after=1)
-    assert (await watcher.until_well()).status("api_backlog") == "ok"
+    assert (await watcher.until_healthy()).status("api_backlog") == "ok"
 
     async def pending():
         return (await cluster[1].get("jsz"))["meta_cluster"]["pending"]

@@ -25,7 +25,7 @@ async def test_counts_stay_near_the_advisories(lab, request):
     }
     announced = await announced_elections(lab, cluster)
     for watcher in watchers.values():
-        await watcher.until_well()
+        await watcher.until_healthy()
     announced.clear()
 
     async def keep_polling(watcher):
@@ -66,11 +66,11 @@ async def test_counts_stay_near_the_advisories(lab, request):
     for fault in chance.sample(faults, len(faults)):
         await fault(chance.choice(cluster))
         await until_formed(cluster)
-        await observer.until_well()
+        await observer.until_healthy()
     calm.set()
     await polling
     for watcher in watchers.values():
-        await watcher.until_well()
+        await watcher.until_healthy()
 
     counted = {name: sum((await watcher.poll()).elections.values()) for name, watcher in watchers.items()}
     print(f"\nadvisories {len(announced)}, counted {counted}")

@@ -206,7 +206,7 @@ async def test_when_the_destination_dies_it_stops_and_loses_nothing(lab, replica
 async def test_a_stuck_move_is_reported_until_it_ends(lab):
     cluster, _, network = await slow_cluster(lab, seconds=10)
     watcher = lab.watch(cluster.urls, checks={"move_stuck": {"after": "5s"}})
-    await watcher.until_well()
+    await watcher.until_healthy()
     system = await lab.client(cluster[:3], "sys")
     await system.request("ACCOUNT.STREAM.MOVE.SHOP.BIG", {"server": "n0", "tags": ["is:n3"]})
     await until_copying(cluster[3])

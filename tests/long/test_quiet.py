@@ -29,7 +29,7 @@ async def test_200_polls_and_50_commands_find_nothing_on_a_busy_healthy_cluster(
 
     async def poll(targets):
         watcher = lab.watch(targets)
-        await watcher.until_well()
+        await watcher.until_healthy()
         for _ in range(200):
             await watcher.poll()
             found.extend(check for check in complaints(watcher.report) if check["findings"])

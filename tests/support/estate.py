@@ -8,11 +8,11 @@ from nats_balance.model.snapshot import (
     Domain,
     Fault,
     Group,
-    Placement,
+    OngoingMove,
     Replica,
     Server,
     Snapshot,
-    Transfer,
+    StreamConfig,
     Usage,
 )
 
@@ -126,11 +126,11 @@ class Estate:
             stream.leader = stream.members[0]
 
     def snapshot(self):
-        groups, placements = [], []
+        groups, stream_configs = [], []
         for name, stream in self.streams.items():
             asset = Asset("", stream.account, name)
-            placements.append(
-                Placement(
+            stream_configs.append(
+                StreamConfig(
                     asset, stream.replicas, "file", stream.tags, stream.max_bytes, api_level=stream.api_level
                 )
             )
@@ -151,7 +151,7 @@ class Estate:
             domains=(Domain("", True, meta, system_account="SYS"),),
             servers=tuple(map(self._server, self.machines)),
             groups=tuple(groups),
-            placements=tuple(placements),
+            stream_configs=tuple(stream_configs),
             compared=True,
             accounts=tuple({stream.account for stream in self.streams.values()}),
         )
@@ -171,7 +171,7 @@ class Estate:
                 Copy(name, own, 1, own, own) for name, own in sizes.items() if self.machines[name].up
             ),
             faults=(Fault(stream.arriving, "behind"),) if is_filling else (),
-            transfer=Transfer((), (stream.arriving,)) if stream.arriving else None,
+            move=OngoingMove((), (stream.arriving,)) if stream.arriving else None,
         )
 
     def _group(self, asset, members, leader, **figures):

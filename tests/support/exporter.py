@@ -53,7 +53,7 @@ class Watcher:
         self.report, self.scrape = json.loads(publication.report_json), Scrape(publication.metrics.decode())
         return self.scrape
 
-    async def until(self, condition, patience=90):
+    async def until(self, condition, timeout=90):
         """Poll until `condition(scrape)` holds."""
 
         async def met():
@@ -61,7 +61,7 @@ class Watcher:
             return condition(await self.poll())
 
         try:
-            await eventually(met, "a condition on the metrics", patience)
+            await eventually(met, "a condition on the metrics", timeout)
         except LocalClusterError as error:
             raise AssertionError(
                 f"{error}; {self.scrape.elections}; the last report: "
@@ -70,7 +70,7 @@ class Watcher:
             ) from None
         return self.scrape
 
-    async def until_well(self):
+    async def until_healthy(self):
         def well(scrape):
             current = {(own["check"], own["status"]) for own, value in scrape.select("check_status") if value}
             return {pair for pair in current if pair[0] in HEALTH_CHECKS} == {

@@ -74,7 +74,7 @@ async def until_copying_is_given_up(sources):
 
     # A source that has dropped the stream meanwhile logs nothing.
     with contextlib.suppress(LocalClusterError):
-        await eventually(given_up, "the source to give up", patience=35)
+        await eventually(given_up, "the source to give up", timeout=35)
 
 
 @contextlib.contextmanager
@@ -144,6 +144,6 @@ async def start_again(server):
     for _ in range(4):
         server.start()
         with contextlib.suppress(LocalClusterError):
-            return await eventually(follows_the_meta_leader, "the meta group", patience=20)
+            return await eventually(follows_the_meta_leader, "the meta group", timeout=20)
         server.stop()
     raise AssertionError(f"{server.name} does not get current with the meta leader")

@@ -34,7 +34,7 @@ async def record(lab):
     watcher = lab.watch(cluster.urls)
     facts = await ask_the_api(SHOP=shop, BANK=bank)
     total = sum(fact.bytes * len(fact.members) for fact in facts)
-    await watcher.until_well()
+    await watcher.until_healthy()
     await watcher.until(
         lambda scrape: sum(size for _, size in scrape.select("server_storage_bytes")) == total
     )

@@ -299,7 +299,7 @@ async def test_a_tightened_web_config_applies_to_new_and_to_open_connections(
         assert await status_on_the_open_connection() == 200
         file.write_text(f"{loose}  {tightening}\n")
 
-        await eventually(new_ones_are_refused, "the new settings", patience=20)
+        await eventually(new_ones_are_refused, "the new settings", timeout=20)
         assert await status_on_the_open_connection() == 403
         assert (await get(f"{url}/metrics", ssl=strong))[0] == 200
 

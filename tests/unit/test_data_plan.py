@@ -8,7 +8,7 @@ from nats_balance.analysis.facts import analyse
 from nats_balance.analysis.lookup import UnanswerableError
 from nats_balance.config.checks import Checks
 from nats_balance.model.snapshot import ServerName
-from nats_balance.planner.data import DataGoal, plan_data
+from nats_balance.planner.move_plan import MoveGoal, plan_moves
 from tests.support.estate import MIB, Estate, Machine, random_estate
 from tests.support.fake_system import FakeSystem
 from tests.support.solver import can_be_emptied
@@ -16,8 +16,8 @@ from tests.support.solver import can_be_emptied
 
 def planned(estate, *emptied, even=False):
     snapshot = estate.snapshot()
-    goal = DataGoal(frozenset(ServerName("", name) for name in emptied), even)
-    return plan_data(snapshot, analyse(snapshot, Checks()), goal)
+    goal = MoveGoal(frozenset(ServerName("", name) for name in emptied), even)
+    return plan_moves(snapshot, analyse(snapshot, Checks()), goal)
 
 
 def refusal(estate, *emptied, **goal):

@@ -304,7 +304,7 @@ async def test_a_move_of_an_earlier_run_may_pause_for_30_s(stalled_seconds, code
             return taken
         (stream,) = taken.groups
         fault = Fault("n3", first_fault if clock.now() == began else "stalled")
-        return replace(taken, groups=(replace(stream, transfer=None, faults=(fault,)),))
+        return replace(taken, groups=(replace(stream, move=None, faults=(fault,)),))
 
     system.estate.snapshot = stalled_at_first
     with (

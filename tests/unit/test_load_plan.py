@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from nats_balance.analysis.facts import analyse
 from nats_balance.config.checks import Checks
 from nats_balance.model.snapshot import Asset
-from nats_balance.planner.data import DataGoal, plan_data
+from nats_balance.planner.move_plan import MoveGoal, plan_moves
 from nats_balance.planner.plan import make_plan
 from tests.support.estate import Estate
 from tests.support.snapshots import after
@@ -142,7 +142,7 @@ def test_move_streams_spreads_the_replicas_of_hot_streams():
 
     def moves(rates):
         snapshot = estate.snapshot()
-        return plan_data(snapshot, analyse(snapshot, Checks()), DataGoal(even=True, rates=rates)).moves
+        return plan_moves(snapshot, analyse(snapshot, Checks()), MoveGoal(even=True, rates=rates)).moves
 
     assert moves(None) == []
     for move in moves(rates):

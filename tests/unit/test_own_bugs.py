@@ -6,7 +6,7 @@ import pytest
 
 from bench.fleet import Fleet
 from nats_balance.checks import assessment
-from nats_balance.collect.reader import ServerReader
+from nats_balance.collect.server_reader import ServerReader
 from nats_balance.daemon.loop import PollLoop
 from nats_balance.history.recorder import History
 from nats_balance.metrics import exposition

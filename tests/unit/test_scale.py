@@ -12,7 +12,7 @@ from aiohttp import web
 from bench.fleet import Fleet
 from nats_balance.cli.app import COMMANDS
 from nats_balance.common.clock import Clock
-from nats_balance.common.turns import Turns
+from nats_balance.common.expiring_semaphore import ExpiringSemaphore
 from nats_balance.web.page import render, status_values
 from tests.support.programs import ROOT
 
@@ -77,7 +77,7 @@ async def test_a_server_that_freezes_in_a_large_reply_holds_up_no_other(simulate
 
 async def test_the_first_in_line_learns_of_those_that_queue_up_behind_it():
     # Alone it would wait for half an hour, and with 3,600 others for a second.
-    turns, is_in = Turns(1, 3600, Clock()), asyncio.Event()
+    turns, is_in = ExpiringSemaphore(1, 3600, Clock()), asyncio.Event()
 
     async def enter():
         async with turns.take():

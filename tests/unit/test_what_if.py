@@ -136,12 +136,12 @@ async def test_a_member_that_raft_still_counts_raises_the_quorum(simulate):
     question = ("can-restart", "--server", "nats-1", "--json", *simulation.urls.values())
     assert (await run_here(*question)).code == 0
 
-    consumer.ghosts = 1
+    consumer.stale_peers = 1
 
     gate = await run_here(*question)
     assert (gate.code, [row["consumer"] for row in gate.json["blocking"]]) == (1, ["c"])
     watcher = simulation.watch()
     await watcher.until(lambda scrape: scrape.status("group_degraded") == "warning")
     assert "its quorum is 3 of its 3 members" in watcher.messages("group_degraded")
-    consumer.ghosts = 0
+    consumer.stale_peers = 0
     assert (await watcher.poll()).status("group_degraded") == "ok"

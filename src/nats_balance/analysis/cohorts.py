@@ -102,7 +102,7 @@ def alike_by_domain(groups: Iterable[Group]) -> dict[str, list[list[Group]]]:
             group.wanted,
             group.replicas,
             group.faults,
-            group.transfer,
+            group.move,
             group.raft_size,
         ].append(group)
     by_domain = defaultdict(list)

@@ -19,11 +19,11 @@ from nats_balance.model.snapshot import (
     Domain,
     Group,
     Kind,
-    Placement,
     Server,
     ServerName,
     Snapshot,
     Storage,
+    StreamConfig,
     Symptom,
     quorum,
 )
@@ -46,7 +46,7 @@ class ClusterFacts:
     clustered: bool
     members: list[Server]
     cohorts: list[Cohort]
-    placements: tuple[Placement, ...]
+    stream_configs: tuple[StreamConfig, ...]
     absent: list[str]
     """Members without usable data, those whose cluster is not known included."""
     settings: Checks
@@ -200,12 +200,14 @@ def analyse(snapshot: Snapshot, settings: Checks) -> list[DomainFacts]:
         cuts = record.confirmed_cuts
         cohorts = [cohort_of(groups, members, cuts, max_lag) for groups in alike.get(record.name, ())]
         domain = DomainFacts(record, members, meta, cohorts, [])
-        domain.clusters.extend(_clusters(domain, snapshot.placements, settings))
+        domain.clusters.extend(_clusters(domain, snapshot.stream_configs, settings))
         domains.append(domain)
     return domains
 
 
-def _clusters(domain: DomainFacts, placements: tuple[Placement, ...], settings: Checks) -> list[ClusterFacts]:
+def _clusters(
+    domain: DomainFacts, stream_configs: tuple[StreamConfig, ...], settings: Checks
+) -> list[ClusterFacts]:
     seen = [server for server in domain.members.values() if server.id or server.answered]
     # A member that never answered could be in any cluster that no group places it outside of.
     never_seen = {name: "" for name, server in domain.members.items() if server not in seen}
@@ -227,7 +229,7 @@ def _clusters(domain: DomainFacts, placements: tuple[Placement, ...], settings: 
                 domain.record.clustered,
                 members,
                 cohorts,
-                placements,
+                stream_configs,
                 absent,
                 settings,
                 frozenset(name for name, server in domain.members.items() if server.maintenance),

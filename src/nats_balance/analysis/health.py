@@ -39,7 +39,7 @@ def health_of(group: Group, replica: Replica, servers: Mapping[str, Server], max
 
 def is_filling(group: Group, name: str, servers: Mapping[str, Server]) -> bool:
     """A move has brought the copy in, and nothing is wrong with it that more time could not mend."""
-    if not group.transfer or name not in group.transfer.arriving:
+    if not group.move or name not in group.move.arriving:
         return False
     fault = fault_of(group, name)
     is_damaged = fault is not None and fault.kind in ("diverged", "surplus")

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.analysis.flow import Network
 from nats_balance.analysis.skew import skew
-from nats_balance.model.snapshot import Group, Placement, Replica
+from nats_balance.model.snapshot import Group, Replica, StreamConfig
 
-Weight = Callable[[Group, Placement], int]
+Weight = Callable[[Group, StreamConfig], int]
 
 
 class _Freedom(NamedTuple):
@@ -34,7 +34,7 @@ class PlacementRules:
     Without zones, each server is its own.
     """
     unique_tag: str
-    streams: list[tuple[Group, Placement]]
+    streams: list[tuple[Group, StreamConfig]]
     in_maintenance: frozenset[str]
 
     def eligible(self, tags: tuple[str, ...]) -> list[str]:
@@ -62,8 +62,8 @@ class PlacementRules:
         network = Network([server for server in self.tags if server not in self.in_maintenance])
         eligible = {tags: set(self.eligible(tags)) for tags in {config.tags for _, config in self.streams}}
         by_members: Counter[tuple[tuple[str, ...], tuple[Replica, ...]]] = Counter()
-        for group, placement in self.streams:
-            by_members[placement.tags, group.replicas] += weight(group, placement)
+        for group, config in self.streams:
+            by_members[config.tags, group.replicas] += weight(group, config)
         # Streams that keep the rules are alike wherever they are now, so the network stays small.
         alike: Counter[_Freedom] = Counter()
         for (tags, replicas), units in by_members.items():
@@ -82,10 +82,10 @@ class PlacementRules:
 
 
 def placement_rules(cluster: ClusterFacts) -> PlacementRules:
-    known = {placement.asset: placement for placement in cluster.placements}
+    known = {config.asset: config for config in cluster.stream_configs}
     cohorts = [cohort for cohort in cluster.cohorts if cohort.kind == "stream"]
     streams = [
-        (group, known.get(group.asset) or Placement(group.asset, group.size))
+        (group, known.get(group.asset) or StreamConfig(group.asset, group.size))
         for cohort in cohorts
         for group in cohort.groups
     ]

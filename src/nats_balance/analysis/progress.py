@@ -8,14 +8,14 @@ from nats_balance.model.snapshot import Copy, Group
 
 
 def moving_streams(domain: DomainFacts) -> list[Group]:
-    cohorts = [cohort for cohort in domain.cohorts if cohort.kind == "stream" and cohort.sample.transfer]
+    cohorts = [cohort for cohort in domain.cohorts if cohort.kind == "stream" and cohort.sample.move]
     return sorted((group for cohort in cohorts for group in cohort.groups), key=lambda group: group.asset)
 
 
 def emptiest_copy(stream: Group) -> Copy:
     """A member that lists no copy yet counts as an empty one."""
     own = {copy.server: copy for copy in stream.copies}
-    members = {*stream.members, *(stream.transfer.arriving if stream.transfer else ())}
+    members = {*stream.members, *(stream.move.arriving if stream.move else ())}
     copies = [own.get(name) or Copy(name, 0, 0, 0, 0) for name in sorted(members)]
     return min(copies, key=lambda copy: copy.last_seq)
 

@@ -35,7 +35,7 @@ def judge_removal(snapshot: Snapshot, domains: Sequence[DomainFacts], server: Se
         for group in groups_in(
             cohort
             for cohort in domain.cohorts
-            if name in cohort.members or (cohort.sample.transfer and name in cohort.sample.transfer.arriving)
+            if name in cohort.members or (cohort.sample.move and name in cohort.sample.move.arriving)
         )
     }
     holds |= {s.asset for s in domain.record.symptoms if s.kind == "not_running" and s.server == name}

@@ -59,7 +59,7 @@ def judge_restart(snapshot: Snapshot, domains: Sequence[DomainFacts], server: Se
     if server.state != "ready" and (domain.unnamed or len(domain.not_ready) > 1):
         doubts.append(f"no data from {server.name} and others, so some of its groups may not show")
     interrupted = groups_in(cohort for cohort in own if cohort.size <= 2)
-    in_memory = {placement.asset for placement in snapshot.placements if placement.storage == "memory"}
+    in_memory = {config.asset for config in snapshot.stream_configs if config.storage == "memory"}
     with_quorum = [*filter(None, [domain.meta]), *(cohort for cohort in own if cohort.size > 2)]
     return RestartVerdict(
         server=server,

@@ -7,8 +7,8 @@ from nats_balance.checks.model import Check, Context, Finding, Verdict
 from nats_balance.common.text import count, listing, span
 from nats_balance.history.election_log import Batch, ElectionScope, busiest
 from nats_balance.history.recorder import HistorySummary
+from nats_balance.history.server_conditions import ConditionKind, ServerCondition
 from nats_balance.history.suspects import Suspect, suspects, unexcused
-from nats_balance.history.troubles import Trouble, TroubleKind
 
 NO_SUSPECT = "There is no suspect: no server's stalls, restarts, routes, CPU or backlog account for them."
 REMEDY = (
@@ -19,7 +19,7 @@ SUSPECT_REMEDY = (
     "Look at that server's CPU limit, memory, disk and network. "
     "`nats-balance events` shows what happened when."
 )
-_CONDITIONS: dict[TroubleKind, str] = {
+_CONDITIONS: dict[ConditionKind, str] = {
     "no route": "lacked a route to its peers",
     "restart": "is restarting again and again",
     "cpu": "used 90% or more of its CPU",
@@ -72,19 +72,21 @@ def _finding(
 
 def _accusation(suspect: Suspect) -> str:
     return (
-        f"The suspect is {suspect.server}, which {' and '.join(_evidence(suspect.troubles))}. "
+        f"The suspect is {suspect.server}, which {' and '.join(_evidence(suspect.server_conditions))}. "
         f"Its groups held {suspect.explained:,} of the elections at those times, "
         f"and it lost the leadership in {suspect.lost:,}."
     )
 
 
-def _evidence(troubles: list[Trouble]) -> list[str]:
-    times = Counter(trouble.kind for trouble in troubles)
+def _evidence(server_conditions: list[ServerCondition]) -> list[str]:
+    times = Counter(condition.kind for condition in server_conditions)
     evidence = []
-    outages: dict[TroubleKind, str] = {"stall": "stalled", "isolation": "was cut off from its peers"}
+    outages: dict[ConditionKind, str] = {"stall": "stalled", "isolation": "was cut off from its peers"}
     for kind, verb in outages.items():
         if times[kind]:
-            seconds = sum(trouble.ended - trouble.began for trouble in troubles if trouble.kind == kind)
+            seconds = sum(
+                condition.ended - condition.began for condition in server_conditions if condition.kind == kind
+            )
             how_often = "once" if times[kind] == 1 else f"{times[kind]:,} times"
             evidence.append(f"{verb} {how_often} ({span(round(seconds))} in all)")
     return evidence + [words for kind, words in _CONDITIONS.items() if times[kind]]

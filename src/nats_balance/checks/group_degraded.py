@@ -29,12 +29,12 @@ REMEDIES = {
     ),
     "damaged": "The server is up. Follow the runbook of replica_diverged or asset_not_running.",
     "cut off": "The servers are up. Restore the route between them; see route_missing.",
-    "ghost": "Restart none of its servers. The runbook says how to make it forget that member.",
+    "stale peer": "Restart none of its servers. The runbook says how to make it forget that member.",
     "dropped": "Add a server that fits the stream's placement, or lower its number of replicas.",
 }
 
 
-class _Trouble(NamedTuple):
+class _Cause(NamedTuple):
     remedy: str
     """A key of REMEDIES."""
     words: str
@@ -43,10 +43,8 @@ class _Trouble(NamedTuple):
 
 def judge(context: Context, cluster: ClusterFacts) -> Verdict:
     degraded = [cohort for cohort in cluster.replicated() if cohort.state == "degraded"]
-    faults = [
-        _described(cohort, trouble) for cohort in degraded for trouble in _troubles(cohort, context.domain)
-    ]
-    faults += [_with_a_ghost(cohort) for cohort in cluster.replicated() if cohort.sample.raft_size]
+    faults = [_described(cohort, cause) for cohort in degraded for cause in _causes(cohort, context.domain)]
+    faults += [_with_stale_peer(cohort) for cohort in cluster.replicated() if cohort.sample.raft_size]
     return Verdict(
         findings_by_stream(faults),
         why_health_is_unknown(cluster, context.domain.unnamed),
@@ -56,50 +54,50 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
     )
 
 
-def _with_a_ghost(cohort: Cohort) -> GroupFault:
+def _with_stale_peer(cohort: Cohort) -> GroupFault:
     words = (
         f"still counts a member that has left, so its quorum is {quorum(cohort.voters)} "
         f"of its {len(cohort.members)} members"
     )
-    return GroupFault(cohort, "warning", words, REMEDIES["ghost"], weight=1)
+    return GroupFault(cohort, "warning", words, REMEDIES["stale peer"], weight=1)
 
 
-def _described(cohort: Cohort, trouble: _Trouble) -> GroupFault:
+def _described(cohort: Cohort, cause: _Cause) -> GroupFault:
     healthy = sorted(cohort.healthy or ())
     verb = "are" if len(healthy) > 1 else "is"
-    words = f"{trouble.words}; {listing(healthy) or 'no replica'} {verb} healthy"
+    words = f"{cause.words}; {listing(healthy) or 'no replica'} {verb} healthy"
     if len(healthy) + len(cohort.unsure) < quorum(cohort.voters):
         words += ". That is short of a quorum"
     streams_first = 0.5 if cohort.kind == "stream" else 0
     weight = cohort.size - len(healthy) + streams_first
-    return GroupFault(cohort, "warning", words, REMEDIES[trouble.remedy], weight, trouble.server)
+    return GroupFault(cohort, "warning", words, REMEDIES[cause.remedy], weight, cause.server)
 
 
-def _troubles(cohort: Cohort, domain: DomainFacts) -> list[_Trouble]:
-    well = cohort.unsure | cohort.filling | (cohort.healthy or frozenset())
-    troubles = [
-        _trouble(replica, cohort, domain)._replace(server=replica.server)
+def _causes(cohort: Cohort, domain: DomainFacts) -> list[_Cause]:
+    not_at_fault = cohort.unsure | cohort.filling | (cohort.healthy or frozenset())
+    causes = [
+        _cause(replica, cohort, domain)._replace(server=replica.server)
         for replica in cohort.sample.replicas
-        if replica.server not in well
+        if replica.server not in not_at_fault
     ]
-    return troubles or [_Trouble("dropped", "has had a replica dropped and not replaced")]
+    return causes or [_Cause("dropped", "has had a replica dropped and not replaced")]
 
 
-def _trouble(replica: Replica, cohort: Cohort, domain: DomainFacts) -> _Trouble:
+def _cause(replica: Replica, cohort: Cohort, domain: DomainFacts) -> _Cause:
     name, fault = replica.server, fault_of(cohort.sample, replica.server)
     if name not in domain.members or domain.members[name].state != "ready":
-        return _Trouble("down", f"has lost its replica on {name}")
+        return _Cause("down", f"has lost its replica on {name}")
     if fault and fault.kind == "stalled":
-        return _Trouble("stalled", f"has a copy on {name} that has stalled ({fault.detail})")
+        return _Cause("stalled", f"has a copy on {name} that has stalled ({fault.detail})")
     if fault and fault.kind == "not_running":
-        return _Trouble("damaged", f"is not running on {name}")
+        return _Cause("damaged", f"is not running on {name}")
     if fault and fault.kind in ("diverged", "surplus"):
-        return _Trouble("damaged", f"has a copy on {name} that differs from the others")
+        return _Cause("damaged", f"has a copy on {name} that differs from the others")
     if name in cohort.cut_off:
-        return _Trouble("cut off", f"has a replica on {name} that cannot reach every other member")
+        return _Cause("cut off", f"has a replica on {name} that cannot reach every other member")
     if replica.contact != "heard" or (fault and fault.kind == "adrift"):
-        return _Trouble("behind", f"has a replica on {name}, which is up, out of touch with its leader")
-    return _Trouble("behind", f"has a copy on {name} that is still catching up")
+        return _Cause("behind", f"has a replica on {name}, which is up, out of touch with its leader")
+    return _Cause("behind", f"has a copy on {name} that is still catching up")
 
 
 CHECK = Check(

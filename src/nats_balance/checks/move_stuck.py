@@ -18,9 +18,9 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
     moving = cluster.own(moving_streams(context.domain))
     for stream in moving:
         status = context.history.moves.under_way[stream.asset]
-        if stream.transfer and status.idle_seconds >= context.settings.move_stuck.after:
+        if stream.move and status.idle_seconds >= context.settings.move_stuck.after:
             words = (
-                f"is moving{stream.transfer.in_words} and has made no progress for "
+                f"is moving{stream.move.in_words} and has made no progress for "
                 f"{span(status.idle_seconds)}, with {size(bytes_left(stream))} left to copy"
             )
             findings.append(about(stream.asset, "warning", words, REMEDY))

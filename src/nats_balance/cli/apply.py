@@ -16,10 +16,10 @@ from nats_balance.common.text import count, listing, size, span
 from nats_balance.config.access import AccountLogin
 from nats_balance.config.accounts import require_urls
 from nats_balance.config.values import byte_size
-from nats_balance.executor.data_agenda import Budget
+from nats_balance.executor.move_scheduler import Budget
 from nats_balance.executor.step_down import owner
 from nats_balance.model.snapshot import Snapshot
-from nats_balance.report.plans import print_data_moves, print_leader_moves
+from nats_balance.report.plans import print_leader_moves, print_move_plan
 from nats_balance.report.terminal import console, say
 
 
@@ -118,7 +118,7 @@ def apply(
 def _move_data(data: DataRun, pacing: Pacing, yes: bool, out: Console) -> bool:
     """Whether there was any to move."""
     plan = data.plan()
-    print_data_moves(plan, out)
+    print_move_plan(plan, out)
     for note in plan.notes:
         say(out, note, "yellow")
     if plan.moves:
@@ -134,7 +134,7 @@ def _with_system_logins(
     logins: dict[str, AccountLogin], data: DataRun, snapshot: Snapshot
 ) -> dict[str, AccountLogin]:
     """What may move streams also hands over the meta group."""
-    found = {domain.system_account: data.movers.system_login(domain.name) for domain in snapshot.domains}
+    found = {domain.system_account: data.credentials.system_login(domain.name) for domain in snapshot.domains}
     return {account: login for account, login in found.items() if account and login} | logins
 
 

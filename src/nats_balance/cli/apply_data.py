@@ -18,17 +18,17 @@ from nats_balance.collect.poller import Poller
 from nats_balance.common.signals import until_signal
 from nats_balance.common.text import count, listing, size, span
 from nats_balance.config.access import AccountLogin
-from nats_balance.executor.data_agenda import Budget, StreamMoves, no_credentials, plan_what_is_allowed
-from nats_balance.executor.leftovers import STALL_SECONDS, until_nothing_moves
+from nats_balance.executor.health_guard import HealthGuard
 from nats_balance.executor.look import Look
-from nats_balance.executor.lookout import Lookout
-from nats_balance.executor.movers import Movers
-from nats_balance.executor.run import Run
+from nats_balance.executor.move_credentials import MoveCredentials
+from nats_balance.executor.move_scheduler import Budget, StreamMoves, no_credentials, plan_what_is_allowed
+from nats_balance.executor.runner import Run
 from nats_balance.executor.stream_move import StreamMoveTask
 from nats_balance.executor.tasks import StopError, Task
+from nats_balance.executor.wait_for_moves import STALL_SECONDS, until_nothing_moves
 from nats_balance.model.snapshot import Asset, Group, Snapshot
-from nats_balance.planner.data import DataGoal, DataPlan, keep_it_empty, plan_data
-from nats_balance.planner.plan import require_well
+from nats_balance.planner.move_plan import MoveGoal, MovePlan, placement_tag_reminder, plan_moves
+from nats_balance.planner.plan import require_healthy
 from nats_balance.report.terminal import say
 from nats_balance.report.wording import copy_progress
 
@@ -45,7 +45,7 @@ class DataRun:
         self,
         invocation: Invocation,
         snapshot: Snapshot,
-        goal: DataGoal,
+        goal: MoveGoal,
         logins: Mapping[str, AccountLogin],
         out: Console,
     ) -> None:
@@ -53,17 +53,17 @@ class DataRun:
         self._config, self._clock, self._goal, self._out = invocation.config, invocation.clock, goal, out
         self._look = Look(snapshot, self._config.checks)
         self._patience = self._config.checks.move_stuck.after
-        self.movers = Movers(self._config, logins, snapshot)
+        self.credentials = MoveCredentials(self._config, logins, snapshot)
         self.has_skipped = False
 
-    def plan(self) -> DataPlan:
+    def plan(self) -> MovePlan:
         plan = asyncio.run(until_signal(self._plan()))
         if plan is None:
             say(self._out, "Interrupted. Nothing was changed.")
             raise Finished(NO)
         return plan
 
-    def carry_out(self, plan: DataPlan, pacing: Pacing) -> None:
+    def carry_out(self, plan: MovePlan, pacing: Pacing) -> None:
         """It returns only if the leaders may be planned next."""
         done = asyncio.run(until_signal(self._carry_out(plan, pacing)))
         if done is None:
@@ -71,23 +71,23 @@ class DataRun:
         if not done:
             raise Finished(NO)
 
-    async def _plan(self) -> DataPlan:
-        async with Poller(self._config, self._clock) as poller, self.movers:
+    async def _plan(self) -> MovePlan:
+        async with Poller(self._config, self._clock) as poller, self.credentials:
             try:
-                self._look = look = await self._wait(self._lookout(poller))
-                require_well(look.snapshot, look.domains)
-                wanted = plan_data(look.snapshot, look.domains, self._goal)
-                await self.movers.find_ways(move.group.asset for move in wanted.moves)
+                self._look = look = await self._wait(self._guard(poller))
+                require_healthy(look.snapshot, look.domains)
+                wanted = plan_moves(look.snapshot, look.domains, self._goal)
+                await self.credentials.find_logins(move.group.asset for move in wanted.moves)
                 barred = [
-                    m.group.asset for m in wanted.moves if not self.movers.may_be_allowed(m.group.asset)
+                    m.group.asset for m in wanted.moves if not self.credentials.may_be_allowed(m.group.asset)
                 ]
-                plan = await plan_what_is_allowed(look, self._goal, self.movers) if barred else wanted
+                plan = await plan_what_is_allowed(look, self._goal, self.credentials) if barred else wanted
             except StopError as error:
                 raise UnanswerableError(f"nothing was moved: {error}") from None
             finally:
                 print_failures(poller.failures.take())
         if barred and not plan.moves:
-            raise no_credentials(barred, self.movers)
+            raise no_credentials(barred, self.credentials)
         if barred:
             accounts = listing(sorted({asset.account for asset in barred}))
             plan.notes.append(
@@ -96,7 +96,7 @@ class DataRun:
             self.has_skipped = True
         return plan
 
-    async def _wait(self, lookout: Lookout) -> Look:
+    async def _wait(self, guard: HealthGuard) -> Look:
         announced = set()
 
         def report(stream: Group, progress: Progress) -> None:
@@ -109,9 +109,9 @@ class DataRun:
             say(self._out, f"A copy of {stream} has stalled. Giving it {span(STALL_SECONDS)}.", "yellow")
 
         with RunDisplay(self._out, self._clock) as display:
-            return await until_nothing_moves(lookout, self._clock, self._patience, report, report_stall)
+            return await until_nothing_moves(guard, self._clock, self._patience, report, report_stall)
 
-    async def _carry_out(self, plan: DataPlan, pacing: Pacing) -> bool:
+    async def _carry_out(self, plan: MovePlan, pacing: Pacing) -> bool:
         out = self._out
 
         def report(task: Task) -> None:
@@ -126,15 +126,15 @@ class DataRun:
         def total() -> int:
             return len(agenda.started) + len(agenda.waiting)
 
-        async with Poller(self._config, self._clock) as poller, self.movers:
-            lookout = self._lookout(poller)
-            run = Run(lookout, self._clock, pacing.pause, pacing.parallel)
+        async with Poller(self._config, self._clock) as poller, self.credentials:
+            guard = self._guard(poller)
+            run = Run(guard, self._clock, pacing.pause, pacing.parallel)
             agenda = StreamMoves(
                 plan,
                 self._goal,
                 pacing.budget,
-                self.movers,
-                lookout,
+                self.credentials,
+                guard,
                 self._clock,
                 self._patience,
                 lambda text: say(out, text, "yellow"),
@@ -169,8 +169,8 @@ class DataRun:
             say(self._out, "The evacuation is not complete. Run it again to go on from here.", "bold red")
         return bool(agenda.started) and not is_emptying
 
-    def _lookout(self, poller: Poller) -> Lookout:
-        return Lookout(poller, self._config.checks, self._clock, self._look.snapshot)
+    def _guard(self, poller: Poller) -> HealthGuard:
+        return HealthGuard(poller, self._config.checks, self._clock, self._look.snapshot)
 
 
 def confirm_empty(invocation: Invocation, names: list[str], out: Console) -> None:
@@ -184,5 +184,5 @@ def confirm_empty(invocation: Invocation, names: list[str], out: Console) -> Non
             say(out, f"The evacuation of {name} is not complete: {why}.", "bold red")
             raise Finished(NO)
         say(out, f"{name} is empty. Before you stop it, ask `nats-balance can-remove`.", "bold")
-        if reminder := keep_it_empty(verdict.server):
+        if reminder := placement_tag_reminder(verdict.server):
             say(out, reminder, "yellow")

@@ -18,12 +18,12 @@ from nats_balance.common.signals import until_signal
 from nats_balance.common.text import count, listing
 from nats_balance.config.access import AccountLogin
 from nats_balance.executor.accounts import connections
-from nats_balance.executor.lookout import Lookout
-from nats_balance.executor.run import Run
+from nats_balance.executor.health_guard import HealthGuard
+from nats_balance.executor.runner import Run
 from nats_balance.executor.step_down import StepDowns, owner
 from nats_balance.executor.tasks import StopError
 from nats_balance.model.snapshot import Snapshot
-from nats_balance.planner.plan import Move
+from nats_balance.planner.plan import StepDown
 from nats_balance.report.terminal import say
 
 
@@ -63,7 +63,7 @@ def list_skipped(
 
 
 def step_down(
-    moves: Sequence[Move],
+    moves: Sequence[StepDown],
     snapshot: Snapshot,
     invocation: Invocation,
     logins: Mapping[str, AccountLogin],
@@ -76,11 +76,11 @@ def step_down(
 
     async def carry_out() -> bool:
         async with connections(logins, owners, config.timeout) as accounts, Poller(config, clock) as poller:
-            lookout = Lookout(poller, config.checks, clock, snapshot)
+            guard = HealthGuard(poller, config.checks, clock, snapshot)
 
-            async def make(some: Sequence[Move], display: RunDisplay) -> list[Move]:
-                agenda = StepDowns(some, accounts, config, clock, lookout, pace)
-                await Run(lookout, clock, pace).make(agenda, lambda task: display.ending(task, len(some)))
+            async def make(some: Sequence[StepDown], display: RunDisplay) -> list[StepDown]:
+                agenda = StepDowns(some, accounts, config, clock, guard, pace)
+                await Run(guard, clock, pace).make(agenda, lambda task: display.ending(task, len(some)))
                 return agenda.undone()
 
             first, second = RunDisplay(out, clock), RunDisplay(out, clock)

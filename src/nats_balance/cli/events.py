@@ -6,7 +6,7 @@ from nats_balance.cli.exporter import EXPORTER_HELP, ask_exporter
 from nats_balance.cli.invocation import Invocation
 from nats_balance.cli.options import AsJson, seconds, with_shared_options
 from nats_balance.cli.output import print_json
-from nats_balance.report.details_text import ToldEvents, print_events
+from nats_balance.report.details_text import EventList, print_events
 from nats_balance.report.terminal import console
 
 
@@ -33,8 +33,8 @@ def events(
     """
     length = seconds(since, "--since")
     query = {"since": since, "server": server, "stream": stream, "type": kind}
-    told, for_json = ask_exporter(invocation, exporter, ["events"], query, ToldEvents)
+    listed, for_json = ask_exporter(invocation, exporter, ["events"], query, EventList)
     if as_json:
         print_json(for_json)
     else:
-        print_events(told, length, console())
+        print_events(listed, length, console())

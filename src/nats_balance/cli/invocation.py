@@ -14,7 +14,7 @@ from nats_balance.config.schema import Config, Filters
 from nats_balance.model import snapshot_file
 from nats_balance.model.snapshot import Snapshot
 from nats_balance.reconcile.filtering import filtered, mistyped_accounts, with_filter_notices
-from nats_balance.reconcile.settings import with_server_settings
+from nats_balance.reconcile.server_settings import with_server_settings
 
 if TYPE_CHECKING:
     from nats_balance.checks.assessment import Assessment

@@ -13,7 +13,7 @@ from nats_balance.cli.output import print_json
 from nats_balance.cli.rates import By, Measure, RatesFrom, Sample, poll_with_rates
 from nats_balance.config.schema import Config
 from nats_balance.model.snapshot import Asset, Snapshot
-from nats_balance.planner.data import DataGoal
+from nats_balance.planner.move_plan import MoveGoal
 from nats_balance.planner.plan import Plan, make_plan
 from nats_balance.reconcile.filtering import filtered
 from nats_balance.report.commands import plan_commands
@@ -36,7 +36,7 @@ def plan_for(
     snapshot: Snapshot,
     config: Config,
     drain: list[str] | None,
-    goal: DataGoal | None = None,
+    goal: MoveGoal | None = None,
     rates: Mapping[Asset, float] | None = None,
 ) -> Plan:
     domains = analyse(snapshot, config.checks)
@@ -52,7 +52,7 @@ def goal_for(
     evacuate: list[str] | None,
     move_streams: bool,
     drain: list[str] | None,
-) -> DataGoal:
+) -> MoveGoal:
     """Every stream takes room, so the snapshot is unfiltered. The filters say which may move for evenness."""
     domains = analyse(snapshot, config.checks)
     require_a_view(snapshot, domains)
@@ -61,7 +61,7 @@ def goal_for(
     for name in split_names(drain):
         # A mistyped name must show before any data has moved.
         find_server(domains, name)
-    return DataGoal(
+    return MoveGoal(
         emptied=frozenset(find_server(domains, name).full_name for name in split_names(evacuate)),
         even=move_streams,
         may_move=lambda asset: config.filters.admits(asset.account, asset.stream),

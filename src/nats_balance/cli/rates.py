@@ -15,7 +15,7 @@ from nats_balance.cli.options import seconds
 from nats_balance.cli.output import print_failures
 from nats_balance.collect.poller import Poller
 from nats_balance.common.text import listing, span
-from nats_balance.history.rates import RateMemory
+from nats_balance.history.rates import RateTracker
 from nats_balance.model.snapshot import Asset, Snapshot
 from nats_balance.report.details import RatesAnswer
 from nats_balance.report.terminal import console, say
@@ -83,7 +83,7 @@ def _from_exporter(invocation: Invocation, url: str, snapshot: Snapshot) -> dict
 
 async def _sampled(invocation: Invocation, length: float) -> Mapping[Asset, float]:
     """In several steps, so that a jump in a sequence can be left out."""
-    config, clock, memory = invocation.config, invocation.clock, RateMemory()
+    config, clock, memory = invocation.config, invocation.clock, RateTracker()
     say(console(stderr=True), f"Measuring the rates for {span(length)}...", "dim")
     began = clock.now()
     async with Poller(config, clock) as poller:

@@ -6,8 +6,8 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from nats_balance.collect.reader import ServerReader
 from nats_balance.collect.schedule import PageSchedule
+from nats_balance.collect.server_reader import ServerReader
 from nats_balance.collect.sharing import Shared
 from nats_balance.collect.side_pages import SidePages
 from nats_balance.collect.terms import Account, RaftReadings, read_terms
@@ -29,7 +29,7 @@ class Round:
     """What the endpoints of one poll share."""
 
     shared: Shared = field(default_factory=Shared)
-    turns: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
+    locks: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
     """By server id. Where two endpoints lead to one server, the second reads it if the first fails."""
     read: set[str] = field(default_factory=set)
 
@@ -68,7 +68,7 @@ class EndpointPoller:
             # A fresh one, because the traceback would keep a half-read reply alive.
             self.error = ReadError(error.reason, str(error))
             if error.is_costly:
-                self._probe = asyncio.create_task(self._probe_until_well())
+                self._probe = asyncio.create_task(self._retry_until_it_answers())
         if self.view and self.view.server.state == "ready":
             with self._failures.contained("optional page"):
                 self.side_error = await self.side_pages.add_to(self.view, self.endpoint)
@@ -114,7 +114,7 @@ class EndpointPoller:
                 # A restart can change what the server offers and holds.
                 self.server_id = varz.server_id
                 self._forget_server()
-            async with this_round.turns[varz.server_id]:
+            async with this_round.locks[varz.server_id]:
                 if varz.server_id in this_round.read:
                     return None
                 view = await within(timeout, self._reader.read(self.endpoint, varz, this_round.shared), spent)
@@ -122,7 +122,7 @@ class EndpointPoller:
                 self._reading_times.append(self._clock.now() - began)
                 return view
 
-    async def _probe_until_well(self) -> None:
+    async def _retry_until_it_answers(self) -> None:
         """Outside the polls, so that they wait for a frozen server only once."""
         longest = min(self._config.interval * 4, _LONGEST_BACKOFF)
         pause = min(self._config.interval, longest)

@@ -9,22 +9,22 @@ from typing import Self
 from msgspec.structs import replace
 
 from nats_balance.collect.endpoint_poller import EndpointPoller, Round
-from nats_balance.collect.prober import Way
+from nats_balance.collect.prober import ProbePath
 from nats_balance.collect.sharing import Shared
 from nats_balance.collect.target_poller import TargetPoller
 from nats_balance.collect.terms import Account, AccountRotation, RaftReadings, replicated_accounts
 from nats_balance.collect.tiers import TierReader
 from nats_balance.common.clock import Clock
+from nats_balance.common.expiring_semaphore import ExpiringSemaphore
 from nats_balance.common.failures import Failures
-from nats_balance.common.turns import Turns
 from nats_balance.config.schema import Config
 from nats_balance.config.targets import Target
 from nats_balance.model.evidence import Evidence
 from nats_balance.model.snapshot import Asset, Group, ServerName, Snapshot, TargetStatus
 from nats_balance.reconcile.filtering import with_filter_notices
 from nats_balance.reconcile.membership import Absences
-from nats_balance.reconcile.reconciler import Gathered, OwnedStreams, Reconciler
-from nats_balance.reconcile.settings import with_server_settings
+from nats_balance.reconcile.reconciler import OwnedStreams, PollInput, Reconciler
+from nats_balance.reconcile.server_settings import with_server_settings
 from nats_balance.reconcile.suspicions import Span
 from nats_balance.transport.endpoint import Source, Traffic
 from nats_balance.transport.errors import ReadError
@@ -32,7 +32,7 @@ from nats_balance.transport.large_replies import LargeReplies
 from nats_balance.transport.system.advisories import AdvisoryInbox
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 1.5
-_WAIT_FOR_A_TURN = 0.8
+_LONGEST_QUEUE_WAIT = 0.8
 """Of the timeout. With the reading itself, a poll then takes under two."""
 
 
@@ -72,7 +72,7 @@ class Poller:
         self._accounts_behind: set[Account] = set()
         self._accounts_in_doubt: set[Account] = set()
         self._wants_all_accounts = False
-        self._ways_by_system: dict[ServerName, Way] = {}
+        self._paths_by_system: dict[ServerName, ProbePath] = {}
         self._groups: Mapping[Asset, Group] = {}
         self._incomplete: set[str] = set()
         """The domains in which the last poll missed a member."""
@@ -133,28 +133,30 @@ class Poller:
             snapshot, evidence, errors, tuple(f"{where}: {error}" for where, error in side_errors), settled
         )
 
-    def ways(self, snapshot: Snapshot) -> dict[ServerName, Way]:
+    def ways(self, snapshot: Snapshot) -> dict[ServerName, ProbePath]:
         """To each server that has answered, if possible one that worked at the last poll."""
         # A server that is cut off leaves the system account's roll, and must be timed as soon as it is back.
         names = {server.full_name for server in snapshot.servers}
-        self._ways_by_system = {name: way for name, way in self._ways_by_system.items() if name in names}
-        ways = dict(self._ways_by_system)
+        self._paths_by_system = {name: way for name, way in self._paths_by_system.items() if name in names}
+        ways = dict(self._paths_by_system)
         pollers = [(target, poller) for target in self._targets for poller in target.endpoints.values()]
         for target, poller in sorted(pollers, key=lambda pair: not (pair[0].error or pair[1].error)):
             if poller.last_seen:
                 relayed = target.source.target.is_system_account
-                ways[poller.last_seen] = Way(poller.endpoint, poller.server_id, poller.usual_reading, relayed)
+                ways[poller.last_seen] = ProbePath(
+                    poller.endpoint, poller.server_id, poller.usual_reading, relayed
+                )
                 if relayed:
-                    self._ways_by_system[poller.last_seen] = ways[poller.last_seen]
+                    self._paths_by_system[poller.last_seen] = ways[poller.last_seen]
         return ways
 
     @property
     def _endpoints(self) -> list[EndpointPoller]:
         return [poller for target in self._targets for poller in target.endpoints.values()]
 
-    def _turns(self) -> Turns:
-        return Turns(
-            self._config.limits.requests_in_flight, self._config.timeout * _WAIT_FOR_A_TURN, self._clock
+    def _in_flight_limit(self) -> ExpiringSemaphore:
+        return ExpiringSemaphore(
+            self._config.limits.requests_in_flight, self._config.timeout * _LONGEST_QUEUE_WAIT, self._clock
         )
 
     def _source(self, target: Target) -> Source:
@@ -171,7 +173,7 @@ class Poller:
         return HttpSource(target, self._config, self.traffic, self._large_replies)
 
     async def _read_servers(self) -> None:
-        this_round, in_flight = Round(Shared(self._groups)), self._turns()
+        this_round, in_flight = Round(Shared(self._groups)), self._in_flight_limit()
         self._large_replies.next_poll()
         async with asyncio.TaskGroup() as tasks:
             for target in self._targets:
@@ -192,7 +194,7 @@ class Poller:
             due |= self._rotation.due(accounts, self._clock.now()) | self._accounts_behind
         self._wants_all_accounts = False
         readings = RaftReadings()
-        with_terms, in_flight = set(), self._turns()
+        with_terms, in_flight = set(), self._in_flight_limit()
 
         async def read(poller: EndpointPoller) -> None:
             async with in_flight.take():
@@ -220,9 +222,9 @@ class Poller:
                 owned, notices = await read_owned_streams(
                     self._config, asked, [view for view in views if view.server.domain in asked]
                 )
-        gathered = Gathered(views, self._absences(), owned, span)
+        polled = PollInput(views, self._absences(), owned, span)
         # In a thread, so that scrapes are served meanwhile. Nothing else holds the views now.
-        merged = await asyncio.to_thread(self.reconciler.reconcile, gathered, self._config)
+        merged = await asyncio.to_thread(self.reconciler.reconcile, polled, self._config)
         self._groups, self._accounts_in_doubt = merged.groups, merged.accounts_to_read_again
         self._incomplete = _incomplete_domains(merged.snapshot)
         for poller in self._endpoints:

@@ -25,7 +25,7 @@ _WITNESS_PATIENCE, _WITNESS_REST = 1, 0.3
 
 
 @dataclass(frozen=True)
-class Way:
+class ProbePath:
     """How a poll has reached one server."""
 
     endpoint: Endpoint
@@ -41,11 +41,11 @@ class Prober:
         """For the caller to take."""
         self._config, self._clock = config, clock
         self._finder = InterruptionFinder(config.checks.server_stalled.length, clock.now())
-        self._ways: dict[ServerName, Way] = {}
+        self._ways: dict[ServerName, ProbePath] = {}
         self._system_accounts: dict[str, str] = {}
         self._tasks: dict[Hashable, asyncio.Task[None]] = {}
 
-    def follow(self, ways: Mapping[ServerName, Way], snapshot: Snapshot, config: Config) -> None:
+    def follow(self, ways: Mapping[ServerName, ProbePath], snapshot: Snapshot, config: Config) -> None:
         """After each poll."""
         self._config = config
         members = {s.full_name: s for s in snapshot.servers if s.member and s.state != "disabled"}
@@ -93,11 +93,11 @@ class Prober:
         while name in self._ways:
             # A lost request must not pass for a stall, so it is repeated soon.
             may_be_lost = self._ways[name].relayed and not timed_out
-            patience = self._period / 2 if may_be_lost else self._config.timeout
+            timeout = self._period / 2 if may_be_lost else self._config.timeout
             asked, timed_out = self._clock.now(), False
             self._finder.asked(name, asked)
             try:
-                pulse = await self._pulse(name, pages.PULSE, patience)
+                pulse = await self._pulse(name, pages.PULSE, timeout)
                 self._finder.answered(name, pulse.server_id, pulse.remotes != 0, self._clock.now())
                 self._hear_leader(name, pulse, asked)
             except ReadError as error:
@@ -113,9 +113,9 @@ class Prober:
     def _period(self) -> float:
         return self._finder.shortest / _REQUESTS_IN_A_STALL
 
-    async def _pulse(self, name: ServerName, page: pages.Page[wire.Pulse], patience: float) -> wire.Pulse:
+    async def _pulse(self, name: ServerName, page: pages.Page[wire.Pulse], timeout: float) -> wire.Pulse:
         with bugs_as_read_errors(self.failures, "timing"):
-            pulse = await within(patience, read_page(self._ways[name].endpoint, page))
+            pulse = await within(timeout, read_page(self._ways[name].endpoint, page))
         if pulse.server_name not in (name.name, pulse.server_id, ""):
             raise ReadError("bad_reply", "another server answers at its address")
         return pulse

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from nats_balance.model.snapshot import Asset, Group, Placement
+from nats_balance.model.snapshot import Asset, Group, StreamConfig
 from nats_balance.reconcile.server_view import Times
 
 T = TypeVar("T")
@@ -18,7 +18,7 @@ class Shared:
     groups: dict[Asset, Group] = field(default_factory=dict)
     """A follower's record of each, or the first record of a new one."""
     times: dict[Asset, Times] = field(default_factory=dict)
-    placements: dict[Asset, Placement] = field(default_factory=dict)
+    stream_configs: dict[Asset, StreamConfig] = field(default_factory=dict)
 
 
 def once(held: dict[Asset, T], asset: Asset, value: T) -> T:

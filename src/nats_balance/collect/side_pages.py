@@ -94,9 +94,11 @@ class SidePages:
             self._health = None
             return
         errors = reply.errors or _errors_in_text(reply)
-        if untold := next((error.error or "it is not healthy" for error in errors if not error.account), ""):
-            before = self._health or Health(ever_told=False)
-            self._health = Health(before.errors, untold, before.ever_told)
+        if stopped_early := next(
+            (error.error or "it is not healthy" for error in errors if not error.account), ""
+        ):
+            before = self._health or Health(ever_complete=False)
+            self._health = Health(before.errors, stopped_early, before.ever_complete)
         else:
             self._health = Health(_by_asset(errors, view, self._config.filters))
         if errors or view.server.just_started:

@@ -4,8 +4,8 @@ import asyncio
 
 from nats_balance.collect.endpoint_poller import EndpointPoller, Round
 from nats_balance.common.clock import Clock
+from nats_balance.common.expiring_semaphore import ExpiringSemaphore
 from nats_balance.common.failures import Failures
-from nats_balance.common.turns import Turns
 from nats_balance.config.schema import Config
 from nats_balance.model.snapshot import Failure, TargetStatus
 from nats_balance.transport.endpoint import Endpoint, Source
@@ -23,7 +23,7 @@ class TargetPoller:
         self._failures = failures
         self._listed: set[str] = set()
 
-    async def read(self, this_round: Round, in_flight: Turns) -> None:
+    async def read(self, this_round: Round, in_flight: ExpiringSemaphore) -> None:
         self.error, self._listed = None, set()
         for poller in self.endpoints.values():
             poller.view = poller.side_error = None
@@ -68,7 +68,9 @@ class TargetPoller:
         up = not self.error and any(not poller.error for poller in self.endpoints.values())
         return TargetStatus(target.label, up, tuple(failures))
 
-    async def _read_endpoint(self, endpoint: Endpoint, this_round: Round, in_flight: Turns) -> None:
+    async def _read_endpoint(
+        self, endpoint: Endpoint, this_round: Round, in_flight: ExpiringSemaphore
+    ) -> None:
         if endpoint.address in self._listed or len(self._listed) >= self._config.limits.targets:
             return
         self._listed.add(endpoint.address)

@@ -10,16 +10,16 @@ from nats_balance.model.peers import is_stand_in, short_name
 from nats_balance.model.snapshot import (
     Asset,
     Group,
+    OngoingMove,
     Replica,
     Server,
     ServerState,
     Storage,
-    Transfer,
     Usage,
 )
 from nats_balance.reconcile.filtering import largest_of
+from nats_balance.reconcile.server_settings import zone_of
 from nats_balance.reconcile.server_view import AccountUse, Origin, ServerView, Times
-from nats_balance.reconcile.settings import zone_of
 from nats_balance.transport import wire
 from nats_balance.transport.errors import ReadError
 
@@ -66,7 +66,7 @@ class ViewBuilder:
             asset, stream.cluster, stream.created, size, state.messages, state.last_seq, state.first_seq
         )
         if stream.cluster and stream.cluster.desired:
-            group = replace(group, transfer=_transfer(group, stream.cluster.desired))
+            group = replace(group, move=_declared_move(group, stream.cluster.desired))
         asset = group.asset
         groups[asset] = group
         self._streams.append(group)
@@ -280,11 +280,11 @@ def _use_of(account: wire.Account) -> AccountUse:
     )
 
 
-def _transfer(group: Group, desired: wire.Desired) -> Transfer | None:
+def _declared_move(group: Group, desired: wire.Desired) -> OngoingMove | None:
     wanted, members = {short_name(peer.name) for peer in desired.replicas or ()}, set(group.members)
     if desired.origin and desired.origin.replicas != len(wanted):
         return None  # It is being scaled.
-    return Transfer(tuple(sorted(members - wanted)), tuple(sorted(wanted - members)))
+    return OngoingMove(tuple(sorted(members - wanted)), tuple(sorted(wanted - members)))
 
 
 def _cpu_share(varz: wire.Varz) -> float | None:

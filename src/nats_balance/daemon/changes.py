@@ -28,14 +28,14 @@ def changes(before: Publication, after: Publication, time: datetime) -> Iterator
 def _in_reach(before: Report, after: Report, time: datetime) -> Iterator[events.Event]:
     for problem in after.problems:
         if problem not in before.problems:
-            yield events.ExporterNews(time=time, message=problem, what="cannot read")
+            yield events.ExporterEvent(time=time, message=problem, what="cannot read")
     for notice in after.notices:
         if notice not in before.notices:
-            yield events.ExporterNews(time=time, message=notice, what="notice")
+            yield events.ExporterEvent(time=time, message=notice, what="notice")
     were_up = {status.target for status in before.targets if status.up}
     for status in after.targets:
         if status.up and status.target not in were_up:
-            yield events.ExporterNews(time=time, message=f"{status.target} answers.", what="target answers")
+            yield events.ExporterEvent(time=time, message=f"{status.target} answers.", what="target answers")
 
 
 def _in_servers(before: Assessment, after: Assessment, time: datetime) -> Iterator[events.Event]:

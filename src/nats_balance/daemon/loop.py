@@ -16,7 +16,7 @@ from nats_balance.daemon.changes import changes
 from nats_balance.daemon.logs import Logger, log_events, make_logger
 from nats_balance.daemon.monitor import Monitor
 from nats_balance.history.timeline import Timeline
-from nats_balance.model.events import Event, ExporterNews
+from nats_balance.model.events import Event, ExporterEvent
 from nats_balance.model.snapshot import Snapshot
 from nats_balance.web.publication import Publication
 
@@ -107,11 +107,11 @@ class PollLoop:
     def _record(self, publication: Publication) -> None:
         events = list(changes(self._publication, publication, self.time))
         if history := publication.assessment.history:
-            self.timeline.take_back(history.taken_back)
+            self.timeline.retract(history.retracted)
             events = [*history.events, *events]
-        self.tell(events)
+        self.record_events(events)
 
-    def tell(self, events: Sequence[Event]) -> None:
+    def record_events(self, events: Sequence[Event]) -> None:
         self.timeline.add(events)
         log_events(events, self.log)
 
@@ -146,4 +146,6 @@ class PollLoop:
                 self.log.warning("this setting changes only with a restart", setting=key)
         await self.monitor.reconfigure(config)
         self.monitor.update_stats(config_is_current=True)
-        self.tell([ExporterNews(time=self.time, message="The config was reloaded.", what="config reloaded")])
+        self.record_events(
+            [ExporterEvent(time=self.time, message="The config was reloaded.", what="config reloaded")]
+        )

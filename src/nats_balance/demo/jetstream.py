@@ -90,7 +90,7 @@ class JetStream:
 
         # The same server can win again, if the one it handed over to was behind.
         with contextlib.suppress(LocalClusterError):
-            return await eventually(moved, "a new leader", patience=10)
+            return await eventually(moved, "a new leader", timeout=10)
         return str(before)
 
     async def lead_from(self, server: str, stream: str, consumer: str = "") -> None:

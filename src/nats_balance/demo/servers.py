@@ -20,7 +20,7 @@ from nats_balance.common.failures import UserError
 
 T = TypeVar("T")
 Settings = dict[str, Any]
-PATIENCE = 90
+TIMEOUT = 90
 _OVERLOOKED_AFTER = 12
 
 ACCOUNTS: Settings = {
@@ -34,14 +34,12 @@ class LocalClusterError(UserError):
     """The local servers did not do what was asked of them."""
 
 
-async def eventually(
-    condition: Callable[[], Awaitable[T | None]], what: str, patience: float = PATIENCE
-) -> T:
+async def eventually(condition: Callable[[], Awaitable[T | None]], what: str, timeout: float = TIMEOUT) -> T:
     """The first true result of `condition`."""
-    deadline = asyncio.get_running_loop().time() + patience
+    deadline = asyncio.get_running_loop().time() + timeout
     while not (result := await condition()):
         if asyncio.get_running_loop().time() > deadline:
-            raise LocalClusterError(f"waited {patience:g} s in vain for {what}")
+            raise LocalClusterError(f"waited {timeout:g} s in vain for {what}")
         await asyncio.sleep(0.1)
     return result
 
@@ -158,7 +156,7 @@ def join(cluster: str, servers: Sequence[LocalServer]) -> None:
         }
 
 
-async def until_formed(servers: Sequence[LocalServer], patience: float = PATIENCE) -> None:
+async def until_formed(servers: Sequence[LocalServer], timeout: float = TIMEOUT) -> None:
     """Wait until the servers are healthy, and their meta leader sees all of them current."""
 
     async def formed() -> bool:
@@ -177,7 +175,7 @@ async def until_formed(servers: Sequence[LocalServer], patience: float = PATIENC
                 led = current | {server.name} >= {other.name for other in servers}
         return led or "cluster" not in servers[0].settings
 
-    await eventually(formed, "the servers to form a cluster", patience)
+    await eventually(formed, "the servers to form a cluster", timeout)
 
 
 async def start_all(servers: Sequence[LocalServer]) -> None:
@@ -189,7 +187,7 @@ async def start_all(servers: Sequence[LocalServer]) -> None:
 
 async def until_admitted(servers: Sequence[LocalServer]) -> None:
     """For servers of which some are new, and hold nothing yet."""
-    for _ in range(PATIENCE // _OVERLOOKED_AFTER):
+    for _ in range(TIMEOUT // _OVERLOOKED_AFTER):
         with contextlib.suppress(LocalClusterError):
             await until_formed(servers, _OVERLOOKED_AFTER)
             return

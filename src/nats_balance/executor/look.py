@@ -33,7 +33,7 @@ class Look:
         """The stream and its consumers."""
         return [group for group, _ in self._families.get((stream.domain, stream.account, stream.stream), ())]
 
-    def why_not_whole(self, stream: Asset) -> str:
+    def why_incomplete(self, stream: Asset) -> str:
         """Empty if it and its consumers have just the members that they should, and all are healthy."""
         family = self._families.get((stream.domain, stream.account, stream.stream), ())
         own, domain = self.group(stream), self.domain_of(stream)
@@ -46,7 +46,7 @@ class Look:
                 return f"the copy of {group.asset} on {unwell[0]} is not whole"
             if group.raft_size:
                 return f"{group.asset} still counts a member that has left; see the runbook group_degraded"
-            if group.transfer or len(group.members) != group.size or set(group.members) - set(own.members):
+            if group.move or len(group.members) != group.size or set(group.members) - set(own.members):
                 return f"the members of {group.asset} are still changing"
         for symptom in domain.record.symptoms:
             if symptom.kind == "not_running" and symptom.asset.parent == stream:

@@ -10,10 +10,10 @@ from nats_balance.common.clock import Clock
 from nats_balance.config.schema import Config
 from nats_balance.executor.accounts import AccountConnection, server_behind
 from nats_balance.executor.api import Reply, request
-from nats_balance.executor.lookout import SETTLE_SECONDS, Lookout
+from nats_balance.executor.health_guard import SETTLE_SECONDS, HealthGuard
 from nats_balance.executor.tasks import State, StopError, Task
 from nats_balance.model.snapshot import Group, ServerName, Snapshot
-from nats_balance.planner.plan import Move
+from nats_balance.planner.plan import StepDown
 from nats_balance.report.plans import describe
 from nats_balance.transport import wire
 
@@ -27,7 +27,7 @@ _NOT_FOUND = (10014, 10039, 10059)  # no such consumer; JetStream is off for the
 _TRY_AGAIN = (10005, 10008, 10009, 10041)
 
 
-def owner(move: Move, snapshot: Snapshot) -> str:
+def owner(move: StepDown, snapshot: Snapshot) -> str:
     """The account whose credentials the step-down needs."""
     asset = move.group.asset
     return asset.account or next(
@@ -39,7 +39,7 @@ def owner(move: Move, snapshot: Snapshot) -> str:
 class _Means:
     config: Config
     clock: Clock
-    lookout: Lookout
+    guard: HealthGuard
     pace: float
 
 
@@ -48,15 +48,15 @@ class StepDowns:
 
     def __init__(
         self,
-        moves: Sequence[Move],
+        moves: Sequence[StepDown],
         accounts: Mapping[str, AccountConnection],
         config: Config,
         clock: Clock,
-        lookout: Lookout,
+        guard: HealthGuard,
         pace: float,
     ) -> None:
-        means, planned_on = _Means(config, clock, lookout, pace), lookout.latest.snapshot
-        self._lookout, self._clock, self._pace = lookout, clock, pace
+        means, planned_on = _Means(config, clock, guard, pace), guard.latest.snapshot
+        self._guard, self._clock, self._pace = guard, clock, pace
         self._tasks = (_StepDown(move, accounts[owner(move, planned_on)], means) for move in moves)
         self._begun: list[_StepDown] = []
 
@@ -66,32 +66,32 @@ class StepDowns:
             await self._clock.sleep(max(0, _SECOND_ELECTION_SECONDS - self._pace))
         else:
             self._begun.append(task)
-        if task is None or self._lookout.has_rested:
-            await self._lookout.until_well()
+        if task is None or self._guard.has_rested:
+            await self._guard.until_healthy()
         return task
 
-    def undone(self) -> list[Move]:
+    def undone(self) -> list[StepDown]:
         """After the run, the moves that landed and whose groups have elected another leader since."""
         landed = (task.move for task in self._begun if task.state in (State.DONE, State.ALREADY_THERE))
         return [move for move in landed if self._is_led_elsewhere(move)]
 
-    def _is_led_elsewhere(self, move: Move) -> bool:
-        group = self._lookout.latest.group(move.group.asset)
+    def _is_led_elsewhere(self, move: StepDown) -> bool:
+        group = self._guard.latest.group(move.group.asset)
         return group is not None and group.leader not in (None, move.target)
 
 
 class _StepDown(Task):
-    def __init__(self, move: Move, account: AccountConnection, means: _Means) -> None:
+    def __init__(self, move: StepDown, account: AccountConnection, means: _Means) -> None:
         super().__init__(move.group.asset)
         self.move, self._account = move, account
-        self._config, self._clock, self._lookout, self._pace = (
+        self._config, self._clock, self._guard, self._pace = (
             means.config,
             means.clock,
-            means.lookout,
+            means.guard,
             means.pace,
         )
         members = (
-            self._lookout.members.get(ServerName(self.asset.domain, name)) for name in move.group.members
+            self._guard.members.get(ServerName(self.asset.domain, name)) for name in move.group.members
         )
         self._can_choose = all(server.can_choose_leader for server in members if server)
 
@@ -122,20 +122,18 @@ class _StepDown(Task):
     async def _info_after_pause(self) -> Reply | None:
         """Another try needs the same fresh evidence as a first one."""
         await self._clock.sleep(self._pace)
-        if self._lookout.has_rested:
-            await self._lookout.until_well()
+        if self._guard.has_rested:
+            await self._guard.until_healthy()
         return await self._info(leaving=None)
 
     async def _move_meta(self) -> State:
         # The meta group has no name to compare, but the request goes to the domain that we are connected to.
-        server = await server_behind(
-            self._account.login, self._lookout.members.values(), self._config.timeout
-        )
+        server = await server_behind(self._account.login, self._guard.members.values(), self._config.timeout)
         if server is None or server.domain != self.asset.domain:
             raise StopError("the system account's URL leads to a server outside this meta group")
 
         async def still_leads() -> bool:
-            domain = (await self._lookout.until_well()).domain_of(self.asset)
+            domain = (await self._guard.until_healthy()).domain_of(self.asset)
             return bool(domain and domain.meta and domain.meta.leader == self.move.group.leader)
 
         if not await still_leads():
@@ -147,11 +145,11 @@ class _StepDown(Task):
                 return State.MISSED
             if not accepted:
                 accepted = await self._step_down()
-            await self._lookout.rest()
+            await self._guard.rest()
         return State.DONE
 
     async def _require_gone(self) -> None:
-        planned, group = self.move.group, (await self._lookout.until_well()).group(self.asset)
+        planned, group = self.move.group, (await self._guard.until_healthy()).group(self.asset)
         if group and (group.raft_group, group.created) == (planned.raft_group, planned.created):
             raise StopError(
                 f"the credentials given for account {self.asset.account} do not lead to its "

@@ -3,13 +3,13 @@
 from nats_balance.analysis.progress import Progress
 from nats_balance.common.clock import Clock
 from nats_balance.common.text import listing, span
-from nats_balance.executor.cancelling import why_not_cancel
+from nats_balance.executor.cancel_safety import why_not_cancel
+from nats_balance.executor.health_guard import SETTLE_SECONDS, HealthGuard
 from nats_balance.executor.look import Look
-from nats_balance.executor.lookout import SETTLE_SECONDS, Lookout
-from nats_balance.executor.movers import Movers
+from nats_balance.executor.move_credentials import MoveCredentials
 from nats_balance.executor.tasks import State, StopError, Task
 from nats_balance.model.snapshot import Group
-from nats_balance.planner.steering import StreamMove
+from nats_balance.planner.safe_moves import StreamMove
 from nats_balance.report.wording import copy_progress
 
 _SHOWS_WITHIN_SECONDS = 30
@@ -18,15 +18,20 @@ _NO_SUCH_STREAM = 10059
 
 class StreamMoveTask(Task):
     def __init__(
-        self, move: StreamMove, movers: Movers, lookout: Lookout, clock: Clock, patience: float
+        self,
+        move: StreamMove,
+        credentials: MoveCredentials,
+        guard: HealthGuard,
+        clock: Clock,
+        patience: float,
     ) -> None:
         """`move` comes from the latest look. `patience` is how long it may make no progress."""
         super().__init__(move.group.asset)
         self.move, self.stream = move, move.group
         self.arriving: set[str] = set()
         """Those that the server has picked."""
-        self._movers, self._lookout, self._clock, self._patience = movers, lookout, clock, patience
-        self._before = lookout.latest.family(self.asset)
+        self._credentials, self._guard, self._clock, self._patience = credentials, guard, clock, patience
+        self._before = guard.latest.family(self.asset)
         self._end = move.group.last_seq
         """The furthest that its leader had come, at a poll before the one that confirms."""
         self._progress = Progress(clock.now(), clock.now())
@@ -50,7 +55,7 @@ class StreamMoveTask(Task):
         body = {"server": move.source, "cluster": move.group.cluster, "tags": move.tags}
         self.become(State.REQUESTED)
         # Never repeated: a request that got no answer may have been carried out, which the polls will show.
-        reply = await self._movers.ask(self.asset, "MOVE", body)
+        reply = await self._credentials.ask(self.asset, "MOVE", body)
         self._seen_at = self._clock.now()
         if reply and reply.error and reply.error.err_code == _NO_SUCH_STREAM:
             self.become(State.GONE)
@@ -76,14 +81,14 @@ class StreamMoveTask(Task):
         self._advance(look)
         if not self.has_ended and now - self._progress.advanced_at > self._patience:
             self._has_stalled = True
-            why = look.why_not_whole(self.asset) or self._why_behind(look) or "it has not settled"
+            why = look.why_incomplete(self.asset) or self._why_behind(look) or "it has not settled"
             raise StopError(
                 f"the move of {self.asset} has made no progress for {span(self._patience)}: {why}"
             )
 
     async def abandon(self) -> None:
         # The run may have stopped on a poll that is some seconds old, and a cancellation must not.
-        look = await self._lookout.look(sure=False)
+        look = await self._guard.look(sure=False)
         if stream := look.group(self.asset):
             self._note(stream)
         lost = sorted(name for name in self.arriving if not look.is_ready(self.asset, name))
@@ -105,12 +110,12 @@ class StreamMoveTask(Task):
 
     def _note(self, stream: Group) -> None:
         self.stream = stream
-        named = {*stream.members, *(stream.transfer.arriving if stream.transfer else ())}
+        named = {*stream.members, *(stream.move.arriving if stream.move else ())}
         self.arriving |= named - set(self.move.group.members)
 
     def _is_where_it_was(self, look: Look) -> bool:
         stream = look.group(self.asset)
-        return bool(stream and stream.members == self.move.group.members and not stream.transfer)
+        return bool(stream and stream.members == self.move.group.members and not stream.move)
 
     def _wait_for_it_to_show(self, now: float) -> None:
         if now - self._seen_at <= (_SHOWS_WITHIN_SECONDS if not self.arriving else SETTLE_SECONDS):
@@ -127,7 +132,7 @@ class StreamMoveTask(Task):
     def _advance(self, look: Look) -> None:
         if self.state is State.REQUESTED:
             self.become(State.COPYING)
-        if self.move.source in self.stream.members or look.why_not_whole(self.asset):
+        if self.move.source in self.stream.members or look.why_incomplete(self.asset):
             self.become(State.COPYING)
         elif self.state is State.COPYING:
             self.become(State.CONFIRMING)
@@ -153,24 +158,24 @@ class StreamMoveTask(Task):
     async def _cancel(self) -> str:
         """Empty once it is whole where it was."""
         try:
-            reply = await self._movers.ask(self.asset, "CANCEL_MOVE")
+            reply = await self._credentials.ask(self.asset, "CANCEL_MOVE")
         except StopError as error:
             return str(error)
         if reply and reply.error:
             return f"the server refused that: {reply.error.description}"
         deadline = self._clock.now() + _SHOWS_WITHIN_SECONDS
         while self._clock.now() < deadline:
-            await self._lookout.rest()
-            look = await self._lookout.look(sure=False)
+            await self._guard.rest()
+            look = await self._guard.look(sure=False)
             self.stream = look.group(self.asset) or self.stream
-            if self._is_where_it_was(look) and not look.why_not_whole(self.asset):
+            if self._is_where_it_was(look) and not look.why_incomplete(self.asset):
                 return ""
         return "the request to cancel it has had no effect yet"
 
     def _where(self) -> str:
-        look, stream = self._lookout.latest, self.stream
+        look, stream = self._guard.latest, self.stream
         if look.group(self.asset) is None:
             return f"No server that answers lists it; its members were {listing(stream.members)}."
-        if not (trouble := look.why_not_whole(self.asset)):
+        if not (trouble := look.why_incomplete(self.asset)):
             return f"It is whole on {listing(stream.members)}."
         return f"Its members are {listing(stream.members)}, and {trouble}."

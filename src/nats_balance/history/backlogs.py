@@ -38,7 +38,7 @@ class _Streak(NamedTuple):
     high_since: float | None
 
 
-class BacklogMemory:
+class BacklogTracker:
     def __init__(self) -> None:
         self._accounts: dict[tuple[ServerName, str], tuple[float, dict[str, _Streak]]] = {}
 

@@ -12,7 +12,7 @@ from nats_balance.model.evidence import Advisory, Term
 from nats_balance.model.snapshot import Group, quorum
 
 
-class Circumstances(Struct, frozen=True, gc=False):
+class TermContext(Struct, frozen=True, gc=False):
     """What happened around a group since its term was last read."""
 
     heard_all: bool
@@ -93,7 +93,7 @@ class ElectionCounter(Struct, gc=False):
             return not rebuilt
         return term.leader_term == self.term and term.leader != self.leader and term.highest > self.term
 
-    def by_term(self, term: Term, around: Circumstances, now: float) -> int:
+    def by_term(self, term: Term, around: TermContext, now: float) -> int:
         changed = self.leader != "" and term.leader != self.leader
         unexplained = term.leader_term - self.term - self.credited if self.term else int(changed)
         inflated = self.runaway or term.runaway or around.member_returned

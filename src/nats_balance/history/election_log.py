@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from nats_balance.history.elections import Elected
+from nats_balance.history.elections import GroupElections
 from nats_balance.model.snapshot import Asset, Kind, ServerName
 
 RATE_SECONDS = 900
@@ -42,9 +42,11 @@ class ElectionLog:
     lost: Counter[tuple[ServerName, Kind]] = field(default_factory=Counter)
     recent: list[Batch] = field(default_factory=list)
 
-    def add(self, found: list[Elected], now: float, keep: float) -> list[tuple[Batch, list[Elected]]]:
+    def add(
+        self, found: list[GroupElections], now: float, keep: float
+    ) -> list[tuple[Batch, list[GroupElections]]]:
         """Returns the new batches, with what is in each."""
-        alike: dict[tuple[ElectionScope, float, bool], list[Elected]] = defaultdict(list)
+        alike: dict[tuple[ElectionScope, float, bool], list[GroupElections]] = defaultdict(list)
         for item in found:
             scope = ElectionScope(item.asset.domain, item.cluster, item.asset.kind)
             alike[scope, item.after, item.expected].append(item)
@@ -58,7 +60,7 @@ class ElectionLog:
         return new
 
 
-def _batch(scope: ElectionScope, items: list[Elected], now: float) -> Batch:
+def _batch(scope: ElectionScope, items: list[GroupElections], now: float) -> Batch:
     groups: Counter[Asset] = Counter()
     involved: Counter[str] = Counter()
     for item in items:

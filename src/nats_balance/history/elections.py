@@ -12,7 +12,7 @@ from msgspec import Struct
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import DomainFacts
 from nats_balance.analysis.outage import count_groups
-from nats_balance.history.election_counter import Circumstances, ElectionCounter
+from nats_balance.history.election_counter import ElectionCounter, TermContext
 from nats_balance.history.lifecycle import Lifecycle
 from nats_balance.model.evidence import META_GROUP, Advisory, Evidence, Term
 from nats_balance.model.peers import peer_id
@@ -35,7 +35,7 @@ class Change(Struct, frozen=True, gc=False):
     at: float | None = None
 
 
-class Elected(Struct, frozen=True, gc=False):
+class GroupElections(Struct, frozen=True, gc=False):
     asset: Asset
     cluster: str
     times: int
@@ -73,7 +73,7 @@ class ElectionFinder:
 
     def update(
         self, domain: DomainFacts, evidence: Evidence, lifecycle: Lifecycle, now: float
-    ) -> list[Elected]:
+    ) -> list[GroupElections]:
         advisories: dict[Asset, list[Advisory]] = defaultdict(list)
         for advisory in (*self._held, *evidence.advisories):
             advisories[advisory.asset].append(advisory)
@@ -95,17 +95,19 @@ class ElectionFinder:
         self._last_poll = now
         return found
 
-    def _in_listed_groups(self, domain: DomainFacts, seen: _Observation) -> Iterator[Elected]:
-        with_news = {account for _, account, _ in seen.evidence.terms}
-        with_news |= {asset.account for asset in (*seen.advisories, *seen.evidence.in_flux)}
+    def _in_listed_groups(self, domain: DomainFacts, seen: _Observation) -> Iterator[GroupElections]:
+        with_evidence = {account for _, account, _ in seen.evidence.terms}
+        with_evidence |= {asset.account for asset in (*seen.advisories, *seen.evidence.in_flux)}
         for group in chain.from_iterable(cohort.groups for cohort in _with_elections(domain)):
             counter = self._counters.get(group.asset)
-            if counter and group.asset.account not in with_news and counter.is_undisturbed_by(group):
+            if counter and group.asset.account not in with_evidence and counter.is_undisturbed_by(group):
                 counter.group, counter.seen_at = group, seen.now
             elif elected := self._observe(group, counter, seen):
                 yield elected
 
-    def _observe(self, group: Group, counter: ElectionCounter | None, seen: _Observation) -> Elected | None:
+    def _observe(
+        self, group: Group, counter: ElectionCounter | None, seen: _Observation
+    ) -> GroupElections | None:
         asset, after = group.asset, self._last_poll
         old_leader = counter.last_leader if counter else None
         heard, in_flux = seen.advisories.get(asset), asset in seen.evidence.in_flux
@@ -140,7 +142,7 @@ class ElectionFinder:
         winner = counter.last_leader = counter.leader or group.leader
         changes = _changes(group, old_leader, heard or [], winner, times)
         expected = old_leader in seen.in_maintenance
-        return Elected(asset, group.cluster, times, after, group.members, changes, expected)
+        return GroupElections(asset, group.cluster, times, after, group.members, changes, expected)
 
     def _by_term(self, counter: ElectionCounter, term: Term, seen: _Observation) -> int:
         group = counter.group
@@ -155,7 +157,7 @@ class ElectionFinder:
         unheard = group.reported_by_leader and any(replica.contact != "heard" for replica in group.replicas)
         # A poll that waits for a stalled server reads the group just before that server calls its election.
         since = max(counter.term_at - _WAKING_SECONDS, counter.counted_at)
-        around = Circumstances(
+        around = TermContext(
             outages=max((sum(end > since for end in member.outage_ends) for member in members), default=0),
             heard_all=seen.listening and self._last_gap <= counter.term_at,
             listening=seen.listening,
@@ -164,7 +166,7 @@ class ElectionFinder:
         )
         return counter.by_term(term, around, seen.now)
 
-    def _in_unlisted_groups(self, domain: DomainFacts, seen: _Observation) -> Iterator[Elected]:
+    def _in_unlisted_groups(self, domain: DomainFacts, seen: _Observation) -> Iterator[GroupElections]:
         if len(self._counters) == count_groups(_with_elections(domain)):
             return
         unlisted = [counter for counter in self._counters.values() if counter.seen_at != seen.now]
@@ -181,7 +183,7 @@ class ElectionFinder:
             elif asset in seen.advisories and (times := _by_advisories(counter, seen)):
                 group, loser, counter.last_leader = counter.group, counter.last_leader, counter.leader or None
                 changes = _changes(group, loser, seen.advisories[asset], counter.last_leader, times)
-                yield Elected(asset, group.cluster, times, self._last_poll, group.members, changes)
+                yield GroupElections(asset, group.cluster, times, self._last_poll, group.members, changes)
 
 
 def _with_elections(domain: DomainFacts) -> list[Cohort]:

@@ -15,7 +15,7 @@ _OUTAGES_REMEMBERED = 20
 
 
 @dataclass(frozen=True)
-class Turn:
+class LifecycleEvent:
     what: Literal["stop", "start", "silence"]
     """`silence`: only its return will show whether it has stopped, or has stalled or been cut off."""
     server: ServerName
@@ -26,7 +26,7 @@ class Turn:
 @dataclass
 class Member:
     id: str = ""
-    down: Turn | None = None
+    down: LifecycleEvent | None = None
     """Since it was last ready."""
     answered_at: float = -math.inf
     cut_off: bool = False
@@ -41,7 +41,7 @@ class Member:
 @dataclass
 class Lifecycle:
     members: dict[tuple[str, str], Member] = field(default_factory=dict)
-    turns: list[Turn] = field(default_factory=list)
+    lifecycle_events: list[LifecycleEvent] = field(default_factory=list)
     """A stop is taken back when the same process answers again."""
 
     def update(
@@ -54,7 +54,7 @@ class Lifecycle:
     ) -> None:
         """`merely_silent` are the servers whose absence does not look like a stop."""
         before, self.members = self.members, {}
-        self.turns = [turn for turn in self.turns if now - turn.at <= keep]
+        self.lifecycle_events = [event for event in self.lifecycle_events if now - event.at <= keep]
         timing = evidence.timing if evidence else None
         read_at = now if evidence is None or evidence.began is None else evidence.began
         last_answers = timing.last_answers if timing else {}
@@ -90,15 +90,15 @@ class Lifecycle:
         # When nobody answers, or its peers still hear it, the fault may be ours and it may not have stopped.
         peers_agree = cut_off or (server.state == "silent" and not (meta and meta.reported_by_leader))
         if server.state == "ready" and member.down:
-            self._take_back(member.down)
+            self._retract(member.down)
             member.down = None
         elif server.state == "disabled" and not member.down:
-            self._note_down(member, Turn("stop", server.full_name, server.cluster, now))
+            self._note_down(member, LifecycleEvent("stop", server.full_name, server.cluster, now))
         elif not server.answered and domain.answering and peers_agree:
             what: Literal["stop", "silence"] = "silence" if unclear or not member.id else "stop"
             if not member.down or (member.down.what, what) == ("silence", "stop"):
                 since = member.answered_at if member.id else now
-                self._note_down(member, Turn(what, server.full_name, server.cluster, since))
+                self._note_down(member, LifecycleEvent(what, server.full_name, server.cluster, since))
         if server.answered:
             member.id, member.answered_at = server.id, now
 
@@ -106,24 +106,24 @@ class Lifecycle:
         started = read_at - (server.uptime or 0)
         if member.id and not (member.down and member.down.what == "stop"):
             stopped = min(member.answered_at, started)
-            self._note_down(member, Turn("stop", server.full_name, server.cluster, stopped))
+            self._note_down(member, LifecycleEvent("stop", server.full_name, server.cluster, stopped))
         elif member.down and not member.id:
-            self._take_back(member.down)
+            self._retract(member.down)
         member.down = None
         if server.uptime is not None:
-            self.turns.append(Turn("start", server.full_name, server.cluster, started))
+            self.lifecycle_events.append(LifecycleEvent("start", server.full_name, server.cluster, started))
 
-    def _note_down(self, member: Member, turn: Turn) -> None:
+    def _note_down(self, member: Member, event: LifecycleEvent) -> None:
         if member.down:
-            self._take_back(member.down)
-        member.down = turn
-        self.turns.append(turn)
+            self._retract(member.down)
+        member.down = event
+        self.lifecycle_events.append(event)
 
-    def _take_back(self, turn: Turn) -> None:
-        self.turns = [kept for kept in self.turns if kept != turn]
+    def _retract(self, event: LifecycleEvent) -> None:
+        self.lifecycle_events = [kept for kept in self.lifecycle_events if kept != event]
 
     @property
-    def unproven(self) -> set[Turn]:
+    def unproven(self) -> set[LifecycleEvent]:
         """The stops after which no new process has shown."""
         return {member.down for member in self.members.values() if member.down}
 
@@ -133,5 +133,7 @@ class Lifecycle:
 
     def restarting(self, settings: FrequentElections, now: float) -> set[ServerName]:
         """The members that keep restarting."""
-        times = Counter((turn.what, turn.server) for turn in self.turns if now - turn.at <= settings.window)
+        times = Counter(
+            (event.what, event.server) for event in self.lifecycle_events if now - event.at <= settings.window
+        )
         return {server for (_, server), seen in times.items() if seen >= settings.restart_limit}

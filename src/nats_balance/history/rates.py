@@ -41,7 +41,7 @@ class _Meter(Struct, gc=False):
     misses: int = 0
 
 
-class RateMemory:
+class RateTracker:
     def __init__(self) -> None:
         self._meters: dict[Asset, _Meter] = {}
         self._ready: set[ServerName] = set()

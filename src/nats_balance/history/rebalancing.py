@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.analysis.leaders import TRIES_BY_CHANCE
 from nats_balance.history.election_log import Batch, ElectionScope
-from nats_balance.history.elections import TERMS_LATE_SECONDS, Elected
+from nats_balance.history.elections import TERMS_LATE_SECONDS, GroupElections
 from nats_balance.model.snapshot import Asset, Kind
 
 MovesNeeded = Callable[[ClusterFacts, Mapping[Asset, float]], dict[Kind, int]]
@@ -42,7 +42,7 @@ class _Run:
     last_at: float
     moves: dict[Asset, _Move] = field(default_factory=dict)
 
-    def add(self, batch: Batch, found: list[Elected]) -> None:
+    def add(self, batch: Batch, found: list[GroupElections]) -> None:
         most_tries = 1 if self.can_choose else TRIES_BY_CHANCE
         # Where there are more groups than moves, the busiest are the least likely to be planned.
         for elected in sorted(found, key=lambda elected: elected.times):
@@ -75,7 +75,7 @@ class RebalancingFinder:
     def update(
         self,
         clusters: list[ClusterFacts],
-        new: list[tuple[Batch, list[Elected]]],
+        new: list[tuple[Batch, list[GroupElections]]],
         rates: Mapping[Asset, float],
         now: float,
         longest_break: float,

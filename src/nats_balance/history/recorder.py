@@ -9,17 +9,17 @@ from msgspec.structs import replace
 
 from nats_balance.analysis.facts import DomainFacts
 from nats_balance.config.schema import Config
-from nats_balance.history.backlogs import BacklogMemory, ServerBacklog
+from nats_balance.history.backlogs import BacklogTracker, ServerBacklog
 from nats_balance.history.election_log import RATE_SECONDS, Batch, ElectionLog, ElectionScope
-from nats_balance.history.elections import TERMS_LATE_SECONDS, Elected, ElectionFinder
-from nats_balance.history.lifecycle import Lifecycle, Turn
-from nats_balance.history.moves import MoveMemory, MoveNews
-from nats_balance.history.narration import Narrator
-from nats_balance.history.rates import RateMemory, Rates
+from nats_balance.history.elections import TERMS_LATE_SECONDS, ElectionFinder, GroupElections
+from nats_balance.history.event_builder import EventBuilder
+from nats_balance.history.lifecycle import Lifecycle, LifecycleEvent
+from nats_balance.history.moves import MoveSummary, MoveTracker
+from nats_balance.history.rates import Rates, RateTracker
 from nats_balance.history.rebalancing import MovesNeeded, RebalancingFinder
+from nats_balance.history.server_conditions import ServerCondition, ServerConditionLog
 from nats_balance.history.stalls import Responsiveness, StallLog
-from nats_balance.history.streams import StreamMemory, StreamNews
-from nats_balance.history.troubles import Trouble, TroubleLog
+from nats_balance.history.streams import StreamSummary, StreamTracker
 from nats_balance.model.events import Event
 from nats_balance.model.evidence import Evidence
 from nats_balance.model.snapshot import ASSET_KINDS, Asset, Kind, Server, ServerName, Snapshot, quorum
@@ -40,20 +40,20 @@ class HistorySummary:
     """Only for the scopes that this poll could see."""
     recent_elections: list[Batch]
     leaders_lost: Counter[tuple[ServerName, Kind]]
-    turns: list[Turn]
-    unproven_stops: set[Turn]
+    lifecycle_events: list[LifecycleEvent]
+    unproven_stops: set[LifecycleEvent]
     keep_restarting: set[ServerName]
-    troubles: dict[ServerName, list[Trouble]]
+    server_conditions: dict[ServerName, list[ServerCondition]]
     responsiveness: dict[ServerName, Responsiveness] | None
     """None where nothing is timed."""
     backlogs: dict[ServerName, ServerBacklog]
     """Of the servers that show theirs."""
     events: list[Event]
     """Since the poll before."""
-    taken_back: list[Event]
+    retracted: list[Event]
     """Stops that have turned out to be none."""
-    streams: StreamNews
-    moves: MoveNews
+    streams: StreamSummary
+    moves: MoveSummary
     rates: Rates
     largest_meta_size: dict[str, int]
     disputed_polls: dict[str, int]
@@ -67,14 +67,14 @@ class HistorySummary:
 class History:
     def __init__(self, moves_needed: MovesNeeded) -> None:
         self._rebalancing = RebalancingFinder(moves_needed)
-        self._stalls, self._backlogs = StallLog(), BacklogMemory()
-        self._troubles = TroubleLog()
-        self._moves, self._rates = MoveMemory(), RateMemory()
+        self._stalls, self._backlogs = StallLog(), BacklogTracker()
+        self._server_conditions = ServerConditionLog()
+        self._moves, self._rates = MoveTracker(), RateTracker()
         self._moved_at: dict[Asset, float] = {}
-        self._told: dict[Turn, Event] = {}
+        self._reported: dict[LifecycleEvent, Event] = {}
         self._lifecycle, self._log = Lifecycle(), ElectionLog()
         self._finders: dict[str, ElectionFinder] = {}
-        self._streams: dict[str, StreamMemory] = {}
+        self._streams: dict[str, StreamTracker] = {}
         self._meta_sizes: dict[str, dict[int, float]] = {}
         """By domain: when each size was last seen."""
         self._disputed: dict[str, int] = {}
@@ -98,21 +98,23 @@ class History:
             evidence.backlogs, ready, config.checks.raft_backlog, config.confirm_after, now
         )
         behind = {name for name, backlog in backlogs.items() if backlog.lasting}
-        troubles = self._troubles.update(domains, behind, evidence.timing, self._lifecycle.turns, now, keep)
+        server_conditions = self._server_conditions.update(
+            domains, behind, evidence.timing, self._lifecycle.lifecycle_events, now, keep
+        )
         moves = self._moves.update(domains, now)
         self._moved_at = {asset: at for asset, at in self._moved_at.items() if now - at <= TERMS_LATE_SECONDS}
         self._moved_at |= dict.fromkeys(moves.streams, now)
         rates = self._rates.update(domains, config.checks.load_imbalance.window, now)
         found = self._find_elections(domains, evidence, rates, config, now)
         members = {server.full_name: server for server in snapshot.servers if server.member}
-        narrator = Narrator(members, troubles, now, wall)
-        events, taken_back = self._tell_turns(narrator, keep)
-        events += [event for domain, own in found.items() for event in narrator.elections(domain, own)]
-        events += map(narrator.move, moves.changes)
+        builder = EventBuilder(members, server_conditions, now, wall)
+        events, retracted = self._start_and_stop_events(builder, keep)
+        events += [event for domain, own in found.items() for event in builder.elections(domain, own)]
+        events += map(builder.move, moves.changes)
         responsiveness = None
         if evidence.timing:
             responsiveness = self._stalls.update(evidence.timing, now, config.checks.server_stalled.window)
-            events += narrator.timing(evidence.timing)
+            events += builder.timing(evidence.timing)
         scopes = _scopes(domains)
         self._disputed = {
             d.name: self._disputed.get(d.name, 0) + 1 for d in domains if len(d.record.claimants) > 1
@@ -126,16 +128,16 @@ class History:
             },
             recent_elections=list(self._log.recent),
             leaders_lost=Counter(self._log.lost),
-            turns=list(self._lifecycle.turns),
+            lifecycle_events=list(self._lifecycle.lifecycle_events),
             unproven_stops=self._lifecycle.unproven,
-            troubles=troubles,
+            server_conditions=server_conditions,
             responsiveness=responsiveness,
             backlogs=backlogs,
             events=events,
-            taken_back=taken_back,
+            retracted=retracted,
             keep_restarting=self._lifecycle.restarting(settings, now)
             - {server.full_name for server in snapshot.servers if server.maintenance},
-            streams=self._stream_news(snapshot, domains, config, now),
+            streams=self._stream_summary(snapshot, domains, config, now),
             moves=moves,
             rates=rates,
             largest_meta_size={d.name: self._largest_meta_size(d, config, now) for d in domains},
@@ -144,7 +146,7 @@ class History:
 
     def _find_elections(
         self, domains: list[DomainFacts], evidence: Evidence, rates: Rates, config: Config, now: float
-    ) -> dict[str, list[Elected]]:
+    ) -> dict[str, list[GroupElections]]:
         """By domain."""
         self._finders = {
             domain.name: self._finders.get(domain.name) or ElectionFinder() for domain in domains
@@ -157,32 +159,32 @@ class History:
         self._rebalancing.update(clusters, new, rates.smoothed, now, longest_break)
         return found
 
-    def _excusing_moves(self, elected: Elected) -> Elected:
+    def _excusing_moves(self, elected: GroupElections) -> GroupElections:
         if elected.asset.parent in self._moved_at and elected.times <= _ELECTIONS_OF_A_MOVE:
             return replace(elected, expected=True)
         return elected
 
-    def _tell_turns(self, narrator: Narrator, keep: float) -> tuple[list[Event], list[Event]]:
+    def _start_and_stop_events(self, builder: EventBuilder, keep: float) -> tuple[list[Event], list[Event]]:
         """The new starts and stops, and the stops that are taken back."""
-        before = self._told
-        self._told = {
-            turn: before.get(turn) or narrator.turn(turn)
-            for turn in self._lifecycle.turns
-            if turn.what != "silence"
+        before = self._reported
+        self._reported = {
+            event: before.get(event) or builder.start_or_stop(event)
+            for event in self._lifecycle.lifecycle_events
+            if event.what != "silence"
         }
-        new = [event for turn, event in self._told.items() if turn not in before]
-        dropped = (turn for turn in before if turn not in self._told)
-        return new, [before[turn] for turn in dropped if narrator.now - turn.at <= keep]
+        new = [reported for event, reported in self._reported.items() if event not in before]
+        dropped = (event for event in before if event not in self._reported)
+        return new, [before[event] for event in dropped if builder.now - event.at <= keep]
 
-    def _stream_news(
+    def _stream_summary(
         self, snapshot: Snapshot, domains: list[DomainFacts], config: Config, now: float
-    ) -> StreamNews:
-        news = StreamNews()
-        configs = {placement.asset: placement for placement in snapshot.placements}
-        self._streams = {domain.name: self._streams.get(domain.name) or StreamMemory() for domain in domains}
+    ) -> StreamSummary:
+        summary = StreamSummary()
+        configs = {config.asset: config for config in snapshot.stream_configs}
+        self._streams = {domain.name: self._streams.get(domain.name) or StreamTracker() for domain in domains}
         for domain in domains:
-            self._streams[domain.name].update(domain, configs, config, now, news)
-        return news
+            self._streams[domain.name].update(domain, configs, config, now, summary)
+        return summary
 
     def _largest_meta_size(self, domain: DomainFacts, config: Config, now: float) -> int:
         sizes = self._meta_sizes.setdefault(domain.name, {})

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from nats_balance.analysis.facts import DomainFacts
 from nats_balance.config.schema import Config
-from nats_balance.model.snapshot import Asset, Group, Placement
+from nats_balance.model.snapshot import Asset, Group, StreamConfig
 
 _LINGER_POLLS = 3
 """A stream can be missing from a poll or two while its server loads it."""
@@ -24,7 +24,7 @@ class Regression:
 
 
 @dataclass
-class StreamNews:
+class StreamSummary:
     vanished: list[Group] = field(default_factory=list)
     """Now without a member that could list them."""
     awaited: list[Group] = field(default_factory=list)
@@ -36,7 +36,7 @@ class StreamNews:
 
 class _Known(Struct, gc=False):
     group: Group
-    config: Placement | None = None
+    config: StreamConfig | None = None
     holder_ids: frozenset[str] = frozenset()
     """Shared by all streams: the ids of the domain's members when it was last listed."""
     end: int = 0
@@ -46,7 +46,7 @@ class _Known(Struct, gc=False):
     regression: Regression | None = None
 
 
-class StreamMemory:
+class StreamTracker:
     """For one domain."""
 
     def __init__(self) -> None:
@@ -55,10 +55,10 @@ class StreamMemory:
     def update(
         self,
         domain: DomainFacts,
-        configs: dict[Asset, Placement],
+        configs: dict[Asset, StreamConfig],
         config: Config,
         now: float,
-        news: StreamNews,
+        summary: StreamSummary,
     ) -> None:
         before, self._known = self._known, {}
         ids = frozenset(server.id for server in domain.members.values())
@@ -71,9 +71,11 @@ class StreamMemory:
             _follow_end(known, now)
             self._known[group.asset] = known
             if known.regression and now - known.regression.at < config.checks.sequence_regressed.window:
-                news.regressions.append(known.regression)
+                summary.regressions.append(known.regression)
         for asset, known in before.items():
-            if config.filters.admits(asset.account, asset.stream) and _may_still_exist(known, domain, news):
+            if config.filters.admits(asset.account, asset.stream) and _may_still_exist(
+                known, domain, summary
+            ):
                 self._known[asset] = known
 
 
@@ -96,7 +98,7 @@ def _follow_end(known: _Known, now: float) -> None:
         known.end, known.polls_below_end = group.last_seq, 0
 
 
-def _may_still_exist(known: _Known, domain: DomainFacts, news: StreamNews) -> bool:
+def _may_still_exist(known: _Known, domain: DomainFacts, summary: StreamSummary) -> bool:
     """For a stream that no server lists."""
     group, record = known.group, domain.record
     holders = [domain.members[name] for name in group.members if name in domain.members]
@@ -106,7 +108,7 @@ def _may_still_exist(known: _Known, domain: DomainFacts, news: StreamNews) -> bo
         return False
     was_deleted = known.polls_unlisted > 0 and not known.stopped
     if not was_deleted and (record.conflict or (holders and not ready)):
-        news.vanished.append(group)
+        summary.vanished.append(group)
         return True
     if (
         not was_deleted
@@ -114,10 +116,10 @@ def _may_still_exist(known: _Known, domain: DomainFacts, news: StreamNews) -> bo
         and known.config
         and all(server.api_level < known.config.api_level for server in ready)
     ):
-        news.too_new.append(group)
+        summary.too_new.append(group)
         return True
     if not was_deleted and any(server.id not in known.holder_ids and server.just_started for server in ready):
-        news.awaited.append(group)
+        summary.awaited.append(group)
         return True
     # A ready member that does not list it means that it was deleted or moved.
     known.polls_unlisted += 1

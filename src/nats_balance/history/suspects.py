@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from nats_balance.config.checks import FrequentElections
 from nats_balance.history.election_log import Batch
-from nats_balance.history.lifecycle import Turn
+from nats_balance.history.lifecycle import LifecycleEvent
 from nats_balance.history.recorder import HistorySummary
-from nats_balance.history.troubles import OUTAGES, Trouble
+from nats_balance.history.server_conditions import OUTAGES, ServerCondition
 from nats_balance.model.snapshot import ServerName
 
 _LEAST_SHARE = 1 / 3
@@ -17,7 +17,7 @@ _LEAST_SHARE = 1 / 3
 @dataclass(frozen=True)
 class Suspect:
     server: str
-    troubles: list[Trouble]
+    server_conditions: list[ServerCondition]
     explained: int
     """Elections in its groups, during or just after those troubles."""
     lost: int
@@ -28,66 +28,66 @@ def unexcused(batch: Batch, history: HistorySummary, settings: FrequentElections
     if batch.expected:
         return 0
     # No restart of another server explains what happened while this one was out.
-    outages = [trouble for trouble in _near(batch, history) if trouble.kind in OUTAGES]
-    certain = max((batch.involved[trouble.server.name] for trouble in outages), default=0)
-    if any(_excuses(turn, batch, history, settings.restart_grace) for turn in history.turns):
+    outages = [condition for condition in _near(batch, history) if condition.kind in OUTAGES]
+    certain = max((batch.involved[condition.server.name] for condition in outages), default=0)
+    if any(_excuses(event, batch, history, settings.restart_grace) for event in history.lifecycle_events):
         return certain
     return max(certain, batch.elections - batch.rebalanced)
 
 
-def _excuses(turn: Turn, batch: Batch, history: HistorySummary, grace: float) -> bool:
+def _excuses(event: LifecycleEvent, batch: Batch, history: HistorySummary, grace: float) -> bool:
     domain, cluster, _ = batch.scope
-    if not grace or turn.server.domain != domain or turn.server in history.keep_restarting:
+    if not grace or event.server.domain != domain or event.server in history.keep_restarting:
         return False
-    if cluster and turn.cluster not in ("", cluster):
+    if cluster and event.cluster not in ("", cluster):
         return False
-    if turn in history.unproven_stops and _was_out_before(turn.server, history):
+    if event in history.unproven_stops and _was_out_before(event.server, history):
         return False
-    latest = batch.at if turn.what == "silence" else batch.at + grace
-    return batch.after - grace <= turn.at < latest
+    latest = batch.at if event.what == "silence" else batch.at + grace
+    return batch.after - grace <= event.at < latest
 
 
 def _was_out_before(server: ServerName, history: HistorySummary) -> bool:
     """Then its silence is more likely another outage than a stop."""
-    return any(trouble.kind in OUTAGES for trouble in history.troubles.get(server, ()))
+    return any(condition.kind in OUTAGES for condition in history.server_conditions.get(server, ()))
 
 
-def _near(batch: Batch, history: HistorySummary) -> list[Trouble]:
+def _near(batch: Batch, history: HistorySummary) -> list[ServerCondition]:
     return [
-        trouble
+        condition
         for name in batch.involved
-        for trouble in history.troubles.get(ServerName(batch.scope.domain, name), ())
-        if trouble.is_near(batch.after, batch.at)
+        for condition in history.server_conditions.get(ServerName(batch.scope.domain, name), ())
+        if condition.is_near(batch.after, batch.at)
     ]
 
 
 def suspects(counted: list[tuple[Batch, int]], history: HistorySummary) -> list[Suspect]:
     """The likeliest first. To be in every group proves nothing: it takes a trouble at the right time."""
-    troubles: dict[str, dict[Trouble, None]] = defaultdict(dict)
+    server_conditions: dict[str, dict[ServerCondition, None]] = defaultdict(dict)
     explained: Counter[str] = Counter()
     lost: Counter[str] = Counter()
     for batch, elections in counted:
         reach: dict[str, int] = {}
-        for trouble in _near(batch, history):
-            name = trouble.server.name
-            if caused := min(elections, _could_cause(trouble, batch, history)):
+        for condition in _near(batch, history):
+            name = condition.server.name
+            if caused := min(elections, _could_cause(condition, batch, history)):
                 reach[name] = max(reach.get(name, 0), caused)
-                troubles[name][trouble] = None
+                server_conditions[name][condition] = None
         explained.update(reach)
         lost.update({name: min(batch.lost[name], caused) for name, caused in reach.items()})
     least = _LEAST_SHARE * sum(elections for _, elections in counted)
     return [
-        Suspect(name, list(troubles[name]), near, lost[name])
+        Suspect(name, list(server_conditions[name]), near, lost[name])
         for name, near in explained.most_common()
         if near >= least
     ]
 
 
-def _could_cause(trouble: Trouble, batch: Batch, history: HistorySummary) -> int:
-    name = trouble.server.name
-    if trouble.kind in OUTAGES:
+def _could_cause(condition: ServerCondition, batch: Batch, history: HistorySummary) -> int:
+    name = condition.server.name
+    if condition.kind in OUTAGES:
         return batch.involved[name]
-    if trouble.kind == "restart":
-        return batch.involved[name] if trouble.server in history.keep_restarting else 0
+    if condition.kind == "restart":
+        return batch.involved[name] if condition.server in history.keep_restarting else 0
     # Silence alone may be a planned stop, or a fault on our way to it.
-    return 0 if trouble.kind == "silent" else batch.lost[name]
+    return 0 if condition.kind == "silent" else batch.lost[name]

@@ -24,7 +24,7 @@ class Timeline:
                 self._dropped[event.type] += 1
             kept.append(event)
 
-    def take_back(self, events: Iterable[Event]) -> None:
+    def retract(self, events: Iterable[Event]) -> None:
         for event in events:
             if event in self._by_type.get(event.type, ()):
                 self._by_type[event.type].remove(event)

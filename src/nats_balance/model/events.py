@@ -174,7 +174,7 @@ class CheckChange(Event, frozen=True, kw_only=True, tag="check_status"):
         return self.status in ("warning", "critical")
 
 
-class ExporterNews(Event, frozen=True, kw_only=True, tag="exporter"):
+class ExporterEvent(Event, frozen=True, kw_only=True, tag="exporter"):
     what: Literal["serving", "paused", "cannot read", "notice", "target answers", "config reloaded"]
 
     @property

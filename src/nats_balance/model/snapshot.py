@@ -90,7 +90,7 @@ class Copy(Struct, frozen=True, gc=False, array_like=True):
     bytes: Count
 
 
-class Transfer(Struct, frozen=True, gc=False):
+class OngoingMove(Struct, frozen=True, gc=False):
     """A stream's move between servers. A side is empty while nothing shows who is on it."""
 
     leaving: tuple[str, ...] = ()
@@ -127,7 +127,7 @@ class Group(Struct, frozen=True, gc=False, omit_defaults=True):
     faults: tuple[Fault, ...] = ()
     copies: tuple[Copy, ...] = ()
     """Of a replicated stream, from the members that list it."""
-    transfer: Transfer | None = None
+    move: OngoingMove | None = field(default=None, name="transfer")
     """From the request until the new copy is whole. A consumer has that of its stream."""
     raft_size: Size = 0
     """How many members Raft counts, where it still counts one that has left."""
@@ -145,7 +145,7 @@ class Group(Struct, frozen=True, gc=False, omit_defaults=True):
         return self.created == other.created or bool(self.raft_group and self.raft_group == other.raft_group)
 
 
-class Placement(Struct, frozen=True, gc=False, omit_defaults=True):
+class StreamConfig(Struct, frozen=True, gc=False, omit_defaults=True):
     """What a stream's configuration says about where it may live, and about how its copies may differ."""
 
     asset: Asset
@@ -349,7 +349,7 @@ class Snapshot(Struct, frozen=True):
     domains: tuple[Domain, ...] = ()
     servers: tuple[Server, ...] = ()
     groups: tuple[Group, ...] = ()
-    placements: tuple[Placement, ...] = ()
+    stream_configs: tuple[StreamConfig, ...] = field(default=(), name="placements")
     filtered: bool = False
     """Account or stream filters left some assets out."""
     compared: bool = False

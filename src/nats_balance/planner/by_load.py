@@ -14,7 +14,7 @@ from nats_balance.config.checks import LoadImbalance
 from nats_balance.model.snapshot import ASSET_KINDS, Asset, Kind
 from nats_balance.planner.leaders import Start, choose_leaders
 
-_PRICE_OF_EVEN_COUNTS, _TRIFLE = 0.03, 0.2
+_PRICE_OF_EVEN_COUNTS, _PRICE_AT_THE_FLOOR = 0.03, 0.2
 """The busiest server may lead this part more, or that part of the floor, if the counts are then even too."""
 _STANDARD_DEVIATIONS = 3.5
 _LEAST_GAIN = 1.7
@@ -63,7 +63,7 @@ def plan_by_load(cluster: ClusterFacts, drained: Collection[str], rates: Mapping
 
 
 def _price(load: float, settings: LoadImbalance) -> float:
-    return max(_PRICE_OF_EVEN_COUNTS * load, _TRIFLE * settings.min_rate)
+    return max(_PRICE_OF_EVEN_COUNTS * load, _PRICE_AT_THE_FLOOR * settings.min_rate)
 
 
 def _places(spreader: Spreader) -> Leaders:
@@ -103,10 +103,10 @@ def _with_even_counts(
     drained: Collection[str],
     rates: Mapping[Asset, float],
     free: Leaders,
-    trifle: float,
+    negligible_rate: float,
 ) -> Iterator[Leaders]:
     """Arrangements near `free` that a plain plan leaves alone, first those with fewer step-downs."""
-    hottest = {asset: server for asset, server in free.items() if rates.get(asset, 0) > trifle}
+    hottest = {asset: server for asset, server in free.items() if rates.get(asset, 0) > negligible_rate}
     yield choose_leaders(cluster, drained, Start(choose_leaders(cluster, drained, Start(hottest, hottest))))
     even = choose_leaders(cluster, drained, Start(free))
     yield even

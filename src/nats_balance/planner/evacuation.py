@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from nats_balance.planner.layout import Layout, Stream
-from nats_balance.planner.steering import StreamMove
+from nats_balance.planner.safe_moves import StreamMove
 
 _MOST_TRIES = 20_000
 _MOST_SEARCHED = 200
@@ -18,7 +18,7 @@ Choices = Callable[[Stream, str], list[StreamMove]]
 @dataclass
 class Evacuation:
     moves: list[StreamMove] = field(default_factory=list)
-    homeless: list[Replica] = field(default_factory=list)
+    unplaced: list[Replica] = field(default_factory=list)
     """What is left over after the best attempt."""
     is_certain: bool = True
     """No other choices could place what is homeless."""
@@ -35,15 +35,15 @@ def evacuate(layout: Layout, servers: Collection[str], choices: Choices) -> Evac
     replicas.sort(key=lambda replica: (-_weight(replica[0]), replica[0].group.asset))
     search = _Search(layout, choices)
     attempt = search.largest_first(replicas)
-    if not attempt.homeless:
+    if not attempt.unplaced:
         return attempt
-    search.take_back(attempt.moves)
+    search.undo(attempt.moves)
     # Where the server picks the destination, or R1 assets need room in passing, the order matters too.
     for any_order in (False, True):
         if (moves := search.exhaustively(replicas, any_order)) is not None:
             return Evacuation(moves)
     attempt.is_certain = search.tries < _MOST_TRIES or any(
-        not choices(*replica) for replica in attempt.homeless
+        not choices(*replica) for replica in attempt.unplaced
     )
     for move in attempt.moves:
         search.make(move)
@@ -62,21 +62,21 @@ class _Search:
     def make(self, move: StreamMove) -> None:
         self._layout.move(self._layout.streams[move.group.asset], move.source, move.destination)
 
-    def take_back(self, moves: list[StreamMove]) -> None:
+    def undo(self, moves: list[StreamMove]) -> None:
         for move in reversed(moves):
             self._layout.move(self._layout.streams[move.group.asset], move.destination, move.source)
 
     def largest_first(self, replicas: list[Replica]) -> Evacuation:
-        result = Evacuation(homeless=replicas)
+        result = Evacuation(unplaced=replicas)
         while True:
-            waiting, result.homeless = result.homeless, []
+            waiting, result.unplaced = result.unplaced, []
             for replica in waiting:
                 if options := self._best_first(replica):
                     self.make(options[0])
                     result.moves.append(options[0])
                 else:
-                    result.homeless.append(replica)
-            if len(result.homeless) in (0, len(waiting)):
+                    result.unplaced.append(replica)
+            if len(result.unplaced) in (0, len(waiting)):
                 return result
 
     def exhaustively(self, replicas: list[Replica], any_order: bool) -> list[StreamMove] | None:
@@ -101,7 +101,7 @@ class _Search:
                         [other for other in left if other != replica], placed | {(replica, move.destination)}
                     ):
                         return True
-                    self.take_back([made.pop()])
+                    self.undo([made.pop()])
             dead_ends.add(placed)
             return False
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.model.snapshot import Asset
 from nats_balance.planner.layout import Stream
-from nats_balance.planner.steering import Steering, StreamMove
+from nats_balance.planner.safe_moves import SafeMoves, StreamMove
 
 _HOT = 0.025
 """Of what the mean server carries."""
@@ -26,10 +26,10 @@ def carried_rates(cluster: ClusterFacts, rates: Mapping[Asset, float]) -> dict[A
 
 
 class HotReplicas:
-    def __init__(self, cluster: ClusterFacts, steering: Steering, rates: Mapping[Asset, float]) -> None:
-        self._steering, self._floor = steering, cluster.settings.load_imbalance.min_rate
+    def __init__(self, cluster: ClusterFacts, safe_moves: SafeMoves, rates: Mapping[Asset, float]) -> None:
+        self._safe_moves, self._floor = safe_moves, cluster.settings.load_imbalance.min_rate
         self._carried = carried_rates(cluster, rates)
-        self._servers = list(steering.open_hosts)
+        self._servers = list(safe_moves.open_hosts)
         loads = self.loads()
         self._mean = sum(loads.values()) / max(1, len(self._servers))
         is_busy = max(loads.values(), default=0) >= self._floor / 2
@@ -37,15 +37,15 @@ class HotReplicas:
         """Evening out counts and storage must leave these where they are."""
 
     def loads(self) -> dict[str, float]:
-        loads = dict.fromkeys(self._steering.layout.hosts, 0.0)
-        for asset, stream in self._steering.layout.streams.items():
+        loads = dict.fromkeys(self._safe_moves.layout.hosts, 0.0)
+        for asset, stream in self._safe_moves.layout.streams.items():
             for name in loads.keys() & stream.members:
                 loads[name] += self._carried.get(asset, 0)
         return loads
 
     def spread(self, may_move: Callable[[Asset], bool]) -> list[StreamMove]:
         """It leaves the layout as the moves would."""
-        layout, loads, moves = self._steering.layout, self.loads(), []
+        layout, loads, moves = self._safe_moves.layout, self.loads(), []
         busiest = max((loads[name] for name in self._servers), default=0)
         if busiest < max(self._floor, _START_RATIO * self._mean):
             return []
@@ -67,7 +67,7 @@ class HotReplicas:
             for stream in (stream for stream in streams if source in stream.members):
                 highest = loads[source] - _LEAST_GAP * self._carried[stream.group.asset]
                 lighter = [name for name in ranked if loads[name] <= highest]
-                options = self._steering.moves(stream, source, lighter) if lighter else []
+                options = self._safe_moves.moves(stream, source, lighter) if lighter else []
                 if options := [move for move in options if not move.crowds_a_zone]:
                     return min(options, key=lambda move: loads[move.destination])
         return None

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.analysis.placement import placement_rules
-from nats_balance.model.snapshot import STORAGES, Asset, Group, Placement, Server, Usage
-from nats_balance.planner.selection import Host
+from nats_balance.model.snapshot import STORAGES, Asset, Group, Server, StreamConfig, Usage
+from nats_balance.planner.nats_placement import Host
 
 
 @dataclass(eq=False)
 class Stream:
     group: Group
-    config: Placement
+    config: StreamConfig
     members: frozenset[str]
     replicated_consumers: Counter[str] = field(default_factory=Counter)
     """By server."""
@@ -25,7 +25,7 @@ class Stream:
     def raft_groups(self, server: str) -> int:
         return self.replicated_consumers[server] + (1 if self.config.replicas > 1 else 0)
 
-    def passing_raft_groups(self, server: str) -> int:
+    def temporary_raft_groups(self, server: str) -> int:
         """While it moves, an R1 stream or consumer is a Raft group too, at both ends."""
         return self.single_consumers[server] + (0 if self.config.replicas > 1 else 1)
 
@@ -73,10 +73,10 @@ class Layout:
         for consumers in (stream.replicated_consumers, stream.single_consumers):
             consumers[destination] += consumers.pop(source, 0)
 
-    def _count_what_is_on_its_way(self, group: Group, config: Placement) -> None:
-        if group.transfer:
+    def _count_what_is_on_its_way(self, group: Group, config: StreamConfig) -> None:
+        if group.move:
             copied = {copy.server: copy.bytes for copy in group.copies}
-            for name in self.hosts.keys() & group.transfer.arriving:
+            for name in self.hosts.keys() & group.move.arriving:
                 self.hosts[name].used[config.storage] += max(0, group.bytes - copied.get(name, 0))
 
 

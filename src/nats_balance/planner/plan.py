@@ -13,17 +13,17 @@ from nats_balance.checks.assessment import CHECKS
 from nats_balance.checks.model import Context, Finding, Verdict
 from nats_balance.common.text import count, listing
 from nats_balance.model.snapshot import ASSET_KINDS, Asset, Group, Kind, Server, Snapshot
+from nats_balance.planner.advice import advise
 from nats_balance.planner.by_load import LoadPlan, Outcome, plan_by_load
-from nats_balance.planner.data import DataGoal, DataPlan, plan_data
 from nats_balance.planner.leaders import choose_leaders
-from nats_balance.planner.replicas import advise
-from nats_balance.planner.steering import StreamMove
+from nats_balance.planner.move_plan import MoveGoal, MovePlan, plan_moves
+from nats_balance.planner.safe_moves import StreamMove
 
 _MOST_OF_IT = 0.8
 
 
 @dataclass(frozen=True)
-class Move:
+class StepDown:
     group: Group
     target: str
 
@@ -54,16 +54,16 @@ class ClusterLoad:
 
 @dataclass
 class Plan:
-    moves: list[Move] = field(default_factory=list)
+    moves: list[StepDown] = field(default_factory=list)
     """Streams before consumers, because the consumers' targets assume the streams'."""
-    meta_moves: list[Move] = field(default_factory=list)
+    meta_moves: list[StepDown] = field(default_factory=list)
     """Only when a drained server leads the meta group."""
     loads: list[Load] = field(default_factory=list)
     busiest: list[ClusterLoad] = field(default_factory=list)
     """Only in a plan by load."""
     stream_moves: list[StreamMove] = field(default_factory=list)
     """Advice, unless the plan was asked to move data."""
-    data: DataPlan | None = None
+    data: MovePlan | None = None
     notes: list[str] = field(default_factory=list)
     can_choose_leaders: bool = True
 
@@ -91,7 +91,7 @@ def why_not_plan(domains: Sequence[DomainFacts], excused: Collection[Asset] = ()
     return ""
 
 
-def require_well(snapshot: Snapshot, domains: Sequence[DomainFacts]) -> None:
+def require_healthy(snapshot: Snapshot, domains: Sequence[DomainFacts]) -> None:
     require_a_view(snapshot, domains)
     if reason := why_not_plan(domains):
         raise UnanswerableError(f"refusing to plan: {reason}. See `nats-balance check`")
@@ -101,14 +101,14 @@ def make_plan(
     snapshot: Snapshot,
     domains: Sequence[DomainFacts],
     drained: Sequence[Server] = (),
-    goal: DataGoal | None = None,
+    goal: MoveGoal | None = None,
     rates: Mapping[Asset, float] | None = None,
 ) -> Plan:
     """With `rates`, the leaders are placed by load."""
-    require_well(snapshot, domains)
+    require_healthy(snapshot, domains)
     plan = Plan(notes=list(snapshot.notices))
     if goal:
-        plan.data = plan_data(snapshot, domains, goal)
+        plan.data = plan_moves(snapshot, domains, goal)
         plan.stream_moves = plan.data.moves
         plan.notes += plan.data.notes
     if snapshot.filtered:
@@ -156,7 +156,7 @@ def _add_meta_move(plan: Plan, domain: DomainFacts, meta: Group, drained: set[st
         key=lambda name: (domain.members[name].cluster != home, name),
     )
     if voters:
-        plan.meta_moves.append(Move(meta, voters[0]))
+        plan.meta_moves.append(StepDown(meta, voters[0]))
     else:
         plan.notes.append(f"{meta.leader} keeps leading the meta group: no other member can take over.")
 
@@ -179,7 +179,7 @@ def _add_leader_moves(
             target = leaders.get(group.asset, group.leader)
             after[target, cohort.kind] += 1
             if target and target != group.leader:
-                plan.moves.append(Move(group, target))
+                plan.moves.append(StepDown(group, target))
     for server in cluster.members:
         before, later = (
             {kind: led[server.name, kind] for kind in ASSET_KINDS} for led in (cluster.led, after)

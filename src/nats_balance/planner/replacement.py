@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from nats_balance.analysis.facts import DomainFacts
 from nats_balance.model.snapshot import Group, Server, Snapshot
 from nats_balance.planner.evacuation import evacuate
-from nats_balance.planner.steering import Steering
+from nats_balance.planner.safe_moves import SafeMoves
 
 
 @dataclass
@@ -27,10 +27,10 @@ def find_room(snapshot: Snapshot, domains: Sequence[DomainFacts], lost: Sequence
             result.is_certain = False
         for cluster in domain.clusters:
             if names & cluster.ready_names:
-                steering = Steering(domain, cluster, names)
-                evacuation = evacuate(steering.layout, names, steering.places)
+                safe_moves = SafeMoves(domain, cluster, names)
+                evacuation = evacuate(safe_moves.layout, names, safe_moves.places)
                 result.without_room += {
-                    stream.group.asset: stream.group for stream, _ in evacuation.homeless
+                    stream.group.asset: stream.group for stream, _ in evacuation.unplaced
                 }.values()
                 result.is_certain &= evacuation.is_certain
     result.without_room.sort(key=lambda group: group.asset)

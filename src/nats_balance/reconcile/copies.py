@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nats_balance.model.snapshot import Asset, Copy, Fault, FaultKind, Group
-from nats_balance.reconcile.contents import (
+from nats_balance.reconcile.copy_differences import (
     Difference,
     Pair,
     difference_in_end,
@@ -79,7 +79,7 @@ def with_faults(group: Group, inspection: Inspection) -> Group:
         elif view is not leader:
             agreeing += 1
     if not agreeing:
-        faults = _blaming_the_leader(faults, group)
+        faults = _blame_leader_if_it_lost_messages(faults, group)
     return replace(group, faults=tuple(faults)) if faults else group
 
 
@@ -89,33 +89,33 @@ def _fault(
     name = view.server.name
     error = view.health.errors.get(group.asset, "") if view.health and view.health.errors else ""
     if own is None:
-        return _once_lasting(Fault(name, "not_running", error), group, inspection)
+        return _once_confirmed(Fault(name, "not_running", error), group, inspection)
     if error and not any(words in error for words in _HARMLESS_ERRORS):
         behind = max(0, figures_of(group).end - figures_of(own).end)
-        return _once_lasting(Fault(name, "stalled", error, behind), group, inspection)
+        return _once_confirmed(Fault(name, "stalled", error, behind), group, inspection)
     if view is leader:
         return None
     if other := _other_identity(group, leader, own, view):
-        return _once_lasting(Fault(name, "diverged", other), group, inspection)
+        return _once_confirmed(Fault(name, "diverged", other), group, inspection)
     fault = None
     if (own.messages, own.last_seq, own.first_seq) != (group.messages, group.last_seq, group.first_seq):
         fault = _differing(group, leader, own, view, inspection)
     if own.leader != group.leader:
-        return _once_lasting(Fault(name, "adrift"), group, inspection) if fault is None else fault
+        return _once_confirmed(Fault(name, "adrift"), group, inspection) if fault is None else fault
     return fault
 
 
 def _weigh(
-    topic: str, group: Group, server: str, inspection: Inspection, well_before: bool = False
+    topic: str, group: Group, server: str, inspection: Inspection, previously_ok: bool = False
 ) -> Suspicion:
     key = topic, group.asset, server
-    suspicion = inspection.suspicions.weigh(key, well_before or inspection.was_well(group, server))
+    suspicion = inspection.suspicions.weigh(key, previously_ok or inspection.was_healthy(group, server))
     if suspicion.polls > 1:
         inspection.read_again.add(server)
     return suspicion
 
 
-def _once_lasting(fault: Fault, group: Group, inspection: Inspection) -> Fault | None:
+def _once_confirmed(fault: Fault, group: Group, inspection: Inspection) -> Fault | None:
     return _by_standing(fault, _weigh(fault.kind, group, fault.server, inspection))
 
 
@@ -146,7 +146,7 @@ def _differing(
     def difference_since(then: Pair) -> Difference | None:
         if group.asset.consumer:
             return difference_in_end(then, now)
-        config = inspection.placements.get(group.asset)
+        config = inspection.stream_configs.get(group.asset)
         expiring = bool(config and config.max_age and is_expiring(config, leader, view))
         return (
             difference_in_end(then, now)
@@ -177,7 +177,7 @@ def _differing(
         comparison = _Comparison(now, difference, suspicions.span.ended, suspicions.span.ended, now.copy.end)
     if now.copy.end != comparison.end:
         comparison.end, comparison.moved_at = now.copy.end, suspicions.span.ended
-    suspicion = _weigh("contents", group, name, inspection, well_before=caught_up)
+    suspicion = _weigh("contents", group, name, inspection, previously_ok=caught_up)
     suspicion.notes = comparison
     if suspicion.standing == "passing":
         return None  # As for most busy streams, so it is not worth describing.
@@ -204,7 +204,7 @@ def _holds(record: Group) -> str:
     return f"holds {record.messages:,} messages from sequence {record.first_seq} to {record.last_seq}"
 
 
-def _blaming_the_leader(faults: list[Fault], group: Group) -> list[Fault]:
+def _blame_leader_if_it_lost_messages(faults: list[Fault], group: Group) -> list[Fault]:
     """Where no copy agrees with the leader and one holds more, it is the leader that has lost something."""
     fuller = [fault for fault in faults if fault.kind == "surplus"]
     if not fuller or not group.leader:
@@ -222,9 +222,9 @@ def with_copies(stream: Group, inspection: Inspection) -> Group:
     return replace(stream, copies=tuple(copies))
 
 
-def with_levels(group: Group, inspection: Inspection) -> Group:
+def with_too_old_members(group: Group, inspection: Inspection) -> Group:
     """Marks the members that are too old for its stream's features."""
-    needed = inspection.levels_needed.get(group.asset.parent)
+    needed = inspection.api_levels_needed.get(group.asset.parent)
     if needed is None:
         return group
     too_old = [

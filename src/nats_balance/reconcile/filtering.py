@@ -51,7 +51,7 @@ def filtered(snapshot: Snapshot, filters: Filters) -> Snapshot:
         ),
         servers=tuple(map(without_them, snapshot.servers)),
         groups=groups,
-        placements=tuple(placement for placement in snapshot.placements if admits(placement.asset)),
+        stream_configs=tuple(config for config in snapshot.stream_configs if admits(config.asset)),
         filtered=True,
         accounts=snapshot.accounts or tuple(sorted({group.asset.account for group in snapshot.groups})),
     )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from nats_balance.model.snapshot import Asset, Group, Placement, Server, Symptom
+from nats_balance.model.snapshot import Asset, Group, Server, StreamConfig, Symptom
 from nats_balance.reconcile.server_view import ServerView
 from nats_balance.reconcile.suspicions import Suspicions
 
@@ -14,7 +14,7 @@ class Inspection:
     members: dict[str, Server]
     views: dict[str, ServerView]
     """Of the members that are ready."""
-    placements: dict[Asset, Placement]
+    stream_configs: dict[Asset, StreamConfig]
     suspicions: Suspicions
     groups_before: dict[Asset, Group]
     """As the poll before left them, the meta group included."""
@@ -29,11 +29,13 @@ class Inspection:
     """A single command should poll again, although no suspicion is unproven."""
 
     @cached_property
-    def levels_needed(self) -> dict[Asset, int]:
+    def api_levels_needed(self) -> dict[Asset, int]:
         """The streams that need a higher API level than some server has."""
         lowest = min((view.server.api_level for view in self.views.values()), default=0)
         return {
-            asset: config.api_level for asset, config in self.placements.items() if config.api_level > lowest
+            asset: config.api_level
+            for asset, config in self.stream_configs.items()
+            if config.api_level > lowest
         }
 
     @cached_property
@@ -69,7 +71,7 @@ class Inspection:
         copies_agreed = before.reported_by_leader and not before.faults
         return None if copies_agreed else before
 
-    def was_well(self, group: Group, server: str) -> bool:
+    def was_healthy(self, group: Group, server: str) -> bool:
         """The poll before found nothing wrong with this copy or today's leader's, or the group is new."""
         before = self.before(group)
         if before is None:

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from nats_balance.model.peers import real_names
-from nats_balance.model.snapshot import Asset, Domain, Group, Placement, Replica, Server, ServerName
+from nats_balance.model.snapshot import Asset, Domain, Group, Replica, Server, ServerName, StreamConfig
 from nats_balance.reconcile.merge import merge_groups, renamed, settle
 from nats_balance.reconcile.server_view import ServerView
-from nats_balance.reconcile.systems import why_unrelated, without_namesakes
+from nats_balance.reconcile.unrelated_systems import why_unrelated, without_duplicate_names
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Assembly:
     views: dict[str, ServerView] = field(default_factory=dict)
     """Of the members that are ready."""
     groups: list[Group] = field(default_factory=list)
-    placements: dict[Asset, Placement] = field(default_factory=dict)
+    stream_configs: dict[Asset, StreamConfig] = field(default_factory=dict)
 
 
 class Membership:
@@ -75,7 +75,7 @@ class Membership:
         return best if by_domain and any(likelihood(best)) else ""
 
     def _assemble_domain(self, name: str, views: list[ServerView], absences: Absences) -> Assembly:
-        views, shared_names = without_namesakes(views)
+        views, shared_names = without_duplicate_names(views)
         enabled = {view.server.name: view for view in views if view.server.state != "disabled"}
         before = self._members.get(name, {})
         clustered = any(view.clustered for view in enabled.values()) if enabled else name in self._clustered
@@ -113,7 +113,7 @@ class Membership:
             for server, view in enabled.items()
             if server in members and view.server.state == "ready"
         }
-        groups, placements = merge_groups(list(ready.values()), names)
+        groups, stream_configs = merge_groups(list(ready.values()), names)
         claimants = tuple(server for server, meta_view in metas.items() if meta_view.reported_by_leader)
         system_account = next((view.system_account for view in enabled.values()), "")
         record = Domain(
@@ -124,7 +124,7 @@ class Membership:
             self._clustered.add(name)
         else:
             self._clustered.discard(name)
-        return Assembly(name, record, servers, ready, groups, placements)
+        return Assembly(name, record, servers, ready, groups, stream_configs)
 
 
 def _settle_meta(metas: Mapping[str, Group]) -> Group | None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from nats_balance.model.snapshot import Asset, Group, Placement, Replica
+from nats_balance.model.snapshot import Asset, Group, Replica, StreamConfig
 from nats_balance.reconcile.server_view import ServerView
 
 
@@ -54,16 +54,16 @@ def renamed(group: Group, names: Mapping[str, str]) -> Group:
 
 def merge_groups(
     views: Sequence[ServerView], names: Mapping[str, str]
-) -> tuple[list[Group], dict[Asset, Placement]]:
+) -> tuple[list[Group], dict[Asset, StreamConfig]]:
     """The groups of one domain. `names` has the real names of peers that some server could not name."""
     merged: dict[Asset, Group] = {}
     disputed: set[Asset] = set()
-    placements: dict[Asset, Placement] = {}
+    stream_configs: dict[Asset, StreamConfig] = {}
     for view in views:
-        for asset, config in view.placements.items():
+        for asset, config in view.stream_configs.items():
             # An old server may not show the API level that a stream needs.
-            if config.api_level >= placements.get(asset, config).api_level:
-                placements[asset] = config
+            if config.api_level >= stream_configs.get(asset, config).api_level:
+                stream_configs[asset] = config
         for asset, record in view.groups.items():
             other = merged.setdefault(asset, record)
             if other.leader != record.leader:
@@ -82,13 +82,13 @@ def merge_groups(
         if not (heard and group.reported_by_leader) or asset in disputed:
             group = settle({name: r.groups[asset] for name, r in by_name.items() if asset in r.groups})
             group = renamed(group, names)
-        placement = None if asset.consumer else placements.get(asset)
-        if placement and placement.replicas != len(group.replicas):
-            group = short_or_long[asset] = replace(group, wanted=placement.replicas)
+        own_config = None if asset.consumer else stream_configs.get(asset)
+        if own_config and own_config.replicas != len(group.replicas):
+            group = short_or_long[asset] = replace(group, wanted=own_config.replicas)
         groups.append(group)
     if short_or_long:
         groups = [_sized_like_its_stream(group, short_or_long) for group in groups]
-    return groups, placements
+    return groups, stream_configs
 
 
 def _sized_like_its_stream(group: Group, streams: Mapping[Asset, Group]) -> Group:

@@ -33,7 +33,7 @@ def _tiered(groups: Iterable[Group], inspection: Inspection) -> Iterator[Quota]:
         return
     used: Counter[tuple[str, Storage, str]] = Counter()
     for group in groups:
-        if config := inspection.placements.get(group.asset):
+        if config := inspection.stream_configs.get(group.asset):
             used[group.asset.account, config.storage, f"R{config.replicas}"] += group.bytes * config.replicas
     for view in inspection.views.values():
         if not view.clustered:

@@ -8,26 +8,26 @@ from msgspec.structs import replace
 from nats_balance.config.schema import Config
 from nats_balance.model.snapshot import Asset, Group, Server, ServerName, Snapshot, Symptom, Unread
 from nats_balance.reconcile import symptoms
-from nats_balance.reconcile.copies import all_copies_agree, with_copies, with_faults, with_levels
-from nats_balance.reconcile.ghosts import with_raft_size
-from nats_balance.reconcile.handover import wait_for_meta_election, with_new_leader_allowed_for
-from nats_balance.reconcile.hearing import still_heard
+from nats_balance.reconcile.carry_forward import undecided
+from nats_balance.reconcile.copies import all_copies_agree, with_copies, with_faults, with_too_old_members
+from nats_balance.reconcile.election_race import wait_for_meta_election, with_election_race_resolved
 from nats_balance.reconcile.inspection import Inspection
-from nats_balance.reconcile.links import find_cuts
 from nats_balance.reconcile.membership import Absences, Assembly, Membership
-from nats_balance.reconcile.passing import is_in_passing
+from nats_balance.reconcile.missing_routes import find_cuts
+from nats_balance.reconcile.moves import propagate_moves_to_consumers, with_ongoing_move
+from nats_balance.reconcile.peer_liveness import still_heard
 from nats_balance.reconcile.quotas import find_quotas
 from nats_balance.reconcile.server_view import ServerView
+from nats_balance.reconcile.stale_raft_peers import with_raft_size
 from nats_balance.reconcile.suspicions import Span, Suspicions
-from nats_balance.reconcile.transfers import with_those_of_their_streams, with_transfer
-from nats_balance.reconcile.undecided import undecided
+from nats_balance.reconcile.transient_groups import is_being_created_or_deleted
 
 OwnedStreams = Mapping[str, Mapping[str, frozenset[str]]]
 """By domain and account, as the account's owner lists them."""
 
 
 @dataclass(frozen=True)
-class Gathered:
+class PollInput:
     """All that one poll has read."""
 
     views: list[ServerView]
@@ -61,16 +61,16 @@ class Reconciler:
         self._symptoms: dict[str, tuple[Symptom, ...]] = {}
         self._needed_at: dict[str, float] = {}
 
-    def reconcile(self, gathered: Gathered, config: Config) -> Reconciled:
+    def reconcile(self, polled: PollInput, config: Config) -> Reconciled:
         """It empties the list of views."""
-        self._suspicions.next_poll(gathered.span, config.confirm_after)
-        assemblies = self._membership.assemble(gathered.views, gathered.absences)
-        assemblies = self._without_retired(assemblies, gathered.span.ended, config.forget_after)
+        self._suspicions.next_poll(polled.span, config.confirm_after)
+        assemblies = self._membership.assemble(polled.views, polled.absences)
+        assemblies = self._without_retired(assemblies, polled.span.ended, config.forget_after)
         read_again: set[ServerName] = set()
         accounts: set[tuple[str, str]] = set()
         unsettled = False
         for assembly in assemblies:
-            inspection = self._inspect(assembly, gathered.owned.get(assembly.name, {}), config)
+            inspection = self._inspect(assembly, polled.owned.get(assembly.name, {}), config)
             read_again |= {ServerName(assembly.name, name) for name in inspection.read_again}
             accounts |= {(assembly.name, account) for account in inspection.accounts_to_read_again}
             unsettled |= inspection.unsettled
@@ -81,18 +81,20 @@ class Reconciler:
             domains=tuple(assembly.record for assembly in assemblies if assembly.record),
             servers=tuple(sorted(servers, key=lambda server: (server.domain, server.cluster, server.name))),
             groups=tuple(group for assembly in assemblies for group in assembly.groups),
-            placements=tuple(config for assembly in assemblies for config in assembly.placements.values()),
+            stream_configs=tuple(
+                config for assembly in assemblies for config in assembly.stream_configs.values()
+            ),
             compared=True,
-            accounts=tuple(sorted({account for view in gathered.views for account in view.accounts})),
+            accounts=tuple(sorted({account for view in polled.views for account in view.accounts})),
         )
         self._groups = {group.asset: group for group in snapshot.groups}
         self._groups |= {domain.meta.asset: domain.meta for domain in snapshot.domains if domain.meta}
         self._ready = {server.id: server for server in servers if server.member and server.state == "ready"}
         self._symptoms = {domain.name: domain.symptoms for domain in snapshot.domains}
-        names_by_id = {view.server.id: view.server.full_name for view in gathered.views}
+        names_by_id = {view.server.id: view.server.full_name for view in polled.views}
         # One at a time, because freeing a view holds the interpreter's lock.
-        while gathered.views:
-            gathered.views.pop()
+        while polled.views:
+            polled.views.pop()
         settled = not unsettled and not self._suspicions.any_unproven
         return Reconciled(snapshot, self._groups, names_by_id, read_again, accounts, settled)
 
@@ -118,7 +120,7 @@ class Reconciler:
             assembly.name,
             members,
             assembly.views,
-            assembly.placements,
+            assembly.stream_configs,
             self._suspicions,
             self._groups,
             self._ready,
@@ -128,7 +130,7 @@ class Reconciler:
         if record is None:
             return inspection
         groups = _judged(assembly.groups, inspection)
-        assembly.groups = with_those_of_their_streams(groups)
+        assembly.groups = propagate_moves_to_consumers(groups)
         all_answer = len(assembly.views) == record.meta.size if record.meta else bool(assembly.views)
         assembly.record = replace(
             record,
@@ -138,12 +140,12 @@ class Reconciler:
             listed_accounts=tuple(owned),
             quotas=find_quotas(assembly.groups, inspection, config.filters),
         )
-        heard, untold = still_heard(record.meta, inspection), symptoms.untold(inspection)
+        heard, stopped_early = still_heard(record.meta, inspection), symptoms.stopped_early(inspection)
         for index, server in enumerate(assembly.servers):
             if server.name in heard:
                 assembly.servers[index] = replace(server, still_heard=True)
-            elif server.name in untold:
-                unread = server.unread | {"healthz": Unread(untold[server.name], refused=False)}
+            elif server.name in stopped_early:
+                unread = server.unread | {"healthz": Unread(stopped_early[server.name], refused=False)}
                 assembly.servers[index] = replace(server, unread=unread)
         return inspection
 
@@ -168,7 +170,7 @@ def _symptoms_of(
 
 def _judged_meta(meta: Group, inspection: Inspection) -> Group:
     wait_for_meta_election(meta, inspection)
-    return with_faults(with_new_leader_allowed_for(meta, inspection), inspection)
+    return with_faults(with_election_race_resolved(meta, inspection), inspection)
 
 
 def _judged(merged: list[Group], inspection: Inspection) -> dict[Asset, Group]:
@@ -179,13 +181,13 @@ def _judged(merged: list[Group], inspection: Inspection) -> dict[Asset, Group]:
     for group in merged:
         is_replicated = len(group.replicas) > 1 or group.size > 1
         if is_replicated and (has_errors or not all_copies_agree(group, listed)):
-            if is_in_passing(group, inspection):
+            if is_being_created_or_deleted(group, inspection):
                 continue
-            group = with_faults(with_new_leader_allowed_for(group, inspection), inspection)
-        if inspection.levels_needed:
-            group = with_levels(group, inspection)
+            group = with_faults(with_election_race_resolved(group, inspection), inspection)
+        if inspection.api_levels_needed:
+            group = with_too_old_members(group, inspection)
         if is_replicated and not group.asset.consumer:
-            group = with_transfer(with_copies(group, inspection), inspection)
+            group = with_ongoing_move(with_copies(group, inspection), inspection)
         if is_replicated and inspection.raft_sizes:
             group = with_raft_size(group, inspection)
         groups[group.asset] = group

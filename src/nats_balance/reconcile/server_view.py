@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from nats_balance.model.snapshot import Asset, Group, Placement, Server, Storage
+from nats_balance.model.snapshot import Asset, Group, Server, Storage, StreamConfig
 
 
 class Times(Struct, frozen=True, gc=False):
@@ -33,9 +33,9 @@ class Health:
 
     errors: dict[Asset, str] = field(default_factory=dict)
     """An asset with no stream stands for its account."""
-    untold: str = ""
+    stopped_early: str = ""
     """Why the newest reading says nothing about assets. `errors` is then the one before it."""
-    ever_told: bool = True
+    ever_complete: bool = True
 
 
 class AccountUse(NamedTuple):
@@ -72,7 +72,7 @@ class ServerView:
     """When the oldest and newest messages of each stream were published."""
     origins: dict[Asset, list[Origin]] = field(default_factory=dict)
     """Of the streams that it leads."""
-    placements: dict[Asset, Placement] = field(default_factory=dict)
+    stream_configs: dict[Asset, StreamConfig] = field(default_factory=dict)
     accounts: dict[str, AccountUse] = field(default_factory=dict)
     tiers: dict[str, Tiers] = field(default_factory=dict)
     """By account."""

@@ -25,7 +25,7 @@ class Span:
 
 class Suspicion(Struct, gc=False):
     since: float
-    well_before: bool
+    previously_ok: bool
     polls: int = 0
     standing: Standing = "passing"
     notes: Any = None
@@ -52,16 +52,18 @@ class Suspicions:
     def clear(self, key: Hashable) -> None:
         self._earlier.pop(key, None)
 
-    def weigh(self, key: Hashable, well_before: bool, at_least: float = 0) -> Suspicion:
-        """`well_before` says that the poll before saw it right, and matters only for a new one."""
+    def weigh(self, key: Hashable, previously_ok: bool, at_least: float = 0) -> Suspicion:
+        """`previously_ok` says that the poll before saw it right, and matters only for a new one."""
         if key not in self._raised:
-            suspicion = self._raised[key] = self._earlier.get(key) or Suspicion(self.span.ended, well_before)
+            suspicion = self._raised[key] = self._earlier.get(key) or Suspicion(
+                self.span.ended, previously_ok
+            )
             suspicion.polls += 1
             if suspicion.polls >= _POLLS and self.span.began - suspicion.since >= max(
                 self.patience, at_least
             ):
                 suspicion.standing = "lasting"
-            elif not suspicion.well_before:
+            elif not suspicion.previously_ok:
                 suspicion.standing = "unproven"
         return self._raised[key]
 

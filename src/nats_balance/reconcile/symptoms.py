@@ -4,11 +4,11 @@ from collections.abc import Hashable, Iterator, Mapping
 
 from nats_balance.common.text import span
 from nats_balance.model.snapshot import Asset, Group, Symptom, SymptomKind
-from nats_balance.reconcile.contents import figures_of
+from nats_balance.reconcile.carry_forward import was_undecided
+from nats_balance.reconcile.copy_differences import figures_of
 from nats_balance.reconcile.inspection import Inspection
 from nats_balance.reconcile.server_view import Origin
 from nats_balance.reconcile.suspicions import Standing
-from nats_balance.reconcile.undecided import was_undecided
 
 Groups = Mapping[Asset, Group]
 
@@ -36,14 +36,14 @@ def not_running(inspection: Inspection) -> Iterator[Symptom]:
                 yield from _symptom("not_running", asset, suspicion.standing, name, error)
 
 
-def untold(inspection: Inspection) -> dict[str, str]:
+def stopped_early(inspection: Inspection) -> dict[str, str]:
     """The servers whose /healthz stops short of their assets, with its reason."""
     found = {}
     for name, view in inspection.views.items():
-        if view.health and view.health.untold:
-            suspicion = inspection.suspicions.weigh(("untold", view.server.id), view.health.ever_told)
+        if view.health and view.health.stopped_early:
+            suspicion = inspection.suspicions.weigh(("untold", view.server.id), view.health.ever_complete)
             if suspicion.standing != "passing":
-                found[name] = view.health.untold
+                found[name] = view.health.stopped_early
     return found
 
 
@@ -63,7 +63,7 @@ def unlisted(owned: Mapping[str, frozenset[str]], inspection: Inspection) -> Ite
         for stream in sorted(streams):
             asset = Asset(inspection.domain, account, stream)
             if asset not in running:
-                suspicion = inspection.suspicions.weigh(("unlisted", asset), well_before=False)
+                suspicion = inspection.suspicions.weigh(("unlisted", asset), previously_ok=False)
                 yield from _symptom("unlisted", asset, suspicion.standing)
 
 
@@ -91,13 +91,13 @@ def _was_clear(group: Group, inspection: Inspection) -> bool:
 
 def _until_reached(key: Hashable, reached: int, goal: int, group: Group, inspection: Inspection) -> Standing:
     """For a figure that is short of another: it is well if it reaches what the other was when first seen."""
-    suspicions, well_before = inspection.suspicions, _was_clear(group, inspection)
+    suspicions, previously_ok = inspection.suspicions, _was_clear(group, inspection)
     earlier = suspicions.earlier(key)
     if earlier and reached < earlier.notes:
         goal = earlier.notes
     elif earlier:
         suspicions.clear(key)
-    suspicion = suspicions.weigh(key, well_before)
+    suspicion = suspicions.weigh(key, previously_ok)
     suspicion.notes = goal
     return suspicion.standing
 
@@ -139,7 +139,7 @@ def _out_of_step(
     mirror: Group, origin: Group, role: str, silence: float, inspection: Inspection
 ) -> Iterator[Symptom]:
     """In both cases the mirror hears its origin, and reports no lag."""
-    config, server = inspection.placements.get(mirror.asset), mirror.leader or ""
+    config, server = inspection.stream_configs.get(mirror.asset), mirror.leader or ""
     detail = f"{role} ends at sequence {origin.last_seq}, and the mirror at {mirror.last_seq}"
     if mirror.messages and origin.last_seq < mirror.last_seq:
         standing = _until_reached(
@@ -162,6 +162,6 @@ def _out_of_step(
     ):
         # On 2.10 a healthy mirror pauses for up to 20 s, so only a running exporter can confirm this.
         key = "stuck", mirror.asset, mirror.last_seq
-        well_before = not was_undecided(mirror.asset, inspection)
-        standing = inspection.suspicions.weigh(key, well_before, at_least=silence).standing
+        previously_ok = not was_undecided(mirror.asset, inspection)
+        standing = inspection.suspicions.weigh(key, previously_ok, at_least=silence).standing
         yield from _symptom("mirror_stalled", mirror.asset, standing, server, detail)

@@ -11,7 +11,7 @@ from nats_balance.checks.assessment import CHECKS, Assessment
 from nats_balance.checks.model import worst
 from nats_balance.history.election_log import RATE_SECONDS, busiest
 from nats_balance.history.recorder import HistorySummary
-from nats_balance.model.snapshot import ASSET_KINDS, STORAGES, Group, Replica, Server, Snapshot, Transfer
+from nats_balance.model.snapshot import ASSET_KINDS, STORAGES, Group, OngoingMove, Replica, Server, Snapshot
 from nats_balance.report import model
 from nats_balance.report.wording import copy_progress
 
@@ -143,18 +143,18 @@ def _meta(domain: DomainFacts, meta: Cohort) -> model.MetaRow:
 
 
 def _moving(stream: Group, history: HistorySummary | None) -> model.MovingRow:
-    asset, transfer = stream.asset, stream.transfer or Transfer()
+    asset, move = stream.asset, stream.move or OngoingMove()
     seconds_left = history.moves.under_way[asset].seconds_left if history else None
     return model.MovingRow(
         domain=asset.domain,
         account=asset.account,
         stream=asset.stream,
-        leaving=list(transfer.leaving),
-        arriving=list(transfer.arriving),
+        leaving=list(move.leaving),
+        arriving=list(move.arriving),
         bytes=stream.bytes,
         bytes_left=bytes_left(stream),
         seconds_left=seconds_left,
-        message=f"Stream {asset} is moving{transfer.in_words}: {copy_progress(stream, seconds_left)}.",
+        message=f"Stream {asset} is moving{move.in_words}: {copy_progress(stream, seconds_left)}.",
     )
 
 

@@ -43,7 +43,7 @@ def stream_answer(catalog: Catalog, name: str) -> details.StreamAnswer:
     assessment, entry = catalog.assessment, catalog.find_stream(name)
     asset = entry.group.asset
     domain = next(domain for domain in assessment.domains if domain.name == asset.domain)
-    config = next((each for each in assessment.snapshot.placements if each.asset == asset), None)
+    config = next((each for each in assessment.snapshot.stream_configs if each.asset == asset), None)
 
     def is_about_it(finding: Finding) -> bool:
         return (finding.domain or "", finding.account, finding.stream) == (

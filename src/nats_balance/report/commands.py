@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from nats_balance.common.text import printable, size
-from nats_balance.planner.plan import Move, Plan
-from nats_balance.planner.steering import StreamMove
+from nats_balance.planner.plan import Plan, StepDown
+from nats_balance.planner.safe_moves import StreamMove
 
 _MOVE_HAZARDS = (
     "The server may pick a destination that is down, so move only while every server is up.",
@@ -36,16 +36,16 @@ def plan_commands(plan: Plan) -> Iterator[str]:
         )
         yield from map(_comment, _MOVE_HAZARDS)
         for move in plan.stream_moves:
-            steering = "" if move.is_steered else ", which no tag singles out, so the server may pick another"
-            yield _comment(f"{size(move.group.bytes)} to {move.destination}{steering}")
+            caveat = "" if move.is_steered else ", which no tag singles out, so the server may pick another"
+            yield _comment(f"{size(move.group.bytes)} to {move.destination}{caveat}")
             yield _comment(f"  {_stream_move(move)}")
 
 
-def _owner(move: Move) -> tuple[str, str]:
+def _owner(move: StepDown) -> tuple[str, str]:
     return move.group.asset.domain, move.group.asset.account
 
 
-def _step_down(move: Move, can_choose: bool) -> str:
+def _step_down(move: StepDown, can_choose: bool) -> str:
     asset = move.group.asset
     if not asset.stream:
         host = [f"--host={move.target}"] if can_choose else []

@@ -25,7 +25,7 @@ class ToldEvent(Struct):
     message: str
 
 
-class ToldEvents(Struct):
+class EventList(Struct):
     events: list[ToldEvent]
     dropped: dict[str, int]
 
@@ -96,13 +96,13 @@ def print_server(answer: details.ServerAnswer, out: Console) -> None:
     _print_findings(answer.findings, out)
 
 
-def print_events(told: ToldEvents, since: float, out: Console) -> None:
-    for event in told.events:
+def print_events(listed: EventList, since: float, out: Console) -> None:
+    for event in listed.events:
         say(out, f"{event.time:%Y-%m-%d %H:%M:%S}Z  {event.type:<14}  {event.message}")
-    if not told.events:
+    if not listed.events:
         say(out, f"The exporter has no such event from the last {span(since)}.")
-    if told.dropped:
-        dropped = listing(count(number, f"{kind} event") for kind, number in told.dropped.items())
+    if listed.dropped:
+        dropped = listing(count(number, f"{kind} event") for kind, number in listed.dropped.items())
         say(out, f"The timeline has had no room for the oldest {dropped}.", "dim")
 
 

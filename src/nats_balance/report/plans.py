@@ -7,9 +7,9 @@ from rich.console import Console
 from nats_balance.common.text import count, listing, per_second, printable, size
 from nats_balance.model.snapshot import ASSET_KINDS, STORAGES
 from nats_balance.planner.by_load import Outcome
-from nats_balance.planner.data import DataPlan
-from nats_balance.planner.plan import ClusterLoad, Move, Plan
-from nats_balance.planner.steering import StreamMove
+from nats_balance.planner.move_plan import MovePlan
+from nats_balance.planner.plan import ClusterLoad, Plan, StepDown
+from nats_balance.planner.safe_moves import StreamMove
 from nats_balance.report.answers import (
     BusiestRow,
     GroupRow,
@@ -36,7 +36,7 @@ _OUTCOMES: dict[Outcome, str] = {
 
 
 def plan_json(plan: Plan) -> PlanAnswer:
-    def row(move: Move) -> MoveRow:
+    def row(move: StepDown) -> MoveRow:
         return MoveRow(*names_of(move.group.asset), move.group.leader, move.target)
 
     return PlanAnswer(
@@ -94,7 +94,7 @@ def plan_json(plan: Plan) -> PlanAnswer:
     )
 
 
-def describe(move: Move) -> str:
+def describe(move: StepDown) -> str:
     asset = move.group.asset
     return f"{f'{asset.kind} {asset}' if asset.stream else asset}: {move.group.leader} -> {move.target}"
 
@@ -141,7 +141,7 @@ def _about_the_busiest(load: ClusterLoad) -> str:
     return " ".join(filter(None, words))
 
 
-def print_data_moves(plan: DataPlan, out: Console) -> None:
+def print_move_plan(plan: MovePlan, out: Console) -> None:
     for (domain, cluster), shifts in groupby(
         plan.shifts, key=lambda shift: (shift.server.domain, shift.server.cluster)
     ):
@@ -168,7 +168,7 @@ def print_data_moves(plan: DataPlan, out: Console) -> None:
 
 def print_plan(plan: Plan, out: Console) -> None:
     if plan.data:
-        print_data_moves(plan.data, out)
+        print_move_plan(plan.data, out)
         out.print()
     if plan.data and plan.data.moves:
         say(out, "`nats-balance apply` with the same flags makes them, and then plans the leaders.", "dim")

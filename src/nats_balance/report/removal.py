@@ -4,7 +4,7 @@ from rich.console import Console
 
 from nats_balance.analysis.removal import RemovalVerdict
 from nats_balance.common.text import count, listing
-from nats_balance.planner.data import keep_it_empty
+from nats_balance.planner.move_plan import placement_tag_reminder
 from nats_balance.report.answers import GroupRow, RemovalAnswer, names_of
 from nats_balance.report.outages import print_doubts
 from nats_balance.report.terminal import STYLES, say
@@ -49,7 +49,7 @@ def print_removal(verdict: RemovalVerdict, out: Console) -> None:
 def _notes(verdict: RemovalVerdict) -> list[str]:
     if not verdict.safe or verdict.meta_size_after is None:
         return []
-    notes = [keep_it_empty(verdict.server)]
+    notes = [placement_tag_reminder(verdict.server)]
     if verdict.leads_meta:
         notes.append("It leads the meta group, so stopping it causes an election.")
     if verdict.meta_size_after < 3:

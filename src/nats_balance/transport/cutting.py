@@ -23,7 +23,7 @@ _MARK = "."
 
 
 @dataclass(frozen=True)
-class Seam(Generic[T]):
+class SplitPoint(Generic[T]):
     """Where one kind of reply can be cut."""
 
     likely_entry: re.Pattern[bytes]
@@ -51,13 +51,13 @@ def _take_node(part: wire.Raftz) -> wire.Raftz | None:
     return None
 
 
-BETWEEN_STREAMS = Seam(
+BETWEEN_STREAMS = SplitPoint(
     re.compile(rb'\{\s{0,99}"name":\s?"[^"]{1,999}",\s{0,99}"created"'),
     f'{{"name":"{_MARK}"}}'.encode(),
     b"]}]}",
     _take_stream,
 )
-BETWEEN_NODES = Seam(
+BETWEEN_NODES = SplitPoint(
     re.compile(rb'"[SC]-R\w{1,9}-\w{1,99}":\s?\{'),
     f'"{_MARK}":{{"state":"","term":0}}'.encode(),
     b"}}",
@@ -67,10 +67,10 @@ BETWEEN_NODES = Seam(
 
 class Cutter(Generic[T]):
     def __init__(
-        self, seam: Seam[T], decode: Callable[[wire.Document], T], before: bytes, after: bytes
+        self, split_point: SplitPoint[T], decode: Callable[[wire.Document], T], before: bytes, after: bytes
     ) -> None:
         """`before` and `after` are what a transport puts around the page's JSON."""
-        self._seam, self._decode, self._before, self._after = seam, decode, before, after
+        self._split_point, self._decode, self._before, self._after = split_point, decode, before, after
         self._search_from = _PART_BYTES
         self._has_given_up = False
 
@@ -78,21 +78,23 @@ class Cutter(Generic[T]):
         """The next part, if enough has arrived. What stays in `held` is again the start of a reply."""
         if self._has_given_up:
             return None
-        seam = self._seam
-        guess = seam.likely_entry.search(held, self._search_from)
+        split_point = self._split_point
+        guess = split_point.likely_entry.search(held, self._search_from)
         if guess is None:
             self._search_from = max(self._search_from, len(held) - _LONGEST_MATCH)
             return None
-        closed = b"".join((memoryview(held)[: guess.start()], seam.mark, seam.closers, self._after))
+        closed = b"".join(
+            (memoryview(held)[: guess.start()], split_point.mark, split_point.closers, self._after)
+        )
         try:
             part = self._decode(closed)
-            repeated = seam.take_mark(part)
+            repeated = split_point.take_mark(part)
         except ReadError:
             repeated = None
         if repeated is None:
             self._has_given_up = True
             return None
-        opening = self._before + msgspec.json.encode(repeated).removesuffix(seam.closers)
+        opening = self._before + msgspec.json.encode(repeated).removesuffix(split_point.closers)
         held[: guess.start()] = opening
         self._search_from = len(opening) + _PART_BYTES
         return part

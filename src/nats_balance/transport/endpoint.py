@@ -30,7 +30,7 @@ class Endpoint(Protocol):
         """Nobody configured it, so its failure means nothing until it has answered once."""
 
     def get(self, page: Page[T]) -> AsyncGenerator[T]:
-        """The reply, in parts if the page has a seam. Other large replies may wait until it is closed."""
+        """The reply, in parts if it has split points. Other large replies may wait until it is closed."""
 
     async def neighbours(self) -> Sequence["Endpoint"]:
         """Other servers that this one knows of."""

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from nats_balance.common.clock import Clock
-from nats_balance.common.turns import Turns
+from nats_balance.common.expiring_semaphore import ExpiringSemaphore
 from nats_balance.transport import wire
 from nats_balance.transport.cutting import Cutter
 from nats_balance.transport.errors import too_large_to_hold
@@ -41,17 +41,19 @@ class LargeReplies:
         self.next_poll()
 
     def next_poll(self) -> None:
-        self._large = Turns(1, self._timeout * _PART_OF_THE_TIMEOUT, self._clock)
+        self._large = ExpiringSemaphore(1, self._timeout * _PART_OF_THE_TIMEOUT, self._clock)
 
     async def decode(
         self, pieces: AsyncIterator[bytes], page: Page[T], wrapping: Wrapping, limit: int
     ) -> AsyncGenerator[T]:
-        """The page, in several parts if it is large and has a seam."""
+        """The page, in several parts if it is large and has a split point."""
         # By default, an endless reply must not fill a pod of the size that the chart gives.
         most = max(min(limit, _MOST_BYTES), limit // 2)
         held = bytearray()
         decode = partial(wrapping.decode, page=page)
-        cutter = Cutter(page.seam, decode, wrapping.before, wrapping.after) if page.seam else None
+        cutter = (
+            Cutter(page.split_point, decode, wrapping.before, wrapping.after) if page.split_point else None
+        )
         is_large = is_huge = False
         async with AsyncExitStack() as turns:
             async for piece in pieces:

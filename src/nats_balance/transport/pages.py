@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Generic, Self, TypeVar
 
 from nats_balance.transport import wire
-from nats_balance.transport.cutting import BETWEEN_NODES, BETWEEN_STREAMS, Seam
+from nats_balance.transport.cutting import BETWEEN_NODES, BETWEEN_STREAMS, SplitPoint
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ class Page(Generic[T]):
     """A server may lack it or refuse it, which costs nothing else."""
     grows: bool = False
     """Its size grows with the number of streams."""
-    seam: Seam[T] | None = None
+    split_point: SplitPoint[T] | None = None
     """Where a large reply is cut, to be decoded in parts."""
     statuses: tuple[int, ...] = (200,)
     """The HTTP statuses that come with a proper reply."""
@@ -47,11 +47,11 @@ _ALL_STREAMS = {"accounts": True, "streams": True, "limit": 10**7}
 
 IDENTITY = Page("varz", wire.Varz)
 TOTALS = Page("jsz", wire.Jsz)
-GROUPS = Page("jsz", wire.Jsz, {**_ALL_STREAMS, "consumers": True}, grows=True, seam=BETWEEN_STREAMS)
+GROUPS = Page("jsz", wire.Jsz, {**_ALL_STREAMS, "consumers": True}, grows=True, split_point=BETWEEN_STREAMS)
 STREAM_CONFIGS = Page(
-    "jsz", wire.Jsz, {**_ALL_STREAMS, "config": True}, every=300, grows=True, seam=BETWEEN_STREAMS
+    "jsz", wire.Jsz, {**_ALL_STREAMS, "config": True}, every=300, grows=True, split_point=BETWEEN_STREAMS
 )
-TERMS = Page("raftz", wire.Raftz, optional=True, grows=True, seam=BETWEEN_NODES)
+TERMS = Page("raftz", wire.Raftz, optional=True, grows=True, split_point=BETWEEN_NODES)
 META_NODE = Page("raftz", wire.Raftz, every=300, optional=True)
 HEALTH = Page(
     "healthz", wire.Healthz, {"details": True}, every=60, optional=True, grows=True, statuses=(200, 500, 503)

@@ -10,7 +10,7 @@ from nats_balance.common.clock import Clock
 from nats_balance.metrics.exposition import CONTENT_TYPE
 from nats_balance.web.guard import Guard
 from nats_balance.web.page import runbook_pages
-from nats_balance.web.visits import Shown, Visits, html
+from nats_balance.web.page_handlers import PageHandlers, Shown, html
 
 _PROBES = ("/healthz", "/readyz")
 
@@ -92,7 +92,7 @@ def make_app(state: State, guard: Guard, clock: Clock) -> web.Application:
         "/runbooks/": runbook,
         "/runbooks": to_runbooks,
         "/runbooks/{name}": runbook,
-        **Visits(state, clock).routes(),
+        **PageHandlers(state, clock).routes(),
     }
     app.add_routes(web.get(path, handler) for path, handler in routes.items())
     return app

@@ -38,16 +38,16 @@ class RollCall:
 
         False if none has answered.
         """
-        began, patience = self._clock.now(), self._timeout / 2
+        began, timeout = self._clock.now(), self._timeout / 2
         quiet = _ROLL_CALL if self.servers else _FIRST_ROLL_CALL
         wait_for_absentees = _ROLL_CALL if self.servers else _ROLL_CALL_WITH_ABSENTEES
         await client.publish(_PING, b"", reply=self._reply_to, headers=GZIP)
         present: set[str] = set()
         enrolled_before = set(self.servers)
         expected = 1
-        while (waited := self._clock.now() - began) < patience:
+        while (waited := self._clock.now() - began) < timeout:
             try:
-                async with asyncio.timeout(min(quiet, patience)):
+                async with asyncio.timeout(min(quiet, timeout)):
                     message = await self._answers.get()
             except TimeoutError:
                 raise_if_denied(_PING)

@@ -7,12 +7,12 @@ from collections.abc import AsyncIterator
 from nats_balance.common.clock import Clock
 
 
-class Turns:
+class ExpiringSemaphore:
     """For one poll. A holder that keeps us waiting for too long carries on, and no longer counts."""
 
-    def __init__(self, at_once: int, patience: float, clock: Clock) -> None:
-        """However many there are, nobody waits for the others for much longer than `patience`."""
-        self._at_once, self._patience, self._clock = at_once, patience, clock
+    def __init__(self, at_once: int, longest_wait: float, clock: Clock) -> None:
+        """However many there are, nobody waits for the others for much longer than `longest_wait`."""
+        self._at_once, self._longest_wait, self._clock = at_once, longest_wait, clock
         self._queue, self._changed = asyncio.Lock(), asyncio.Event()
         self._holders: dict[object, float] = {}
         """The oldest first, each with when it began."""
@@ -36,7 +36,7 @@ class Turns:
         while len(self._holders) >= self._at_once:
             oldest, began = next(iter(self._holders.items()))
             # Time spent on our own work is no sign of a server that hangs.
-            left = began + self._patience * self._at_once / self._takers - self._clock.idle()
+            left = began + self._longest_wait * self._at_once / self._takers - self._clock.idle()
             if left <= 0:
                 del self._holders[oldest]
                 return

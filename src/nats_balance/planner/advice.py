@@ -9,8 +9,8 @@ from itertools import islice
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
 from nats_balance.analysis.placement import placement_rules
 from nats_balance.checks.model import Finding
-from nats_balance.model.snapshot import Group, Placement, Storage
-from nats_balance.planner.steering import Steering, StreamMove
+from nats_balance.model.snapshot import Group, Storage, StreamConfig
+from nats_balance.planner.safe_moves import SafeMoves, StreamMove
 
 MOST_MOVES = 50
 _LEAST_GAIN = 0.25
@@ -30,7 +30,7 @@ class _Route:
     source: str
     destination: str
     storage: Storage
-    streams: list[tuple[Group, Placement]]
+    streams: list[tuple[Group, StreamConfig]]
 
 
 _DESTINATIONS = 5
@@ -56,12 +56,12 @@ class _Mover:
     def __init__(self, domain: DomainFacts, cluster: ClusterFacts, drained: set[str]) -> None:
         self.advice = Advice()
         self._settings, self._rules, self._drained = cluster.settings, placement_rules(cluster), drained
-        self._steering = Steering(domain, cluster, drained)
-        self._hosts = self._steering.layout.hosts
+        self._safe_moves = SafeMoves(domain, cluster, drained)
+        self._hosts = self._safe_moves.layout.hosts
         self._held = {server.name: server.replicas["stream"] for server in cluster.balanced}
-        self._alike: dict[tuple[tuple[str, ...], tuple[str, ...], Storage], list[tuple[Group, Placement]]] = (
-            defaultdict(list)
-        )
+        self._alike: dict[
+            tuple[tuple[str, ...], tuple[str, ...], Storage], list[tuple[Group, StreamConfig]]
+        ] = defaultdict(list)
         for group, placement in sorted(self._rules.streams, key=lambda item: (item[0].bytes, item[0].asset)):
             if len(group.replicas) == group.size:
                 self._alike[placement.tags, group.members, placement.storage].append((group, placement))
@@ -189,15 +189,15 @@ class _Mover:
         return self._safe_move(route, index) is not None
 
     def _safe_move(self, route: _Route, index: int) -> StreamMove | None:
-        stream = self._steering.layout.streams[route.streams[index][0].asset]
-        return self._steering.move_towards(stream, route.source, route.destination)
+        stream = self._safe_moves.layout.streams[route.streams[index][0].asset]
+        return self._safe_moves.move_towards(stream, route.source, route.destination)
 
     def _move(self, route: _Route, index: int) -> None:
         move = self._safe_move(route, index)
         assert move
         # It leaves the candidates: the server refuses a second move of a stream while one is under way.
         route.streams.pop(index)
-        layout = self._steering.layout
+        layout = self._safe_moves.layout
         layout.move(layout.streams[move.group.asset], route.source, route.destination)
         self._held[route.source] -= 1
         self._held[route.destination] += 1

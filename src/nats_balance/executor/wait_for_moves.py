@@ -5,8 +5,8 @@ from collections.abc import Callable
 from nats_balance.analysis.progress import Progress
 from nats_balance.common.clock import Clock
 from nats_balance.common.text import span
+from nats_balance.executor.health_guard import SETTLE_SECONDS, HealthGuard
 from nats_balance.executor.look import Look
-from nats_balance.executor.lookout import SETTLE_SECONDS, Lookout
 from nats_balance.executor.tasks import StopError
 from nats_balance.model.snapshot import Asset, Group
 from nats_balance.planner.plan import why_not_plan
@@ -16,14 +16,14 @@ STALL_SECONDS = 45
 
 
 async def until_nothing_moves(
-    lookout: Lookout,
+    guard: HealthGuard,
     clock: Clock,
     patience: float,
     report: Callable[[Group, Progress], None],
     report_stall: Callable[[Asset], None],
 ) -> Look:
     """A sure look, which may show other trouble. It cancels nothing."""
-    look, followed = lookout.latest, dict[Asset, Progress]()
+    look, followed = guard.latest, dict[Asset, Progress]()
     give_up_at, have_stalled = -float("inf"), set[Asset]()
     while not any(domain.not_ready for domain in look.domains):
         now, filling = clock.now(), _filling(look)
@@ -45,9 +45,9 @@ async def until_nothing_moves(
             give_up_at = max(give_up_at, now + SETTLE_SECONDS)
         elif look.is_sure and (not why_not_plan(look.domains) or now > give_up_at):
             break
-        await lookout.rest()
-        look = await lookout.look(sure=not filling)
-    return look if look.is_sure else await lookout.look()
+        await guard.rest()
+        look = await guard.look(sure=not filling)
+    return look if look.is_sure else await guard.look()
 
 
 def _stalled(look: Look) -> set[Asset]:
@@ -64,6 +64,6 @@ def _filling(look: Look) -> list[Group]:
     streams = {
         group.asset.parent
         for group in look.snapshot.groups
-        if group.transfer or any(fault.kind in ("behind", "unproven") for fault in group.faults)
+        if group.move or any(fault.kind in ("behind", "unproven") for fault in group.faults)
     }
     return list(filter(None, map(look.group, sorted(streams))))

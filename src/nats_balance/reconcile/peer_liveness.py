@@ -21,7 +21,7 @@ def still_heard(meta: Group | None, inspection: Inspection) -> set[str]:
         if member is None or member.answered or replica.contact != "heard":
             continue
         suspicion = inspection.suspicions.weigh(
-            ("missed", leader.server.id, replica.server), well_before=True
+            ("missed", leader.server.id, replica.server), previously_ok=True
         )
         silence = leader.meta_heard.get(replica.server, 0)
         if silence >= _HEARTBEATS_SECONDS:

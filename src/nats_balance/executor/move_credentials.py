@@ -17,7 +17,7 @@ from nats_balance.model.snapshot import Asset, Snapshot
 from nats_balance.transport.errors import ReadError
 from nats_balance.transport.system import nats_client
 
-_NO_SERVER = "nats-balance asks whether it may"
+_NO_SUCH_SERVER = "nats-balance asks whether it may"
 """A move from this server is refused, and only a user who may ask for moves is told so."""
 _UNKNOWN_SERVER = 10044
 
@@ -26,12 +26,12 @@ Account = tuple[str, str]
 
 
 @dataclass(frozen=True)
-class _Way:
+class _Access:
     login: AccountLogin
     api: str
 
 
-class Movers:
+class MoveCredentials:
     """Leaving its block closes the connections. It remembers the logins for the next block."""
 
     def __init__(self, config: Config, logins: Mapping[str, AccountLogin], snapshot: Snapshot) -> None:
@@ -44,7 +44,7 @@ class Movers:
         if config.context:
             # Its URLs are ways into one cluster, and any of them may be down.
             self._targets = [replace(self._targets[0], fallback_urls=config.targets[1:])]
-        self._ways: dict[Account, _Way] = {}
+        self._access: dict[Account, _Access] = {}
         self._refused: set[tuple[Account, AccountLogin]] = set()
         self._useless: set[tuple[str, AccountLogin]] = set()
         """By domain, system logins that were refused and never accepted."""
@@ -59,18 +59,18 @@ class Movers:
             await nats_client.close(self._clients.popitem()[1])
 
     def may_be_allowed(self, stream: Asset) -> bool:
-        return _account(stream) in self._ways or bool(self._untried(_account(stream)))
+        return _account(stream) in self._access or bool(self._untried(_account(stream)))
 
     def system_login(self, domain: str) -> AccountLogin | None:
         return next(iter(self._system_logins(domain)), None)
 
-    async def find_ways(self, streams: Iterable[Asset]) -> None:
+    async def find_logins(self, streams: Iterable[Asset]) -> None:
         """After it, `may_be_allowed` is certain for these."""
         waiting = {_account(stream): stream for stream in streams}
         while waiting := {
             account: stream
             for account, stream in waiting.items()
-            if account not in self._ways and self._untried(account)
+            if account not in self._access and self._untried(account)
         }:
             login = self._untried(min(waiting))[0]
             await self._try(
@@ -78,7 +78,7 @@ class Movers:
             )
 
     async def ask(self, stream: Asset, verb: str, body: object = None) -> Reply | None:
-        return await self._ask(self._ways[_account(stream)], stream, verb, body)
+        return await self._ask(self._access[_account(stream)], stream, verb, body)
 
     def _system_logins(self, domain: str) -> list[AccountLogin]:
         system = next(own.system_account for own in self._snapshot.domains if own.name == domain)
@@ -98,32 +98,34 @@ class Movers:
         if server is None:
             self.problems.append(f"{login.url.label} leads to a server that is not among those polled.")
 
-        async def find_way(stream: Asset) -> _Way | None:
+        async def try_stream(stream: Asset) -> _Access | None:
             if server is None or (server.domain != stream.domain and not stream.domain):
                 return None
-            way = _Way(login, "$JS.API" if server.domain == stream.domain else f"$JS.{stream.domain}.API")
-            reply = await self._ask(way, stream, "MOVE", {"server": _NO_SERVER})
+            access = _Access(
+                login, "$JS.API" if server.domain == stream.domain else f"$JS.{stream.domain}.API"
+            )
+            reply = await self._ask(access, stream, "MOVE", {"server": _NO_SUCH_SERVER})
             if reply and reply.error and reply.error.err_code == _UNKNOWN_SERVER:
-                return way
+                return access
             assert login.url
-            subject = f"{way.api}.ACCOUNT.STREAM.MOVE.{stream.account}.*"
+            subject = f"{access.api}.ACCOUNT.STREAM.MOVE.{stream.account}.*"
             self.problems.append(f"The user at {login.url.label} got no answer on {subject}.")
             return None
 
-        for stream, way in zip(streams, await asyncio.gather(*map(find_way, streams)), strict=True):
-            if way:
-                self._ways[_account(stream)] = way
+        for stream, access in zip(streams, await asyncio.gather(*map(try_stream, streams)), strict=True):
+            if access:
+                self._access[_account(stream)] = access
             else:
                 self._refused.add((_account(stream), login))
-        accepted = {domain for (domain, _), way in self._ways.items() if way.login == login}
+        accepted = {domain for (domain, _), access in self._access.items() if access.login == login}
         self._useless |= {(stream.domain, login) for stream in streams if stream.domain not in accepted}
 
-    async def _ask(self, way: _Way, stream: Asset, verb: str, body: object) -> Reply | None:
+    async def _ask(self, access: _Access, stream: Asset, verb: str, body: object) -> Reply | None:
         try:
-            client = await self._client(way.login)
+            client = await self._client(access.login)
         except ConfigError as error:
             raise StopError(str(error)) from None
-        subject = f"{way.api}.ACCOUNT.STREAM.{verb}.{stream.account}.{stream.stream}"
+        subject = f"{access.api}.ACCOUNT.STREAM.{verb}.{stream.account}.{stream.stream}"
         return await request(client, subject, body, self._config.timeout)
 
     async def _client(self, login: AccountLogin) -> Client:

@@ -23,7 +23,7 @@ def undecided(
         if (symptom.kind, symptom.asset) in found_again:
             continue
         if any(map(is_out_of_sight, _shown_by(symptom, groups, inspection))):
-            inspection.suspicions.weigh(("undecided", symptom.asset), well_before=True)
+            inspection.suspicions.weigh(("undecided", symptom.asset), previously_ok=True)
             yield replace(symptom, confirmed=False)
 
 

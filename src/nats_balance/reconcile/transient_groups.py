@@ -2,24 +2,24 @@
 
 from nats_balance.model.snapshot import Group
 from nats_balance.reconcile.inspection import Inspection
-from nats_balance.reconcile.transfers import change_of_members
+from nats_balance.reconcile.moves import change_of_members
 
 _FIRST_ELECTION_SECONDS = 10
 
 
-def is_in_passing(group: Group, inspection: Inspection) -> bool:
+def is_being_created_or_deleted(group: Group, inspection: Inspection) -> bool:
     """Its servers were read on either side of its creation or deletion, so the poll leaves it out."""
     if _is_whole(group) or not all(name in inspection.views for name in group.members):
         return False
     if _awaits_its_first_leader(group, inspection):
         return True
     before = inspection.before(group)
-    if group.transfer or len(group.replicas) > group.size or (before and change_of_members(before, group)):
+    if group.move or len(group.replicas) > group.size or (before and change_of_members(before, group)):
         return False
-    well_before = inspection.was_watched(*group.members) and (
+    previously_ok = inspection.was_watched(*group.members) and (
         before is None or (_is_whole(before) and not before.faults)
     )
-    suspicion = inspection.suspicions.weigh(("group", group.asset), well_before)
+    suspicion = inspection.suspicions.weigh(("group", group.asset), previously_ok)
     if suspicion.standing != "passing":
         return False
     if before is None or (_is_half_gone(group, inspection) and group.size <= before.size):

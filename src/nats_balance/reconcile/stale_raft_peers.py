@@ -15,8 +15,8 @@ _MOST_MEMBERS = 100
 def with_raft_size(group: Group, inspection: Inspection) -> Group:
     account = group.asset.account
     counted = inspection.raft_sizes.get((account, group.raft_group), 0)
-    if counted <= len(group.replicas) or group.transfer:
+    if counted <= len(group.replicas) or group.move:
         return group
     inspection.accounts_to_read_again.add(account)
-    suspicion = inspection.suspicions.weigh(("ghost", group.asset), well_before=False)
+    suspicion = inspection.suspicions.weigh(("ghost", group.asset), previously_ok=False)
     return replace(group, raft_size=min(counted, _MOST_MEMBERS)) if suspicion.standing == "lasting" else group

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from nats_balance.common.clock import Clock
-from nats_balance.executor.lookout import Lookout
+from nats_balance.executor.health_guard import HealthGuard
 from nats_balance.executor.tasks import State, StopError, Task
 
 
@@ -14,8 +14,8 @@ class Agenda(Protocol):
 
 
 class Run:
-    def __init__(self, lookout: Lookout, clock: Clock, pace: float, parallel: int = 1) -> None:
-        self._lookout, self._clock, self._pace, self._parallel = lookout, clock, pace, parallel
+    def __init__(self, guard: HealthGuard, clock: Clock, pace: float, parallel: int = 1) -> None:
+        self._guard, self._clock, self._pace, self._parallel = guard, clock, pace, parallel
         self.running: list[Task] = []
         """After an interruption, those that NATS carries on with."""
 
@@ -59,8 +59,8 @@ class Run:
         return all_show and len(self.running) < self._parallel
 
     async def _follow(self) -> None:
-        await self._lookout.rest()
+        await self._guard.rest()
         sure = any(task.state is State.CONFIRMING for task in self.running)
-        look = await self._lookout.watch({task.asset for task in self.running}, sure)
+        look = await self._guard.watch({task.asset for task in self.running}, sure)
         for task in self.running:
             await task.follow(look)

@@ -6,7 +6,7 @@ from nats_balance.model.snapshot import Group, Replica
 from nats_balance.reconcile.inspection import Inspection
 
 
-def with_new_leader_allowed_for(group: Group, inspection: Inspection) -> Group:
+def with_election_race_resolved(group: Group, inspection: Inspection) -> Group:
     """A member that was read too early to know the new leader is not silent. The next poll tells."""
     leader = inspection.views.get(group.leader or "")
     before = inspection.before(group)
@@ -33,5 +33,5 @@ def wait_for_meta_election(meta: Group, inspection: Inspection) -> None:
     """With every member there, a step-down leaves no leader for a moment, so a command reads again."""
     if meta.reported_by_leader or len(inspection.views) < meta.size:
         return
-    if inspection.suspicions.weigh(("election", meta.asset), well_before=True).standing != "lasting":
+    if inspection.suspicions.weigh(("election", meta.asset), previously_ok=True).standing != "lasting":
         inspection.unsettled = True

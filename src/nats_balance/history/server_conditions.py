@@ -7,12 +7,12 @@ from typing import Literal
 
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
 from nats_balance.analysis.health import cut_off
-from nats_balance.history.lifecycle import Turn
+from nats_balance.history.lifecycle import LifecycleEvent
 from nats_balance.model.evidence import Timing
 from nats_balance.model.snapshot import Server, ServerName
 
-TroubleKind = Literal["stall", "isolation", "no route", "restart", "silent", "cpu", "slow route", "backlog"]
-OUTAGES: tuple[TroubleKind, ...] = ("stall", "isolation", "no route")
+ConditionKind = Literal["stall", "isolation", "no route", "restart", "silent", "cpu", "slow route", "backlog"]
+OUTAGES: tuple[ConditionKind, ...] = ("stall", "isolation", "no route")
 """These upset every group that the server is in. The other kinds can only cost it its own leaderships."""
 
 _AFTERMATH_SECONDS = 20
@@ -22,8 +22,8 @@ _SLOW_ROUTE_SECONDS, _SLOW_ROUTE_BYTES = 1, 2**20
 
 
 @dataclass(frozen=True)
-class Trouble:
-    kind: TroubleKind
+class ServerCondition:
+    kind: ConditionKind
     server: ServerName
     began: float
     ended: float
@@ -33,10 +33,10 @@ class Trouble:
         return self.began <= at and after <= self.ended + _AFTERMATH_SECONDS
 
 
-class TroubleLog:
+class ServerConditionLog:
     def __init__(self) -> None:
-        self._ended: list[Trouble] = []
-        self._lasting: dict[tuple[TroubleKind, ServerName], Trouble] = {}
+        self._ended: list[ServerCondition] = []
+        self._lasting: dict[tuple[ConditionKind, ServerName], ServerCondition] = {}
         self._last_poll: float | None = None
 
     def update(
@@ -44,10 +44,10 @@ class TroubleLog:
         domains: list[DomainFacts],
         behind: set[ServerName],
         timing: Timing | None,
-        turns: list[Turn],
+        lifecycle_events: list[LifecycleEvent],
         now: float,
         keep: float,
-    ) -> dict[ServerName, list[Trouble]]:
+    ) -> dict[ServerName, list[ServerCondition]]:
         """Returns the recent ones. `behind` are the servers with a Raft backlog."""
         before, self._lasting = self._lasting, {}
         for domain in domains:
@@ -55,20 +55,26 @@ class TroubleLog:
                 server = ServerName(domain.name, name)
                 earlier = before.pop((kind, server), None)
                 began = earlier.began if earlier else self._last_poll or now
-                self._lasting[kind, server] = Trouble(kind, server, began, now)
+                self._lasting[kind, server] = ServerCondition(kind, server, began, now)
         self._last_poll = now
-        self._ended = [trouble for trouble in (*self._ended, *before.values()) if now - trouble.ended <= keep]
+        self._ended = [
+            condition for condition in (*self._ended, *before.values()) if now - condition.ended <= keep
+        ]
         for each in timing.interruptions if timing else ():
             if each.kind != "unreachable":
-                self._ended.append(Trouble(each.kind, each.server, each.began, each.began + each.seconds))
-        restarts = [Trouble("restart", t.server, t.at, t.at) for t in turns if t.what != "silence"]
+                self._ended.append(
+                    ServerCondition(each.kind, each.server, each.began, each.began + each.seconds)
+                )
+        restarts = [
+            ServerCondition("restart", t.server, t.at, t.at) for t in lifecycle_events if t.what != "silence"
+        ]
         by_server = defaultdict(list)
-        for trouble in (*self._ended, *self._lasting.values(), *restarts):
-            by_server[trouble.server].append(trouble)
+        for condition in (*self._ended, *self._lasting.values(), *restarts):
+            by_server[condition.server].append(condition)
         return dict(by_server)
 
 
-def _at_this_poll(domain: DomainFacts, behind: set[ServerName]) -> Iterator[tuple[TroubleKind, str]]:
+def _at_this_poll(domain: DomainFacts, behind: set[ServerName]) -> Iterator[tuple[ConditionKind, str]]:
     cuts = domain.record.confirmed_cuts
     yield from (("no route", name) for name in cut_off(domain.members, cuts, None))
     yield from (("silent", name) for name, server in domain.members.items() if server.state == "silent")
@@ -76,8 +82,8 @@ def _at_this_poll(domain: DomainFacts, behind: set[ServerName]) -> Iterator[tupl
         yield from _strains(cluster, behind)
 
 
-def _strains(cluster: ClusterFacts, behind: set[ServerName]) -> Iterator[tuple[TroubleKind, str]]:
-    strained: dict[TroubleKind, list[Server]] = {
+def _strains(cluster: ClusterFacts, behind: set[ServerName]) -> Iterator[tuple[ConditionKind, str]]:
+    strained: dict[ConditionKind, list[Server]] = {
         "cpu": [server for server in cluster.ready if (server.cpu or 0) >= _BUSY_CPU],
         "slow route": [server for server in cluster.ready if _most_routes_are_slow(server)],
         "backlog": [server for server in cluster.ready if server.full_name in behind],

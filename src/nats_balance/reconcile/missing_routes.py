@@ -23,8 +23,8 @@ def find_cuts(inspection: Inspection) -> tuple[Cut, ...]:
         inspection.read_again |= {first, second}
         key = "link", inspection.domain, first, second
         same_cluster = one.server.cluster == other.server.cluster
-        well_before = inspection.was_read("routez" if same_cluster else "gatewayz", first, second)
-        standing = inspection.suspicions.weigh(key, well_before).standing
+        previously_ok = inspection.was_read("routez" if same_cluster else "gatewayz", first, second)
+        standing = inspection.suspicions.weigh(key, previously_ok).standing
         if standing != "passing":
             cuts.append(Cut(first, second, "route" if same_cluster else "gateway", standing == "lasting"))
     return tuple(cuts)

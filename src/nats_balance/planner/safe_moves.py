@@ -8,7 +8,7 @@ from nats_balance.analysis.facts import ClusterFacts, DomainFacts
 from nats_balance.common.text import listing, size
 from nats_balance.model.snapshot import Group
 from nats_balance.planner.layout import Layout, Stream
-from nats_balance.planner.selection import NO_PLACEMENT, Host, Selector
+from nats_balance.planner.nats_placement import NO_PLACEMENT, Host, Selector
 
 _SURE_ROOM = 0.01
 """The part of its limit that a server may fill before the meta leader hears of it."""
@@ -30,7 +30,7 @@ class StreamMove:
         return len(self.candidates) == 1
 
 
-class Steering:
+class SafeMoves:
     def __init__(self, domain: DomainFacts, cluster: ClusterFacts, avoided: Collection[str]) -> None:
         """No move may reach a server that is `avoided` or in maintenance."""
         self.layout = Layout(cluster)
@@ -70,7 +70,7 @@ class Steering:
     def moves(self, stream: Stream, source: str, to: Collection[str] | None = None) -> list[StreamMove]:
         """The safe ones, at most one for each likely destination."""
         found: dict[str, StreamMove] = {}
-        if not self._why_held(stream, source):
+        if not self._why_immovable(stream, source):
             for tags, candidates in self._requests(stream, source, to):
                 likely = self._selector.ranked(candidates, stream.config, tags)
                 name = likely[0].name
@@ -81,7 +81,7 @@ class Steering:
 
     def move_towards(self, stream: Stream, source: str, destination: str) -> StreamMove | None:
         """A safe request that allows the destination, although the server may prefer another."""
-        if not self._why_held(stream, source):
+        if not self._why_immovable(stream, source):
             for tags, candidates in self._requests(stream, source, [destination]):
                 likely = self._selector.ranked(candidates, stream.config, tags)
                 if not self._why_unsafe(stream, source, tags, candidates, likely):
@@ -98,9 +98,9 @@ class Steering:
 
     def why_no_move(self, stream: Stream, source: str) -> str:
         """With what would make one possible."""
-        if reason := self._why_held(stream, source):
+        if reason := self._why_immovable(stream, source):
             return reason
-        raft_groups = stream.raft_groups(source) + stream.passing_raft_groups(source)
+        raft_groups = stream.raft_groups(source) + stream.temporary_raft_groups(source)
         for tags, candidates in self._requests(stream, source, None):
             if any(not self._why_unfit(stream, host, raft_groups) for host in candidates):
                 likely = self._selector.ranked(candidates, stream.config, tags)
@@ -139,19 +139,19 @@ class Steering:
                     self._narrowed[everyone, host] = self._selector.narrowed(everyone, host)
                 tags, candidates = self._narrowed[everyone, host]
                 seen.update(other for other in candidates if other.tags == host.tags)
-                yield self._keeping_it_here(stream, tags, candidates), candidates
+                yield self._with_tags_of_this_cluster(stream, tags, candidates), candidates
 
-    def _keeping_it_here(
+    def _with_tags_of_this_cluster(
         self, stream: Stream, tags: tuple[str, ...], candidates: list[Host]
     ) -> tuple[str, ...]:
         """Adds the tags that all the candidates have, where that leaves no other cluster enough servers."""
-        if not self._other_homes(stream, tags):
+        if not self._other_clusters_that_fit(stream, tags):
             return tags
         shared = set.intersection(*(set(host.tags) for host in candidates))
         more = (*tags, *sorted(tag for tag in shared - set(tags) if not tag.startswith("!")))
-        return tags if self._other_homes(stream, more) else more
+        return tags if self._other_clusters_that_fit(stream, more) else more
 
-    def _other_homes(self, stream: Stream, tags: tuple[str, ...]) -> list[str]:
+    def _other_clusters_that_fit(self, stream: Stream, tags: tuple[str, ...]) -> list[str]:
         """Where the whole stream would go, if the server found no candidate in its own cluster."""
         wanted = (*stream.config.tags, *tags)
         return [
@@ -160,9 +160,9 @@ class Steering:
             if sum(self._selector.matches(own, wanted) for own in servers) >= stream.config.replicas
         ]
 
-    def _why_held(self, stream: Stream, source: str) -> str:
+    def _why_immovable(self, stream: Stream, source: str) -> str:
         config, limit = stream.config, self._selector.max_ha_assets
-        if stream.group.transfer or len(stream.members) != config.replicas:
+        if stream.group.move or len(stream.members) != config.replicas:
             return (
                 f"it has {len(stream.members)} members and should have {config.replicas}. Wait until it has"
             )
@@ -170,8 +170,8 @@ class Steering:
             room = self._account_room.get((config.asset.account, config.storage, tier))
             if room is not None and stream.bytes and stream.bytes > room:
                 return f"its account has no room for another copy of {size(stream.bytes)}. Raise its limit"
-        passing = stream.passing_raft_groups(source)
-        if limit and passing and self.layout.hosts[source].ha_assets + passing > limit:
+        temporary = stream.temporary_raft_groups(source)
+        if limit and temporary and self.layout.hosts[source].ha_assets + temporary > limit:
             return f"R1 assets are replicated while they move, and {source} is at max_ha_assets. Raise that"
         return ""
 
@@ -198,7 +198,7 @@ class Steering:
         candidates: Sequence[Host],
         likely: Sequence[Host],
     ) -> str:
-        raft_groups = stream.raft_groups(source) + stream.passing_raft_groups(source)
+        raft_groups = stream.raft_groups(source) + stream.temporary_raft_groups(source)
         # A new stream can change the ranking at any time, so one that must stay empty must be no candidate.
         for host in (*(host for host in candidates if host.name in self.avoided), *likely):
             if reason := self._why_unfit(stream, host, raft_groups):
@@ -206,7 +206,7 @@ class Steering:
                     f"the server may pick {host.name}, which {reason}. Tag {host.name} {NO_PLACEMENT}, "
                     "or give each server a tag of its own"
                 )
-        homes = self._other_homes(stream, tags)
+        homes = self._other_clusters_that_fit(stream, tags)
         if homes and not any(self._is_surely_a_candidate(stream, host) for host in candidates):
             return (
                 f"{listing(host.name for host in candidates)} may be at a limit, and the server would then "

@@ -10,10 +10,10 @@ from nats_balance.analysis.what_if import FILTERED
 from nats_balance.common.text import count, listing, per_second
 from nats_balance.model.snapshot import NOT_COMPARED, Asset, Server, ServerName, Snapshot, Storage
 from nats_balance.planner.evacuation import Evacuation, evacuate
-from nats_balance.planner.evening import even_out
 from nats_balance.planner.hot_replicas import HotReplicas
-from nats_balance.planner.selection import NO_PLACEMENT, Host
-from nats_balance.planner.steering import Steering, StreamMove
+from nats_balance.planner.nats_placement import NO_PLACEMENT, Host
+from nats_balance.planner.replica_balancer import even_out
+from nats_balance.planner.safe_moves import SafeMoves, StreamMove
 
 _OLDEST = (2, 10, 11)
 """Older servers rank the destinations otherwise, and show too little to tell when a move is done."""
@@ -21,7 +21,7 @@ _MOST_EXPLAINED = 20
 
 
 @dataclass(frozen=True)
-class DataGoal:
+class MoveGoal:
     emptied: frozenset[ServerName] = frozenset()
     even: bool = False
     may_move: Callable[[Asset], bool] = lambda _: True
@@ -50,7 +50,7 @@ class Shift:
 
 
 @dataclass
-class DataPlan:
+class MovePlan:
     moves: list[StreamMove] = field(default_factory=list)
     shifts: list[Shift] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -60,11 +60,11 @@ class DataPlan:
         return sum(move.group.bytes for move in self.moves)
 
 
-def plan_data(snapshot: Snapshot, domains: Sequence[DomainFacts], goal: DataGoal) -> DataPlan:
+def plan_moves(snapshot: Snapshot, domains: Sequence[DomainFacts], goal: MoveGoal) -> MovePlan:
     """For a system that is well."""
     if reason := _why_not(snapshot, domains, goal):
         raise UnanswerableError(f"refusing to move streams: {reason}")
-    plan = DataPlan()
+    plan = MovePlan()
     for domain in domains:
         for cluster in domain.clusters:
             emptied = goal.emptied_in(domain.name) & cluster.ready_names
@@ -73,7 +73,7 @@ def plan_data(snapshot: Snapshot, domains: Sequence[DomainFacts], goal: DataGoal
     return plan
 
 
-def keep_it_empty(server: Server) -> str:
+def placement_tag_reminder(server: Server) -> str:
     """Empty where the server has the tag."""
     if NO_PLACEMENT in map(str.lower, server.tags):
         return ""
@@ -83,12 +83,12 @@ def keep_it_empty(server: Server) -> str:
     )
 
 
-def _why_not(snapshot: Snapshot, domains: Sequence[DomainFacts], goal: DataGoal) -> str:
+def _why_not(snapshot: Snapshot, domains: Sequence[DomainFacts], goal: MoveGoal) -> str:
     if snapshot.filtered:
         return FILTERED
     if not snapshot.compared:
         return NOT_COMPARED
-    configured = {config.asset for config in snapshot.placements}
+    configured = {config.asset for config in snapshot.stream_configs}
     for domain in domains:
         emptied = goal.emptied_in(domain.name)
         if emptied and not domain.record.clustered:
@@ -115,22 +115,22 @@ def _why_not_in(domain: DomainFacts, emptied: set[str], configured: set[Asset]) 
 
 
 def _add_cluster(
-    plan: DataPlan, domain: DomainFacts, cluster: ClusterFacts, emptied: set[str], goal: DataGoal
+    plan: MovePlan, domain: DomainFacts, cluster: ClusterFacts, emptied: set[str], goal: MoveGoal
 ) -> None:
-    steering = Steering(domain, cluster, emptied)
-    hosts = steering.layout.hosts
+    safe_moves = SafeMoves(domain, cluster, emptied)
+    hosts = safe_moves.layout.hosts
     before = {name: _holding(host) for name, host in hosts.items()}
-    evacuation = evacuate(steering.layout, emptied, steering.moves)
-    if evacuation.homeless:
+    evacuation = evacuate(safe_moves.layout, emptied, safe_moves.moves)
+    if evacuation.unplaced:
         raise UnanswerableError(
             f"refusing to empty {listing(sorted(emptied))}:",
-            _why_homeless(evacuation, steering),
+            _why_unplaced(evacuation, safe_moves),
         )
     moves = evacuation.moves
     if goal.even and goal.rates is not None:
-        moves += _even_out_by_load(plan, cluster, steering, goal.may_move, goal.rates)
+        moves += _even_out_by_load(plan, cluster, safe_moves, goal.may_move, goal.rates)
     elif goal.even:
-        moves += even_out(steering, goal.may_move)
+        moves += even_out(safe_moves, goal.may_move)
     plan.moves += moves
     plan.shifts += [
         Shift(server, before[server.name], _holding(hosts[server.name])) for server in cluster.members
@@ -143,27 +143,27 @@ def _add_cluster(
         plan.notes.append(
             "Before 2.10.28 a server does not report max_ha_assets, so the plan assumes no such limit."
         )
-    counts = [host.streams for host in steering.open_hosts.values()]
+    counts = [host.streams for host in safe_moves.open_hosts.values()]
     if goal.even and counts and max(counts) - min(counts) > 1:
         plan.notes.append(
             f"Servers in {cluster.name} will still hold from {min(counts):,} to {max(counts):,} streams. "
             "Tags, zones or limits allow no better, or the server would pick other destinations: "
             "a tag of its own on each server lets the plan steer."
         )
-    plan.notes += filter(None, (keep_it_empty(domain.members[name]) for name in sorted(emptied)))
+    plan.notes += filter(None, (placement_tag_reminder(domain.members[name]) for name in sorted(emptied)))
 
 
 def _even_out_by_load(
-    plan: DataPlan,
+    plan: MovePlan,
     cluster: ClusterFacts,
-    steering: Steering,
+    safe_moves: SafeMoves,
     may_move: Callable[[Asset], bool],
     rates: Mapping[Asset, float],
 ) -> list[StreamMove]:
-    replicas = HotReplicas(cluster, steering, rates)
+    replicas = HotReplicas(cluster, safe_moves, rates)
     before = max(replicas.loads().values())
     moves = replicas.spread(may_move)
-    moves += even_out(steering, lambda asset: may_move(asset) and asset not in replicas.hot)
+    moves += even_out(safe_moves, lambda asset: may_move(asset) and asset not in replicas.hot)
     plan.notes.append(
         f"The busiest server in {cluster.name} holds replicas that handle {per_second(before)}, "
         f"and will hold {per_second(max(replicas.loads().values()))}."
@@ -175,13 +175,13 @@ def _holding(host: Host) -> Holding:
     return Holding(host.streams, dict(host.used))
 
 
-def _why_homeless(evacuation: Evacuation, steering: Steering) -> list[str]:
-    homeless = evacuation.homeless
+def _why_unplaced(evacuation: Evacuation, safe_moves: SafeMoves) -> list[str]:
+    unplaced = evacuation.unplaced
     lines = [
-        f"{stream.group.asset} cannot leave {source}: {steering.why_no_move(stream, source)}."
-        for stream, source in homeless[:_MOST_EXPLAINED]
+        f"{stream.group.asset} cannot leave {source}: {safe_moves.why_no_move(stream, source)}."
+        for stream, source in unplaced[:_MOST_EXPLAINED]
     ]
-    if rest := homeless[_MOST_EXPLAINED:]:
+    if rest := unplaced[_MOST_EXPLAINED:]:
         lines.append(f"Nor can {listing((stream.group.asset for stream, _ in rest), 200)}.")
     if evacuation.moves:
         lines.append(f"That is after the {count(len(evacuation.moves), 'move')} for which there is room.")

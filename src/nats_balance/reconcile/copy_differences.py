@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from nats_balance.model.snapshot import Group, Placement
+from nats_balance.model.snapshot import Group, StreamConfig
 from nats_balance.reconcile.server_view import ServerView, Times
 
 Difference = Literal["behind", "ahead", "lacks", "surplus"]
@@ -70,7 +70,7 @@ def difference_in_numbering(now: Pair, leader: Times, copy: Times) -> Difference
 
 
 def difference_in_messages(
-    then: Pair, now: Pair, config: Placement | None, expiring: bool
+    then: Pair, now: Pair, config: StreamConfig | None, expiring: bool
 ) -> Difference | None:
     """`expiring` says that the clocks of the two servers explain a difference at the start."""
     if not expiring:
@@ -101,7 +101,7 @@ def _unexplained_by_writes(pair: Pair) -> int:
     return fewer if abs(fewer) > abs(pair.leader.end - pair.copy.end) else 0
 
 
-def is_expiring(config: Placement, one: ServerView, other: ServerView) -> bool:
+def is_expiring(config: StreamConfig, one: ServerView, other: ServerView) -> bool:
     """Each server expires messages by its own clock, so one that runs ahead rightly holds fewer."""
     asset = config.asset
     fuller, emptier = sorted((one, other), key=lambda view: figures_of(view.groups[asset]).start)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from nats_balance.model.snapshot import Placement, Storage
+from nats_balance.model.snapshot import Storage, StreamConfig
 
 NO_PLACEMENT = "!jetstream"
 _STALE = 0.9
@@ -58,7 +58,7 @@ class Selector:
     def zone(self, host: Host) -> str | None:
         return next((tag for tag in host.tags if tag.startswith(self.unique_tag)), None)
 
-    def why_no_candidate(self, host: Host, config: Placement, staying: Sequence[Host]) -> str:
+    def why_no_candidate(self, host: Host, config: StreamConfig, staying: Sequence[Host]) -> str:
         """For a server that is no member. The words continue a sentence that starts with its name."""
         if NO_PLACEMENT in host.tags:
             return f"has the tag {NO_PLACEMENT}"
@@ -75,7 +75,7 @@ class Selector:
             return "has reached max_ha_assets"
         return ""
 
-    def ranked(self, candidates: Sequence[Host], config: Placement, tags: Iterable[str]) -> list[Host]:
+    def ranked(self, candidates: Sequence[Host], config: StreamConfig, tags: Iterable[str]) -> list[Host]:
         """The candidates that it may pick, the likeliest first. `tags` are those added by the request."""
 
         def rank(host: Host) -> tuple[int, int, int, str]:

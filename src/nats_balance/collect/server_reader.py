@@ -10,7 +10,7 @@ from nats_balance.collect.schedule import PageSchedule
 from nats_balance.collect.sharing import Shared, once
 from nats_balance.collect.view_builder import ViewBuilder
 from nats_balance.config.schema import Config
-from nats_balance.model.snapshot import Asset, Group, Placement
+from nats_balance.model.snapshot import Asset, Group, StreamConfig
 from nats_balance.reconcile.server_view import ServerView
 from nats_balance.transport import pages, wire
 from nats_balance.transport.endpoint import Endpoint
@@ -21,7 +21,7 @@ _BOOT_SECONDS = 60
 
 class _KnownConfig(Struct, frozen=True, gc=False):
     created: str
-    placement: Placement
+    config: StreamConfig
 
 
 class ServerReader:
@@ -41,24 +41,24 @@ class ServerReader:
         self._streams = tuple(stream.asset for stream in view.streams)
         if view.meta:
             await asyncio.sleep(0)
-            await self._add_placements(endpoint, view, shared)
+            await self._add_configs(endpoint, view, shared)
             await asyncio.sleep(0)
             _mark_streams_without_raft(view)
         return view
 
-    async def _add_placements(self, endpoint: Endpoint, view: ServerView, shared: Shared) -> None:
+    async def _add_configs(self, endpoint: Endpoint, view: ServerView, shared: Shared) -> None:
         page = pages.STREAM_CONFIGS
-        outdated = self._add_known_placements(view)
+        outdated = self._add_known_configs(view)
         if view.streams and (self._schedule.is_due(page) or len(outdated) > _ACCOUNTS_WORTH_OWN_REQUESTS):
             await self._read_configs(endpoint, page, view, shared)
             self._schedule.note_read(page)
         else:
             for account in outdated:
                 await self._read_configs(endpoint, page.of_account(account), view, shared)
-        if len(self._configs) > len(view.placements):
-            self._configs = {asset: self._configs[asset] for asset in view.placements}
+        if len(self._configs) > len(view.stream_configs):
+            self._configs = {asset: self._configs[asset] for asset in view.stream_configs}
 
-    def _add_known_placements(self, view: ServerView) -> set[str]:
+    def _add_known_configs(self, view: ServerView) -> set[str]:
         """Returns the accounts whose configs must be read again."""
         outdated = set()
         for stream in view.streams:
@@ -66,9 +66,9 @@ class ServerReader:
             if known is None:
                 outdated.add(stream.asset.account)
                 continue
-            view.placements[stream.asset] = known.placement
+            view.stream_configs[stream.asset] = known.config
             # A replica count that differs from the members is a finding, so it must not be an old one.
-            if known.created != stream.created or known.placement.replicas != len(stream.replicas):
+            if known.created != stream.created or known.config.replicas != len(stream.replicas):
                 outdated.add(stream.asset.account)
         return outdated
 
@@ -87,8 +87,10 @@ class ServerReader:
             # The listed stream's own name and time, so that they are held only once.
             asset = listed.asset
             created = listed.created if listed.created == stream.created else stream.created
-            view.placements[asset] = once(shared.placements, asset, _placement(asset, stream.config))
-            self._configs[asset] = _KnownConfig(created, view.placements[asset])
+            view.stream_configs[asset] = once(
+                shared.stream_configs, asset, _stream_config(asset, stream.config)
+            )
+            self._configs[asset] = _KnownConfig(created, view.stream_configs[asset])
 
 
 async def _read_groups(endpoint: Endpoint, builder: ViewBuilder) -> ServerView:
@@ -98,10 +100,10 @@ async def _read_groups(endpoint: Endpoint, builder: ViewBuilder) -> ServerView:
     return builder.finish(jsz)
 
 
-def _placement(asset: Asset, config: wire.StreamConfig) -> Placement:
+def _stream_config(asset: Asset, config: wire.StreamConfig) -> StreamConfig:
     tags = config.placement.tags if config.placement else None
     level = (config.metadata or {}).get("_nats.req.level", "")
-    return Placement(
+    return StreamConfig(
         asset,
         replicas=max(config.num_replicas, 1),
         storage="memory" if config.storage == "memory" else "file",
@@ -119,13 +121,13 @@ def _mark_streams_without_raft(view: ServerView) -> None:
     for stream in view.streams:
         if stream.raft_group or len(stream.replicas) > 1:
             continue
-        placement = view.placements.get(stream.asset)
-        if placement and placement.replicas > 1:
+        config = view.stream_configs.get(stream.asset)
+        if config and config.replicas > 1:
             if (view.server.uptime or _BOOT_SECONDS) < _BOOT_SECONDS:
                 view.server = replace(
                     view.server, state="booting", storage={}, replicas={}, largest_streams=()
                 )
-                view.groups, view.streams, view.placements, view.origins = {}, [], {}, {}
+                view.groups, view.streams, view.stream_configs, view.origins = {}, [], {}, {}
                 view.replicated_accounts = set()
                 return
             view.groups[stream.asset] = replace(stream, leader=None, reported_by_leader=False)

@@ -31,7 +31,7 @@ def html(text: str, status: int = 200) -> web.Response:
     return web.Response(text=text, status=status, content_type="text/html", headers=headers)
 
 
-class Visits:
+class PageHandlers:
     def __init__(self, shown: Shown, clock: Clock) -> None:
         self._shown, self._clock = shown, clock
         self._one_at_a_time = asyncio.Lock()

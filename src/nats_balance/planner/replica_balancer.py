@@ -11,8 +11,8 @@ from itertools import pairwise, permutations
 
 from nats_balance.model.snapshot import STORAGES, Asset, Storage
 from nats_balance.planner.layout import Stream
-from nats_balance.planner.selection import Host
-from nats_balance.planner.steering import Steering, StreamMove
+from nats_balance.planner.nats_placement import Host
+from nats_balance.planner.safe_moves import SafeMoves, StreamMove
 
 _START_GAP, _END_GAP = 0.05, 0.02
 """Between two servers, as a part of the mean. They differ so that new messages do not set it off again."""
@@ -21,23 +21,23 @@ _LEAST_GAIN = 0.25
 """A step must shift this part of the bytes that it copies."""
 
 
-def even_out(steering: Steering, may_move: Callable[[Asset], bool]) -> list[StreamMove]:
+def even_out(safe_moves: SafeMoves, may_move: Callable[[Asset], bool]) -> list[StreamMove]:
     """It leaves the layout as the moves would."""
-    evener = _Evener(steering, may_move)
-    while evener.hosts:
-        made = len(evener.moves)
-        while evener.move_for_counts() or evener.chain_for_counts():
+    balancer = ReplicaBalancer(safe_moves, may_move)
+    while balancer.hosts:
+        made = len(balancer.moves)
+        while balancer.move_for_counts() or balancer.chain_for_counts():
             pass
         for storage in STORAGES:
             gap = _START_GAP
-            while evener.step_for_storage(storage, gap):
+            while balancer.step_for_storage(storage, gap):
                 gap = _END_GAP
-        if len(evener.moves) == made:
+        if len(balancer.moves) == made:
             break
-    return evener.moves
+    return balancer.moves
 
 
-class _Shelves:
+class _StreamIndex:
     """Each server's streams, in rows that the same rules apply to, smallest first."""
 
     def __init__(self) -> None:
@@ -63,7 +63,7 @@ def _rules_of(stream: Stream, server: str) -> Hashable:
     return (
         (stream.members, config.tags, config.storage, config.max_bytes, config.api_level),
         stream.raft_groups(server).bit_length(),
-        stream.passing_raft_groups(server).bit_length(),
+        stream.temporary_raft_groups(server).bit_length(),
     )
 
 
@@ -77,15 +77,15 @@ def _nearest(row: list[Stream], size: float) -> list[Stream]:
     return list(dict.fromkeys([*row[max(0, above - 1) : above + 1], row[0]]))
 
 
-class _Evener:
-    def __init__(self, steering: Steering, may_move: Callable[[Asset], bool]) -> None:
-        self._steering, self._layout = steering, steering.layout
-        self.hosts = steering.open_hosts
+class ReplicaBalancer:
+    def __init__(self, safe_moves: SafeMoves, may_move: Callable[[Asset], bool]) -> None:
+        self._safe_moves, self._layout = safe_moves, safe_moves.layout
+        self.hosts = safe_moves.open_hosts
         self.moves: list[StreamMove] = []
-        self._shelves = _Shelves()
+        self._index = _StreamIndex()
         for asset, stream in self._layout.streams.items():
             if may_move(asset):
-                self._shelves.add(stream)
+                self._index.add(stream)
 
     def move_for_counts(self) -> bool:
         """From a server with many streams to one with few, of the size that also evens the storage."""
@@ -106,7 +106,7 @@ class _Evener:
                     # From the far end, so that no server needs room for one more meanwhile.
                     if all(self._move_one(*hop) for hop in reversed(list(pairwise(path)))):
                         return True
-                    self._take_back(made)
+                    self._undo(made)
         return False
 
     def step_for_storage(self, storage: Storage, least_gap: float) -> bool:
@@ -127,8 +127,8 @@ class _Evener:
             if last not in reach:
                 moves = (
                     move
-                    for row in self._shelves.of(last)
-                    for move in self._steering.moves(row[0], last, self.hosts)
+                    for row in self._index.of(last)
+                    for move in self._safe_moves.moves(row[0], last, self.hosts)
                 )
                 reach[last] = {move.destination for move in moves if not move.crowds_a_zone}
             for name in sorted(reach[last] - seen):
@@ -149,7 +149,7 @@ class _Evener:
             size = ideal[stream.config.storage]
             return abs(stream.bytes - size) - size, stream.group.asset
 
-        rows = [row for row in self._shelves.of(source.name) if destination.name not in row[0].members]
+        rows = [row for row in self._index.of(source.name) if destination.name not in row[0].members]
         streams = [stream for row in rows for stream in _nearest(row, ideal[row[0].config.storage])]
         return any(self._try(stream, source, destination) for stream in sorted(streams, key=misfit))
 
@@ -160,11 +160,11 @@ class _Evener:
         wanted = wanted if wanted > level / 2 else level
         rows = [
             row
-            for row in self._shelves.of(full.name)
+            for row in self._index.of(full.name)
             if row[0].config.storage == storage and empty.name not in row[0].members
         ]
         returns: list[Stream | None] = [None] if full.streams > empty.streams else []
-        returns += [row[0] for row in self._shelves.of(empty.name) if full.name not in row[0].members]
+        returns += [row[0] for row in self._index.of(empty.name) if full.name not in row[0].members]
         steps = []
         for back in returns:
             offset = back.bytes if back and back.config.storage == storage else 0
@@ -178,7 +178,7 @@ class _Evener:
             is_possible = self._try(stream, full, empty) and (back is None or self._try(back, empty, full))
             if is_possible and self._unevenness() < before:
                 return True
-            self._take_back(made)
+            self._undo(made)
         return False
 
     def _surplus(self, host: Host, storage: Storage) -> float:
@@ -200,19 +200,19 @@ class _Evener:
         return total
 
     def _try(self, stream: Stream, source: Host, destination: Host) -> bool:
-        for move in self._steering.moves(stream, source.name, [destination.name]):
+        for move in self._safe_moves.moves(stream, source.name, [destination.name]):
             if not move.crowds_a_zone:
                 self._relocate(stream, move.source, move.destination)
                 self.moves.append(move)
                 return True
         return False
 
-    def _take_back(self, keep: int) -> None:
+    def _undo(self, keep: int) -> None:
         while len(self.moves) > keep:
             move = self.moves.pop()
             self._relocate(self._layout.streams[move.group.asset], move.destination, move.source)
 
     def _relocate(self, stream: Stream, source: str, destination: str) -> None:
-        self._shelves.remove(stream)
+        self._index.remove(stream)
         self._layout.move(stream, source, destination)
-        self._shelves.add(stream)
+        self._index.add(stream)

@@ -9,47 +9,47 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from nats_balance.model.peers import is_stand_in
-from nats_balance.model.snapshot import Asset, Group, Transfer
+from nats_balance.model.snapshot import Asset, Group, OngoingMove
 from nats_balance.reconcile.inspection import Inspection
 
 _REJOINING_SECONDS = 30
 """How long after it has connected a server may begin to fill the copies that it had before."""
 
 
-def with_transfer(stream: Group, inspection: Inspection) -> Group:
+def with_ongoing_move(stream: Group, inspection: Inspection) -> Group:
     """It comes after the comparison of the copies."""
     before = inspection.groups_before.get(stream.asset)
     has_extra_members = len(stream.replicas) > stream.size
-    if not (stream.transfer or has_extra_members or stream.faults or (before and before.transfer)):
+    if not (stream.move or has_extra_members or stream.faults or (before and before.move)):
         return stream
     if before and (not before.is_same_stream(stream) or before.size != stream.size):
         before = None
-    clues = [stream.transfer, before and before.transfer, before and change_of_members(before, stream)]
+    clues = [stream.move, before and before.move, before and change_of_members(before, stream)]
     leaving = {name for clue in clues if clue for name in clue.leaving}
     arriving = {name for clue in clues if clue for name in clue.arriving} or _new_copy(stream, inspection)
-    if not (stream.transfer or has_extra_members):
+    if not (stream.move or has_extra_members):
         is_repair = any(name not in inspection.members for name in leaving)
         if is_repair or not _is_being_filled(stream, arriving, inspection):
             return stream
-    return replace(stream, transfer=Transfer(tuple(sorted(leaving - arriving)), tuple(sorted(arriving))))
+    return replace(stream, move=OngoingMove(tuple(sorted(leaving - arriving)), tuple(sorted(arriving))))
 
 
-def with_those_of_their_streams(groups: Mapping[Asset, Group]) -> list[Group]:
-    moving = {asset: group.transfer for asset, group in groups.items() if group.transfer}
+def propagate_moves_to_consumers(groups: Mapping[Asset, Group]) -> list[Group]:
+    moving = {asset: group.move for asset, group in groups.items() if group.move}
     if not moving:
         return list(groups.values())
     return [
-        replace(group, transfer=moving[asset.parent]) if asset.parent in moving else group
+        replace(group, move=moving[asset.parent]) if asset.parent in moving else group
         for asset, group in groups.items()
     ]
 
 
-def change_of_members(before: Group, now: Group) -> Transfer | None:
+def change_of_members(before: Group, now: Group) -> OngoingMove | None:
     """None unless a server has joined a group that had all its members."""
     old, new = set(before.members), set(now.members)
     if new <= old or len(old) < before.size or any(map(is_stand_in, old | new)):
         return None
-    return Transfer(tuple(sorted(old - new)), tuple(sorted(new - old)))
+    return OngoingMove(tuple(sorted(old - new)), tuple(sorted(new - old)))
 
 
 def _is_being_filled(stream: Group, arriving: set[str], inspection: Inspection) -> bool:
@@ -77,7 +77,7 @@ def _new_copy(stream: Group, inspection: Inspection) -> set[str]:
         return set()
     suspicions, key = inspection.suspicions, ("new copy", stream.asset, fault.server)
     if fault.kind == "unproven":
-        watched = suspicions.weigh(key, well_before=True)
+        watched = suspicions.weigh(key, previously_ok=True)
         if watched.notes is None:
             watched.notes = copy.last_seq
         return set()

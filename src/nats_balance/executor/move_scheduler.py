@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from nats_balance.analysis.lookup import UnanswerableError
 from nats_balance.common.clock import Clock
 from nats_balance.common.text import count, listing, size
+from nats_balance.executor.health_guard import SETTLE_SECONDS, HealthGuard
 from nats_balance.executor.look import Look
-from nats_balance.executor.lookout import SETTLE_SECONDS, Lookout
-from nats_balance.executor.movers import Movers
+from nats_balance.executor.move_credentials import MoveCredentials
 from nats_balance.executor.stream_move import StreamMoveTask
 from nats_balance.executor.tasks import StopError, Task
 from nats_balance.model.snapshot import Asset
-from nats_balance.planner.data import DataGoal, DataPlan, plan_data
-from nats_balance.planner.steering import Steering, StreamMove
+from nats_balance.planner.move_plan import MoveGoal, MovePlan, plan_moves
+from nats_balance.planner.safe_moves import SafeMoves, StreamMove
 
 _SPARE_MOVES = 10
 """With twice the first plan, the most that one run makes."""
@@ -32,36 +32,36 @@ class Budget:
         )
 
 
-async def plan_what_is_allowed(look: Look, goal: DataGoal, movers: Movers) -> DataPlan:
+async def plan_what_is_allowed(look: Look, goal: MoveGoal, credentials: MoveCredentials) -> MovePlan:
     """It leaves out the accounts that no login may move, or refuses if an evacuation needs them."""
-    allowed = replace(goal, may_move=lambda asset: goal.may_move(asset) and movers.may_be_allowed(asset))
+    allowed = replace(goal, may_move=lambda asset: goal.may_move(asset) and credentials.may_be_allowed(asset))
     while True:
-        plan = plan_data(look.snapshot, look.domains, allowed)
-        await movers.find_ways(move.group.asset for move in plan.moves)
-        barred = [move for move in plan.moves if not movers.may_be_allowed(move.group.asset)]
+        plan = plan_moves(look.snapshot, look.domains, allowed)
+        await credentials.find_logins(move.group.asset for move in plan.moves)
+        barred = [move for move in plan.moves if not credentials.may_be_allowed(move.group.asset)]
         if not barred:
             return plan
         if needed := [move.group.asset for move in barred if goal.requires(move)]:
-            raise no_credentials(needed, movers)
+            raise no_credentials(needed, credentials)
 
 
-def no_credentials(streams: Sequence[Asset], movers: Movers) -> UnanswerableError:
+def no_credentials(streams: Sequence[Asset], credentials: MoveCredentials) -> UnanswerableError:
     accounts = listing(sorted({asset.account for asset in streams}))
     return UnanswerableError(
         f"no credentials may move the streams of {accounts}. Give the system account as a nats:// target or "
         "with --account, or else the owners with --account",
-        movers.problems,
+        credentials.problems,
     )
 
 
 class StreamMoves:
     def __init__(
         self,
-        plan: DataPlan,
-        goal: DataGoal,
+        plan: MovePlan,
+        goal: MoveGoal,
         budget: Budget,
-        movers: Movers,
-        lookout: Lookout,
+        credentials: MoveCredentials,
+        guard: HealthGuard,
         clock: Clock,
         patience: float,
         tell: Callable[[str], None],
@@ -69,7 +69,7 @@ class StreamMoves:
         self.waiting = deque(plan.moves)
         self.started: list[StreamMoveTask] = []
         self.is_over_budget = False
-        self._goal, self._budget, self._movers, self._lookout = goal, budget, movers, lookout
+        self._goal, self._budget, self._credentials, self._guard = goal, budget, credentials, guard
         self._clock, self._patience, self._tell = clock, patience, tell
         self._most = 2 * len(plan.moves) + _SPARE_MOVES
         self._strayed: set[Asset] = set()
@@ -101,21 +101,21 @@ class StreamMoves:
                 f"{count(self._most, 'move')} have not been enough; see what else changes the cluster"
             )
         self.waiting.remove(planned)
-        self.started.append(StreamMoveTask(move, self._movers, self._lookout, self._clock, self._patience))
+        self.started.append(StreamMoveTask(move, self._credentials, self._guard, self._clock, self._patience))
         return self.started[-1]
 
     async def _until_fit(self, planned: StreamMove | None, moving: set[Asset]) -> Look:
         """Every server is well, and the next stream and its consumers are whole, R1 ones included."""
         deadline = self._clock.now() + SETTLE_SECONDS
         while True:
-            look = await self._lookout.until_well(moving)
+            look = await self._guard.until_healthy(moving)
             if planned is None or look.group(planned.group.asset) is None:
                 return look
-            if not (trouble := look.why_not_whole(planned.group.asset)):
+            if not (trouble := look.why_incomplete(planned.group.asset)):
                 return look
             if self._clock.now() > deadline:
                 raise StopError(f"the cluster got worse: {trouble}")
-            await self._lookout.rest()
+            await self._guard.rest()
 
     def _new_strays(self) -> list[StreamMoveTask]:
         return [
@@ -128,13 +128,13 @@ class StreamMoves:
         """The request for it, by the figures and tags of this poll. None if it is no longer safe."""
         asset = planned.group.asset
         domain, cluster = look.domain_of(asset), look.cluster_of(planned.group)
-        if domain is None or cluster is None or look.why_not_whole(asset):
+        if domain is None or cluster is None or look.why_incomplete(asset):
             return None
-        steering = Steering(domain, cluster, self._goal.emptied_in(domain.name))
-        stream = steering.layout.streams.get(asset)
+        safe_moves = SafeMoves(domain, cluster, self._goal.emptied_in(domain.name))
+        stream = safe_moves.layout.streams.get(asset)
         if stream is None or planned.source not in stream.members:
             return None
-        return steering.move_towards(stream, planned.source, planned.destination)
+        return safe_moves.move_towards(stream, planned.source, planned.destination)
 
     async def _plan_again(self, look: Look) -> None:
         strays = self._new_strays()
@@ -142,7 +142,7 @@ class StreamMoves:
         may_move = self._goal.may_move
         goal = replace(self._goal, may_move=lambda asset: may_move(asset) and asset not in self._strayed)
         try:
-            plan = await plan_what_is_allowed(look, goal, self._movers)
+            plan = await plan_what_is_allowed(look, goal, self._credentials)
             if self._strayed and not plan.moves:
                 await self._require_even(look)
         except UnanswerableError as error:
@@ -155,7 +155,7 @@ class StreamMoves:
         self.waiting = deque(plan.moves)
 
     async def _require_even(self, look: Look) -> None:
-        if (await plan_what_is_allowed(look, self._goal, self._movers)).moves:
+        if (await plan_what_is_allowed(look, self._goal, self._credentials)).moves:
             self.waiting.clear()
             raise StopError(
                 f"the server put {listing(sorted(self._strayed))} elsewhere than predicted, so the servers "

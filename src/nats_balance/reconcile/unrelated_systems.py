@@ -7,7 +7,7 @@ from nats_balance.common.text import listing
 from nats_balance.reconcile.server_view import ServerView
 
 
-def without_namesakes(views: list[ServerView]) -> tuple[list[ServerView], tuple[str, ...]]:
+def without_duplicate_names(views: list[ServerView]) -> tuple[list[ServerView], tuple[str, ...]]:
     """In one system: the views with only the oldest server of each name, and the names that were shared."""
     enabled = [view for view in views if view.server.state != "disabled"]
     times = Counter(view.server.name for view in enabled)
@@ -21,16 +21,16 @@ def without_namesakes(views: list[ServerView]) -> tuple[list[ServerView], tuple[
 def _are_one_system(views: list[ServerView], shared: tuple[str, ...]) -> bool:
     if not all(view.clustered for view in views):
         return False
-    namesakes = [view for view in views if view.server.name in shared]
+    duplicates = [view for view in views if view.server.name in shared]
     others = [view for view in views if view.server.name not in shared]
     # A route names a server by its id, so one server with routes to both namesakes settles it.
     for name in shared:
-        ids = {view.server.id for view in namesakes if view.server.name == name}
+        ids = {view.server.id for view in duplicates if view.server.name == name}
         if any(view.routes and ids <= view.routes for view in views):
             return True
     # Two installations of one chart share every name, and have a meta leader each.
-    linked = len({view.server.cluster for view in namesakes}) == 1 or all(
-        view.has_gateway for view in namesakes
+    linked = len({view.server.cluster for view in duplicates}) == 1 or all(
+        view.has_gateway for view in duplicates
     )
     leaders = {view.meta.leader for view in views if view.meta and view.meta.leader}
     return linked and len(shared) == 1 and len(leaders) <= 1 and bool(others)

@@ -30,7 +30,7 @@ def why_not_cancel(before: Sequence[Group], look: Look) -> str:
         return "it has got a consumer since the move began"
     if all(server.release >= _KEEPS_PLACEMENT for server in domain.members.values() if server.answered):
         return ""
-    config = next((config for config in look.snapshot.placements if config.asset == asset), None)
+    config = next((config for config in look.snapshot.stream_configs if config.asset == asset), None)
     if config is None:
         return "its configuration could not be read"
     members = next(group.members for group in before if group.asset == asset)

@@ -17,7 +17,7 @@ _POLL_REST = 4
 """Polling a large system takes a while, so rest this many times as long before the next."""
 
 
-class Lookout:
+class HealthGuard:
     def __init__(self, poller: Poller, settings: Checks, clock: Clock, planned_on: Snapshot) -> None:
         self._poller, self._settings, self._clock = poller, settings, clock
         self.members = {server.full_name: server for server in planned_on.servers if server.member}
@@ -57,7 +57,7 @@ class Lookout:
             raise StopError(f"the cluster got worse: {trouble}")
         return look
 
-    async def until_well(self, moving: Collection[Asset] = ()) -> Look:
+    async def until_healthy(self, moving: Collection[Asset] = ()) -> Look:
         while True:
             look = await self.watch(moving, sure=True)
             if self._troubled_since is None:

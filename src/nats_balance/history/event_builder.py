@@ -6,31 +6,31 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from nats_balance.common.text import count, listing, span
-from nats_balance.history.elections import Change, Elected
-from nats_balance.history.lifecycle import Turn
+from nats_balance.history.elections import Change, GroupElections
+from nats_balance.history.lifecycle import LifecycleEvent
 from nats_balance.history.moves import MoveChange
-from nats_balance.history.troubles import Trouble
+from nats_balance.history.server_conditions import ServerCondition
 from nats_balance.model import events
 from nats_balance.model.evidence import Interruption, Timing
 from nats_balance.model.snapshot import Server, ServerName
 
 BURST = 20
 """More elections than this at one poll are also summed up."""
-_MOST_TOLD = 5000
+_MOST_ELECTION_EVENTS = 5000
 _TOGETHER_SECONDS = 3
 
 
 @dataclass(frozen=True)
-class Narrator:
+class EventBuilder:
     servers: Mapping[ServerName, Server]
-    troubles: Mapping[ServerName, Sequence[Trouble]]
+    server_conditions: Mapping[ServerName, Sequence[ServerCondition]]
     now: float
     wall: float
     """`now`, in seconds since 1970."""
 
-    def turn(self, turn: Turn) -> events.Event:
-        name, server, time = turn.server.name, self.servers[turn.server], self._time(turn.at)
-        if turn.what == "start":
+    def start_or_stop(self, event: LifecycleEvent) -> events.Event:
+        name, server, time = event.server.name, self.servers[event.server], self._time(event.at)
+        if event.what == "start":
             message = f"{name} started, as version {server.version}."
             return events.ServerStart(
                 time=time, message=message, version=server.version, **events.names_of(server)
@@ -41,7 +41,7 @@ class Narrator:
     def timing(self, timing: Timing) -> Iterator[events.Event]:
         for pause in timing.pauses:
             message = f"The exporter itself did not run for {span(pause.seconds)}, and saw nothing meanwhile."
-            yield events.ExporterNews(time=self._time(pause.began), message=message, what="paused")
+            yield events.ExporterEvent(time=self._time(pause.began), message=message, what="paused")
         together: list[list[Interruption]] = []
         for each in sorted(timing.interruptions, key=lambda interruption: interruption.began):
             if each.kind != "unreachable":
@@ -53,7 +53,7 @@ class Narrator:
                 together.append([each])
         yield from map(self._unreachable, together)
 
-    def elections(self, domain: str, found: list[Elected]) -> Iterator[events.Event]:
+    def elections(self, domain: str, found: list[GroupElections]) -> Iterator[events.Event]:
         changes = [(elected, change) for elected in found for change in elected.changes]
         total = sum(elected.times for elected in found)
         if total > BURST:
@@ -65,20 +65,20 @@ class Narrator:
                 )
             time = self._time(self.now)
             yield events.ElectionBurst(time=time, message=message, domain=domain, elections=total, lost=lost)
-        yield from (self._election(elected, change) for elected, change in changes[-_MOST_TOLD:])
+        yield from (self._election(elected, change) for elected, change in changes[-_MOST_ELECTION_EVENTS:])
 
     def move(self, change: MoveChange) -> events.Event:
-        asset, transfer = change.stream.asset, change.transfer
+        asset, move = change.stream.asset, change.move
         verb = {"started": "began to move", "finished": "has moved", "cancelled": "is no longer moving"}
         return events.StreamMove(
             time=self._time(self.now),
-            message=f"Stream {asset} {verb[change.change]}{transfer.in_words}.",
+            message=f"Stream {asset} {verb[change.change]}{move.in_words}.",
             domain=asset.domain,
             account=asset.account,
             stream=asset.stream,
             change=change.change,
-            leaving=transfer.leaving,
-            arriving=transfer.arriving,
+            leaving=move.leaving,
+            arriving=move.arriving,
         )
 
     def _outage(self, each: Interruption) -> events.Event:
@@ -102,11 +102,13 @@ class Narrator:
             seconds=seconds,
         )
 
-    def _election(self, elected: Elected, change: Change) -> events.Event:
+    def _election(self, elected: GroupElections, change: Change) -> events.Event:
         asset, at = elected.asset, change.at or self.now
-        troubles = self.troubles.get(ServerName(asset.domain, change.loser or ""), ())
+        server_conditions = self.server_conditions.get(ServerName(asset.domain, change.loser or ""), ())
         circumstances = {
-            trouble.kind for trouble in troubles if trouble.is_near(change.at or elected.after, at)
+            condition.kind
+            for condition in server_conditions
+            if condition.is_near(change.at or elected.after, at)
         }
         subject = f"{asset.kind.capitalize()} {asset}" if asset.stream else "The meta group"
         message = f"{subject} elected {change.winner or 'a leader'}"
