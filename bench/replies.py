@@ -192,7 +192,7 @@ def _created(group: SimulatedGroup) -> str:
     return f"2026-01-01T00:00:00.{group.serial:09}Z"
 
 
-def _group_name(group: SimulatedGroup) -> str:
+def group_name(group: SimulatedGroup) -> str:
     return f"{'S' if isinstance(group, SimulatedStream) else 'C'}-R3F-{group.serial:08x}"
 
 
@@ -226,7 +226,7 @@ def _cluster(fleet: Fleet, name: str, group: SimulatedGroup) -> Reply:
             )
     return {
         "name": fleet.cluster,
-        "raft_group": _group_name(group),
+        "raft_group": group_name(group),
         **_tenure(group, name),
         **_TRAFFIC,
         "replicas": replicas,
@@ -242,7 +242,7 @@ def _raftz(fleet: Fleet, name: str, account: str) -> Reply:
         for group in (stream, *stream.consumers.values())
     ]
     nodes = {
-        _group_name(group): _raft_node(name, group)
+        group_name(group): _raft_node(name, group)
         for group in groups
         if name in group.members and len(group.members) > 1
     }

@@ -13,7 +13,6 @@ import nats_balance.cli.app
 import nats_balance.cli.serve  # noqa: F401 - so that memory is that of the real command
 from bench.fleet import REFERENCE_STREAMS, reference_fleet
 from nats_balance.analysis.facts import analyse
-from nats_balance.collect.poller import Poller
 from nats_balance.common.clock import Clock
 from nats_balance.config.loader import ConfigInputs
 from nats_balance.config.schema import Config
@@ -21,6 +20,8 @@ from nats_balance.daemon.loop import PollLoop
 from nats_balance.daemon.service import listening, tune_interpreter
 from nats_balance.model.snapshot import Asset, Snapshot
 from nats_balance.planner.plan import make_plan
+from nats_balance.reader.reader import Reader
+from nats_balance.transport.connector import Connector
 
 Figures = dict[str, float]
 POLLS = int(os.environ.get("BENCH_POLLS", "5"))
@@ -49,7 +50,7 @@ async def exporter(targets: list[str]) -> Figures:
         assert not stats.errors.total(), report.problems
         figures = {"cpu": statistics.mean(costs), "first_cpu": costs[0], "seconds": stats.duration or 0}
         figures |= {"requests": stats.requests / POLLS, "bytes": stats.received_bytes / POLLS}
-        loop.monitor.time_the_servers()
+        loop.monitor.reader.time_the_servers()
         await loop.poll()
         # The servers are timed all through an interval, whatever the length of a poll.
         figures["timing"] = await _cpu_seconds(lambda: asyncio.sleep(_TIMED_SECONDS)) * 15 / _TIMED_SECONDS
@@ -70,8 +71,8 @@ def _reference_rates(snapshot: Snapshot) -> dict[Asset, float]:
 
 async def planner(targets: list[str]) -> Figures:
     config = _config(targets)
-    async with Poller(config, Clock()) as poller:
-        snapshot = (await poller.poll_until_sure()).snapshot
+    async with Reader(config, Clock(), Connector()) as reader:
+        snapshot = (await reader.read_confirmed()).snapshot
     began = time.process_time()
     plan = make_plan(snapshot, analyse(snapshot, config.checks))
     figures = {"cpu": time.process_time() - began, "moves": len(plan.moves)}

@@ -38,7 +38,7 @@ async def timing_cost(size: int) -> dict[str, float]:
 
 async def _between_two_polls(targets: str) -> dict[str, float]:
     monitor = Monitor(ConfigInputs(None, {"NATS_BALANCE_TARGETS": targets}).load(), Clock())
-    monitor.time_the_servers()
+    monitor.reader.time_the_servers()
     await monitor.poll()
     began = time.process_time()
     await asyncio.sleep(SECONDS)

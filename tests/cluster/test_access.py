@@ -131,7 +131,7 @@ async def test_a_lost_stream_that_its_owner_deletes_clears(lab):
 
     # Without credentials, the runbook's way to clear it.
     await excluding.until(lambda scrape: len(scrape.findings("stream_unavailable", "stream")) == 3)
-    await excluding.monitor.reconfigure(
+    excluding.monitor.reader.reconfigure(
         configure(targets=cluster.urls, filters={"exclude_streams": "DELETED_*"})
     )
     assert (await excluding.poll()).findings("stream_unavailable", "stream") == {"LOST"}

@@ -44,7 +44,6 @@ async def test_n_step_downs_count_n(lab):
 
     await assert_counted(watchers, stream=5, consumer=1, meta=1)
     for watcher in watchers:
-        assert watcher.scrape.value("election_rate", kind="stream") == pytest.approx(5 / 900)
         assert watcher.scrape.findings("frequent_elections", "kind", "nats_cluster") == {("stream", "east")}
         assert "SHOP/S (5)" in watcher.messages("frequent_elections")
 

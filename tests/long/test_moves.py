@@ -185,7 +185,7 @@ async def test_when_the_destination_dies_it_stops_and_loses_nothing(lab, replica
             assert await process.wait() == 1, said
         assert "Stopped after 0 of 1: the cluster got worse: n3" in said
         network.bytes_per_second = None
-        if "n0 -> n3: cancelled. It is whole on n0" in said:
+        if "n0 -> n3: cancelled. It is complete on n0" in said:
             await ledger.until_all_work()
         else:
             assert "n0 -> n3: still moving" in said

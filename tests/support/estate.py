@@ -6,9 +6,7 @@ from nats_balance.model.snapshot import (
     Asset,
     Copy,
     Domain,
-    Fault,
     Group,
-    OngoingMove,
     Replica,
     Server,
     Snapshot,
@@ -26,6 +24,7 @@ class Machine:
     limit: int = 1000 * MIB
     api_level: int = 2
     up: bool = True
+    starts: int = 0
 
 
 @dataclass
@@ -42,6 +41,8 @@ class Held:
     copied: int = 0
     """Of the copy that is arriving."""
     delivered: int = 100
+    damaged: dict = field(default_factory=dict)
+    """By server, the bytes that its copy still holds."""
 
     def __post_init__(self):
         self.replicas, self.leader = len(self.members), self.members[0]
@@ -152,14 +153,12 @@ class Estate:
             servers=tuple(map(self._server, self.machines)),
             groups=tuple(groups),
             stream_configs=tuple(stream_configs),
-            compared=True,
             accounts=tuple({stream.account for stream in self.streams.values()}),
         )
 
     def _stream(self, asset, stream):
         """It has a message for each byte."""
-        sizes = {name: stream.copied if name == stream.arriving else stream.bytes for name in stream.members}
-        is_filling = stream.arriving and stream.copied < stream.bytes
+        size = stream.bytes
         return self._group(
             asset,
             stream.members,
@@ -167,11 +166,7 @@ class Estate:
             wanted=stream.replicas,
             bytes=stream.bytes,
             last_seq=stream.bytes,
-            copies=tuple(
-                Copy(name, own, 1, own, own) for name, own in sizes.items() if self.machines[name].up
-            ),
-            faults=(Fault(stream.arriving, "behind"),) if is_filling else (),
-            move=OngoingMove((), (stream.arriving,)) if stream.arriving else None,
+            copies=tuple(Copy(name, size, 1, size, size) for name in stream.members),
         )
 
     def _group(self, asset, members, leader, **figures):

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from unittest import mock
 
 import aiohttp
+import pytest
 
 from nats_balance.cli import app
 from nats_balance.common.clock import Clock
@@ -71,13 +72,13 @@ class Watcher:
         return self.scrape
 
     async def until_healthy(self):
-        def well(scrape):
+        def healthy(scrape):
             current = {(own["check"], own["status"]) for own, value in scrape.select("check_status") if value}
             return {pair for pair in current if pair[0] in HEALTH_CHECKS} == {
                 (check, "ok") for check in HEALTH_CHECKS
             }
 
-        return await self.until(well)
+        return await self.until(healthy)
 
     def messages(self, check):
         return " ".join(
@@ -138,22 +139,20 @@ async def run_cli(*arguments, env=None, stdin="", command=COMMAND, cwd=None, at_
 
 
 async def run_here(*arguments, env=None):
-    """Like `run_cli`, but in a thread of this process and on a simulated clock, so it takes no time."""
+    """Like `run_in_process`, but in a thread, so that the test's simulated servers can answer."""
+    return await asyncio.to_thread(run_in_process, *arguments, env=env)
+
+
+def run_in_process(*arguments, env=None, clock=None, connector=None):
+    """Like `run_cli`, but on a simulated clock, so it takes no time."""
     out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
-
-    def exit_code():
-        try:
-            app.run()
-        except SystemExit as stop:
-            return stop.code or 0
-
     with (
         mock.patch.multiple(sys, argv=["nats-balance", *map(str, arguments)], stdout=out, stderr=err),
         mock.patch.dict(os.environ, env or {}),
-        mock.patch("nats_balance.cli.options.Clock", SimulatedClock),
+        pytest.raises(SystemExit) as stop,
     ):
-        code = await asyncio.to_thread(exit_code)
-    finished = Finished(code, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
+        app.run(clock or SimulatedClock(), connector)
+    finished = Finished(stop.value.code or 0, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
     assert "Traceback" not in finished.err, finished.err
     return finished
 

@@ -1,27 +1,41 @@
-"""An Estate behind a fake client and a fake poller, on which `apply` takes no time."""
+"""An Estate in memory that moves streams and leaders, on which `apply` takes no time."""
 
-import contextlib
 import json
 from types import SimpleNamespace
 from unittest import mock
 
-# Before anything is patched, or a command would keep the fake that it imported.
-from nats_balance.cli import apply, can_remove, plan, what_if  # noqa: F401
-from nats_balance.common.failures import Failures
+from bench import replies
+from tests.support import estate_replies
+from tests.support.clock import SimulatedClock
 from tests.support.estate import MIB
-from tests.support.exporter import run_here
+from tests.support.exporter import run_in_process
+from tests.support.in_memory import InMemoryConnector
 
 TARGET = "nats://sys:sys@127.0.0.1:1"
+
+
+class _Connector(InMemoryConnector):
+    async def connect(self, login, timeout):
+        async def request(subject, payload, _):
+            reply = self.system.reply(login.url.user.value, subject, json.loads(payload or b"{}"))
+            return SimpleNamespace(data=json.dumps(reply).encode())
+
+        return SimpleNamespace(request=request, is_connected=True, close=mock.AsyncMock())
+
+    async def server_id(self, login, timeout):
+        return self.system.stranger or replies.server_id(self.system.fleet, "n0")
 
 
 class FakeSystem:
     """As on a real server, a replicated stream's old copy is dropped early: here at the second poll."""
 
     def __init__(self, estate):
-        self.estate = estate
+        self.estate, self.clock, self.connector = estate, SimulatedClock(), _Connector(self)
+        self.fleet, self.polls = None, 0
         self.allowed = {"sys": lambda account: True}
         """By user, which accounts' streams it may move."""
-        self.server_id = "n0"
+        self.stranger = ""
+        """The id of a server of another system, if the logins lead there."""
         self.bytes_per_poll = MIB
         self.drops_early = True
         self.picks = lambda candidates: candidates[0]
@@ -35,13 +49,24 @@ class FakeSystem:
         self._under_way = {}
         """By stream: the source, and the polls since the request."""
 
-    async def apply(self, *arguments, target=TARGET, **options):
-        with self._in_place():
-            return await run_here("apply", "--yes", target, *arguments, **options)
+    def apply(self, *arguments, target=TARGET, env=None):
+        return self.ask("apply", "--yes", *arguments, target=target, env=env)
 
-    async def ask(self, *arguments):
-        with self._in_place():
-            return await run_here(*arguments, TARGET)
+    def ask(self, *arguments, target=TARGET, env=None):
+        return run_in_process(*arguments, target, env=env, clock=self.clock, connector=self.connector)
+
+    @property
+    def names(self):
+        return list(self.estate.machines)
+
+    def next_poll(self):
+        self.polls += 1
+        self._advance()
+        self.before_poll()
+        self.fleet = estate_replies.as_fleet(self.estate, self.clock.now())
+
+    def answer(self, name, page, query):
+        return estate_replies.answer(self.estate, self.fleet, name, page, query)
 
     def begin(self, name, source, destination):
         stream = self.estate.streams[name]
@@ -57,19 +82,22 @@ class FakeSystem:
                 continue
             state[1] += 1
             stream.copied = min(stream.bytes, stream.copied + self.bytes_per_poll)
-            is_whole = stream.copied == stream.bytes and state[1] > 2
-            if is_whole or (self.drops_early and stream.replicas > 1 and state[1] == 2):
+            is_complete = stream.copied == stream.bytes and state[1] > 2
+            if is_complete or (self.drops_early and stream.replicas > 1 and state[1] == 2):
                 self.estate.relocate(stream, source, stream.arriving)
-            if is_whole:
+            if is_complete:
                 stream.arriving = ""
                 del self._under_way[name]
 
-    def _reply(self, user, subject, body):
+    def reply(self, user, subject, body):
         words = subject.split(".")
         if "MOVE" in words or "CANCEL_MOVE" in words:
             if not self.allowed.get(user, lambda _: False)(words[-2]):
                 raise TimeoutError
             return self._move(words[-1], body) if "MOVE" in words else self._cancel(words[-1])
+        if "NAMES" in words:
+            names = [name for name, stream in self.estate.streams.items() if stream.account == user.upper()]
+            return {"total": len(names), "streams": names}
         if "STEPDOWN" in words and self.step_down_errors:
             return {"error": {"err_code": self.step_down_errors.pop(0), "description": "not now"}}
         if "META" in words:
@@ -82,7 +110,7 @@ class FakeSystem:
         peers = [
             {"name": name, "current": True, "active": 1} for name in stream.members if name != stream.leader
         ]
-        raft_group = f"{stream.account}/{words[-1]}"
+        raft_group = replies.group_name(self.fleet.accounts[stream.account][words[-1]])
         return {"cluster": {"leader": stream.leader, "raft_group": raft_group, "replicas": peers}}
 
     def _move(self, name, body):
@@ -107,37 +135,3 @@ class FakeSystem:
         stream.arriving = ""
         del self._under_way[name]
         return {}
-
-    @contextlib.contextmanager
-    def _in_place(self):
-        async def poll():
-            self._advance()
-            self.before_poll()
-            return SimpleNamespace(snapshot=self.estate.snapshot())
-
-        def poller(*_):
-            return contextlib.nullcontext(
-                SimpleNamespace(poll=poll, poll_until_sure=poll, failures=Failures())
-            )
-
-        async def connect(url, *_):
-            async def request(subject, payload, _):
-                reply = self._reply(url.user.value, subject, json.loads(payload or b"{}"))
-                return SimpleNamespace(data=json.dumps(reply).encode())
-
-            return SimpleNamespace(request=request, is_connected=True, close=mock.AsyncMock())
-
-        with contextlib.ExitStack() as stack:
-            for module in ("cli.apply_data", "cli.apply_leaders", "cli.rates", "collect.poller"):
-                stack.enter_context(mock.patch(f"nats_balance.{module}.Poller", poller))
-            for module in ("apply_data", "apply_leaders"):
-                # Only the main thread may handle signals.
-                stack.enter_context(mock.patch(f"nats_balance.cli.{module}.until_signal", lambda work: work))
-            stack.enter_context(
-                mock.patch.multiple(
-                    "nats_balance.transport.system.nats_client",
-                    connect=connect,
-                    server_id_at=mock.AsyncMock(return_value=self.server_id),
-                )
-            )
-            yield

@@ -9,7 +9,8 @@ from aiohttp import web
 from bench.fleet import Fleet
 from bench.replies import answer
 from bench.serving import indented, monitoring_ports
-from nats_balance.collect.poller import Poller
+from nats_balance.reader.reader import Reader
+from nats_balance.transport.connector import Connector
 from tests.support.clock import SimulatedClock
 from tests.support.exporter import Watcher, configure
 
@@ -50,8 +51,11 @@ class Simulation:
         self.fleet.servers[name].uptime = 0
 
     async def snapshot(self, **settings):
-        async with Poller(configure(targets=list(self.urls.values()), **settings), self.clock) as poller:
-            return (await poller.poll()).snapshot
+        async with self.reader(**settings) as reader:
+            return (await reader.read()).snapshot
+
+    def reader(self, **settings):
+        return Reader(configure(targets=list(self.urls.values()), **settings), self.clock, Connector())
 
     async def _handle(self, name, request):
         page = request.match_info["page"]

@@ -266,3 +266,31 @@ async def test_a_stream_split_between_two_raft_groups_does_not_pass_for_one_made
         scrape = await watcher.poll()
         assert watcher.report["status"] != "ok"
     assert scrape.findings("replica_diverged", "stream", "server_name") == {("S", outsider)}
+
+
+async def test_a_follower_that_falls_behind_on_old_routes_is_lagging_and_not_moving(simulate):
+    simulation = await simulate(one_stream())
+
+    def apply_half_of_what_is_written(name, poll, stream, _):
+        written, behind = 1_000_000 + 2000 * poll, 500_000 + 1000 * poll
+        end = written - behind if name == "nats-2" else written
+        stream["state"].update(
+            first_seq=1, last_seq=end, messages=end, bytes=end, last_ts=f"2026-01-01T12:00:00.{end:09}Z"
+        )
+        for peer in stream["cluster"]["replicas"]:
+            if name == "nats-0" and peer["name"] == "nats-2":
+                peer.update(current=False, lag=behind)
+
+    serve(simulation, apply_half_of_what_is_written)
+    for name, edit in dict(simulation.edit).items():
+
+        def with_old_routes(page, reply, edit=edit):
+            edit(page, reply)
+            for route in reply["routes"] if page == "routez" else ():
+                route.update(start="2025-12-20T00:00:00Z", uptime="13d")
+
+        simulation.edit[name] = with_old_routes
+    result = await run_here("check", "--json", *simulation.urls.values())
+
+    assert (result.code, result.json["moving"]) == (1, [])
+    assert result.findings("replica_lag", "server_name") == {("nats-2",)}

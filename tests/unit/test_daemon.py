@@ -20,7 +20,6 @@ from bench.fleet import Fleet
 from nats_balance.common.clock import Clock
 from nats_balance.config.values import ConfigError
 from nats_balance.config.web import load_web_config
-from nats_balance.daemon import monitor
 from nats_balance.daemon.loop import PollLoop
 from nats_balance.daemon.service import listening
 from nats_balance.demo.servers import eventually
@@ -120,7 +119,7 @@ async def test_a_stuck_loop_withholds_its_old_values(simulation):
 async def test_a_bug_in_a_poll_reads_as_unknown_and_the_loop_goes_on(simulation, monkeypatch):
     async with serving(simulation) as (_, url):
         await scrape_when(url, lambda scrape: scrape.value("meta_peers"))
-        monkeypatch.setattr(monitor, "judge", None)
+        monkeypatch.setattr("nats_balance.reader.reader.analyse", None)
         scrape = await scrape_when(url, lambda scrape: scrape.value("poll_errors_total", reason="internal"))
         assert (scrape.value("meta_peers"), set(scrape.statuses.values())) == (None, {"unknown"})
         monkeypatch.undo()

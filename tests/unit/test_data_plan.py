@@ -44,7 +44,7 @@ def replay(estate, plan, emptied=()):
 
 
 @pytest.mark.parametrize("tagged", [True, False])
-def test_evening_breaks_no_rule_and_leaves_nothing_to_plan(tagged):
+def test_balancing_breaks_no_rule_and_leaves_nothing_to_plan(tagged):
     moves = 0
     for seed in range(30):
         estate = random_estate(random.Random(seed), 20, tagged)
@@ -132,29 +132,29 @@ def test_old_servers_are_refused():
 
 
 @pytest.mark.parametrize(("limit", "without_room"), [(1000, []), (15, ["BIG"])])
-async def test_what_if_says_whether_the_rest_have_room(limit, without_room):
+def test_what_if_says_whether_the_rest_have_room(limit, without_room):
     estate = Estate.of(4)
     estate.machines["n3"].limit = limit * MIB
     estate.add("BIG", "n0", "n1", "n2", bytes=20 * MIB)
     estate.add("SMALL", "n0", "n1", "n2")
-    result = await FakeSystem(estate).ask("what-if", "--lose-server", "n1", "--json")
+    result = FakeSystem(estate).ask("what-if", "--lose-server", "n1", "--json")
     assert (result.code, result.json["has_room"]) == (0, not without_room)
     assert [row["stream"] for row in result.json["without_room"]] == without_room
 
 
-async def test_can_remove():
+def test_can_remove():
     estate = Estate.of(5)
     estate.add("S", "n0", "n1", "n2", bytes=50 * MIB)
     system = FakeSystem(estate)
 
-    async def code(name):
-        return (await system.ask("can-remove", "--server", name)).code
+    def code(name):
+        return (system.ask("can-remove", "--server", name)).code
 
-    assert [await code(name) for name in ("n0", "n3", "n9")] == [1, 0, 3]
+    assert [code(name) for name in ("n0", "n3", "n9")] == [1, 0, 3]
     system.begin("S", "n0", "n3")
-    assert await code("n3") == 1
+    assert code("n3") == 1
     estate.machines["n4"].up = False
-    assert await code("n4") == 3
+    assert code("n4") == 3
     estate.streams.clear()
     estate.machines["n2"].up = False
-    assert (await FakeSystem(estate).ask("can-remove", "--server", "n3")).code == 1
+    assert (FakeSystem(estate).ask("can-remove", "--server", "n3")).code == 1

@@ -165,7 +165,7 @@ async def test_the_rate_and_the_finding_cover_15_minutes(setting):
     stream.elect("nats-2")
     scrape = await watcher.poll()
     assert scrape.findings("frequent_elections", "kind") == {"meta", "stream"}
-    assert scrape.value("election_rate", kind="stream") == 5 / 900
+    assert scrape.value("election_rate", kind="stream") == 5 / 830
     simulation.tick(100)
     scrape = await watcher.poll()
     assert (
@@ -173,6 +173,16 @@ async def test_the_rate_and_the_finding_cover_15_minutes(setting):
         scrape.value("election_rate", kind="stream"),
         scrape.elections["stream"],
     ) == ("ok", 1 / 900, 5)
+
+
+async def test_the_rate_is_over_the_time_watched_and_absent_in_the_first_minute(setting):
+    simulation, stream = setting
+    watcher, rates = simulation.watch(), []
+    await watcher.poll()
+    for _ in range(8):
+        stream.elect("nats-1", terms=3)
+        rates.append((await watcher.poll()).value("election_rate", kind="stream"))
+    assert rates == [None] * 3 + [3 / 15] * 5
 
 
 async def test_a_restart_excuses_elections_near_it_until_it_keeps_restarting(setting):

@@ -1,13 +1,8 @@
-"""`apply` on a fake client."""
-
-from unittest import mock
+"""`apply` on servers in memory, read by the real reader."""
 
 import pytest
-from msgspec.structs import replace
 
 from nats_balance.executor.tasks import State, Task
-from nats_balance.model.snapshot import Fault
-from tests.support.clock import SimulatedClock
 from tests.support.estate import MIB, Estate, Machine
 from tests.support.fake_system import TARGET, FakeSystem
 
@@ -34,15 +29,15 @@ def once_moving(system, action, after=1):
     system.before_poll = before_poll
 
 
-async def test_without_a_flag_only_leaders_move():
+def test_without_a_flag_only_leaders_move():
     system = three_and_a_spare(6)
-    result = await system.apply(*OWNER)
+    result = system.apply(*OWNER)
     assert (result.code, system.moves, len(system.step_downs)) == (0, [], 4)
     assert "Done: 4 step-downs" in result.out
 
 
 @pytest.mark.parametrize(("target_stops", "code", "step_downs"), [(False, 0, 2), (True, 1, 1)])
-async def test_a_step_down_that_missed_is_repeated_only_while_all_is_well(target_stops, code, step_downs):
+def test_a_step_down_that_missed_is_repeated_only_while_all_is_healthy(target_stops, code, step_downs):
     system = three_and_a_spare(2, spares=0)
 
     def elect_the_other_follower(preferred):
@@ -51,7 +46,7 @@ async def test_a_step_down_that_missed_is_repeated_only_while_all_is_well(target
         return "n2" if preferred == "n1" else "n1"
 
     system.elects = elect_the_other_follower
-    result = await system.apply(*OWNER)
+    result = system.apply(*OWNER)
 
     assert (result.code, len(system.step_downs)) == (code, step_downs), result
     assert ("the cluster got worse" in result.out) == target_stops
@@ -59,12 +54,12 @@ async def test_a_step_down_that_missed_is_repeated_only_while_all_is_well(target
 
 @pytest.mark.parametrize("group", ["stream", "meta"])
 @pytest.mark.parametrize(("error", "code"), [(10008, 0), (10009, 0), (10041, 0), (10003, 1)])
-async def test_a_step_down_that_meets_an_election_is_tried_again_and_a_refused_one_is_not(group, error, code):
+def test_a_step_down_that_meets_an_election_is_tried_again_and_a_refused_one_is_not(group, error, code):
     system = three_and_a_spare(int(group == "stream"), spares=0)
     system.estate.meta_leader = "n0" if group == "meta" else "n1"
     system.step_down_errors = [error]
 
-    result = await system.apply(*OWNER, "--account", f"SYS={TARGET}", "--drain", "n0")
+    result = system.apply(*OWNER, "--account", f"SYS={TARGET}", "--drain", "n0")
 
     leaders = {system.estate.meta_leader, *(stream.leader for stream in system.estate.streams.values())}
     was_refused = code == 1
@@ -72,7 +67,7 @@ async def test_a_step_down_that_meets_an_election_is_tried_again_and_a_refused_o
 
 
 @pytest.mark.parametrize(("lands_again", "code"), [(True, 0), (False, 1)])
-async def test_a_leader_that_nats_moves_on_after_it_landed_is_brought_back(lands_again, code):
+def test_a_leader_that_nats_moves_on_after_it_landed_is_brought_back(lands_again, code):
     system = three_and_a_spare(2, spares=0)
 
     def move_it_on_once():
@@ -82,16 +77,16 @@ async def test_a_leader_that_nats_moves_on_after_it_landed_is_brought_back(lands
             system.elects = lambda preferred: preferred if lands_again else "n0"
 
     system.before_poll = move_it_on_once
-    result = await system.apply(*OWNER, "--pace", "0")
+    result = system.apply(*OWNER, "--pace", "0")
 
     leaders = {stream.leader for stream in system.estate.streams.values()}
     assert (result.code, len(leaders)) == (code, 2 if lands_again else 1), result
     assert ("1 of 1 did not land" in result.out) != lands_again
 
 
-async def test_an_evacuation_moves_one_at_a_time_and_hands_over_the_meta_group():
+def test_an_evacuation_moves_one_at_a_time_and_hands_over_the_meta_group():
     system = three_and_a_spare(3)
-    result = await system.apply("--evacuate", "n0")
+    result = system.apply("--evacuate", "n0")
 
     assert result.code == 0, result
     assert (system.estate.counts()["n0"], system.most_at_once) == (0, 1)
@@ -99,19 +94,19 @@ async def test_an_evacuation_moves_one_at_a_time_and_hands_over_the_meta_group()
     assert not any(stream.arriving for stream in system.estate.streams.values())
     assert "Done: 3 stream moves, copying 12.0 MiB" in result.out
     assert "add !jetstream to its server_tags" in result.out
-    assert (await system.ask("can-remove", "--server", "n0")).code == 0
+    assert (system.ask("can-remove", "--server", "n0")).code == 0
 
 
-async def test_a_long_move_shows_the_bytes_and_the_time_that_are_left():
+def test_a_long_move_shows_the_bytes_and_the_time_that_are_left():
     system = three_and_a_spare(size=100 * MIB)
-    result = await system.apply("--evacuate", "n0")
+    result = system.apply("--evacuate", "n0")
     # A poll every quarter of a second copies 1 MiB.
     assert "40.0 MiB of 100.0 MiB copied, about 15 s left" in result.out
 
 
-async def test_parallel_moves_never_share_a_stream():
+def test_parallel_moves_never_share_a_stream():
     system = three_and_a_spare(4, size=20 * MIB, spares=2)
-    result = await system.apply("--evacuate", "n0,n1", "--parallel", "3")
+    result = system.apply("--evacuate", "n0,n1", "--parallel", "3")
     assert (result.code, system.most_at_once, len(system.moves)) == (0, 3, 8)
 
 
@@ -129,69 +124,69 @@ async def test_parallel_moves_never_share_a_stream():
         (("--evacuate", ""), 3, 0),
     ],
 )
-async def test_budgets_and_bad_flags(arguments, code, moves):
+def test_budgets_and_bad_flags(arguments, code, moves):
     system = three_and_a_spare(8)
-    result = await system.apply(*arguments)
+    result = system.apply(*arguments)
     assert (result.code, len(system.moves)) == (code, moves), result
 
 
-async def test_it_plans_again_when_the_server_picks_another_destination():
+def test_it_plans_again_when_the_server_picks_another_destination():
     system = three_and_a_spare(4, spares=2, tagged=False)
     system.picks = lambda candidates: candidates[-1]
-    result = await system.apply("--evacuate", "n0")
+    result = system.apply("--evacuate", "n0")
     assert (result.code, system.estate.counts()["n0"]) == (0, 0)
     assert "The server picked another destination" in result.out
 
 
-async def test_a_server_that_never_picks_as_predicted_does_not_keep_it_going():
+def test_a_server_that_never_picks_as_predicted_does_not_keep_it_going():
     estate = Estate.of(4, tagged=False)
     for number in range(9):
         estate.add(f"S{number}", f"n{number % 3}")
     system = FakeSystem(estate)
     system.picks = lambda candidates: candidates[-1]
-    result = await system.apply("--move-streams")
+    result = system.apply("--move-streams")
     assert len(system.moves) == len({name for name, _, _ in system.moves})
     assert "n3" not in {destination for _, _, destination in system.moves}
     assert result.code == 1, result
 
 
-async def test_a_request_without_an_answer_is_followed_and_not_repeated():
+def test_a_request_without_an_answer_is_followed_and_not_repeated():
     system = three_and_a_spare()
     system.answers = False
-    assert (await system.apply("--evacuate", "n0")).code == 0
+    assert (system.apply("--evacuate", "n0")).code == 0
     assert len(system.moves) == 1
 
 
-async def test_a_refusal_stops_it():
+def test_a_refusal_stops_it():
     system = three_and_a_spare(2)
     system.picks = lambda _: None
-    result = await system.apply("--evacuate", "n0")
+    result = system.apply("--evacuate", "n0")
     assert result.code == 1
     assert "Stopped after 0 of 2: the move of APP/S0 was refused: no suitable peers" in result.out
 
 
-async def test_a_stream_that_is_made_on_the_server_meanwhile_moves_too():
+def test_a_stream_that_is_made_on_the_server_meanwhile_moves_too():
     system = three_and_a_spare()
     once_moving(system, lambda: "NEW" in system.estate.streams or system.estate.add("NEW", "n0"))
-    assert (await system.apply("--evacuate", "n0")).code == 0
+    assert (system.apply("--evacuate", "n0")).code == 0
     assert [name for name, _, _ in system.moves] == ["S0", "NEW"]
 
 
 @pytest.mark.parametrize(
     ("after", "version", "tags", "ending"),
     [
-        (1, "2.12.0", (), "cancelled. It is whole on n0, n1 and n2"),
+        (1, "2.12.0", (), "cancelled. It is complete on n0, n1 and n2"),
         (1, "2.15.0", ("!slow",), "cancelled"),
         (1, "2.12.0", ("!slow",), "that would erase its placement. Start n3 again"),
         (3, "2.15.0", (), "n0 has dropped its copy of APP/S0. Start n3 again"),
     ],
 )
-async def test_a_move_to_a_dead_server_is_cancelled_only_where_that_is_harmless(after, version, tags, ending):
+def test_a_move_to_a_dead_server_is_cancelled_only_where_that_is_harmless(after, version, tags, ending):
     system = three_and_a_spare(2, version=version)
     system.estate.streams["S0"].tags = tags
     once_moving(system, lambda: setattr(system.estate.machines["n3"], "up", False), after)
 
-    result = await system.apply("--evacuate", "n0")
+    result = system.apply("--evacuate", "n0")
 
     assert (result.code, len(system.moves)) == (1, 1)
     assert system.cancelled == (["S0"] if ending.startswith("cancelled") else [])
@@ -199,7 +194,7 @@ async def test_a_move_to_a_dead_server_is_cancelled_only_where_that_is_harmless(
     assert "not begun are those of APP/S1" in result.out
 
 
-async def test_a_move_whose_consumer_has_gone_ahead_is_not_cancelled():
+def test_a_move_whose_consumer_has_gone_ahead_is_not_cancelled():
     estate = Estate.of(3)
     stream = estate.add("S", "n0", bytes=9 * MIB, consumers={"c": ["n0"]})
     system = FakeSystem(estate)
@@ -209,12 +204,12 @@ async def test_a_move_whose_consumer_has_gone_ahead_is_not_cancelled():
         estate.machines[stream.arriving].up = False
 
     once_moving(system, strand_it)
-    result = await system.apply("--evacuate", "n0")
+    result = system.apply("--evacuate", "n0")
     assert (result.code, system.cancelled) == (1, [])
-    assert "n0 has dropped its copy of APP/S/c" in result.out
+    assert "APP/S/c is no longer on n0" in result.out
 
 
-async def test_a_move_is_not_cancelled_once_the_new_server_has_led():
+def test_a_move_is_not_cancelled_once_the_new_server_has_led():
     system = FakeSystem(Estate.of(3))
     stream = system.estate.add("S", "n0", bytes=9 * MIB)
 
@@ -223,105 +218,94 @@ async def test_a_move_is_not_cancelled_once_the_new_server_has_led():
         system.estate.machines[stream.arriving].up = False
 
     once_moving(system, hand_over_and_die)
-    result = await system.apply("--evacuate", "n0")
+    result = system.apply("--evacuate", "n0")
     assert (result.code, system.cancelled) == (1, [])
     assert "APP/S is no longer led by one of its old servers" in result.out
 
 
-async def test_when_another_server_stops_the_move_is_left_to_finish():
+def test_when_another_server_stops_the_move_is_left_to_finish():
     system = three_and_a_spare(2)
     system.drops_early = False
     once_moving(system, lambda: setattr(system.estate.machines["n1"], "up", False))
-    result = await system.apply("--evacuate", "n0")
+    result = system.apply("--evacuate", "n0")
     assert (result.code, len(system.moves), system.cancelled) == (1, 1, [])
     assert "the cluster got worse: n1" in result.out
 
 
 @pytest.mark.parametrize(("drops_early", "cancelled"), [(False, ["S0"]), (True, [])])
-async def test_a_move_that_stalls(drops_early, cancelled):
+def test_a_move_that_stalls(drops_early, cancelled):
     system = three_and_a_spare()
     system.bytes_per_poll, system.drops_early = 0, drops_early
-    result = await system.apply("--evacuate", "n0", env=IMPATIENT)
+    result = system.apply("--evacuate", "n0", env=IMPATIENT)
     assert (result.code, system.cancelled) == (1, cancelled)
     assert "has made no progress for 10 s" in result.out
 
 
-async def test_a_consumer_that_was_set_back_is_not_called_done():
+def test_a_consumer_that_was_set_back_is_not_called_done():
     system = three_and_a_spare(0)
     stream = system.estate.add("S", "n0", "n1", "n2", consumers={"c": ["n0"]})
     once_moving(system, lambda: setattr(stream, "delivered", 0))
-    result = await system.apply("--evacuate", "n0", env=IMPATIENT)
+    result = system.apply("--evacuate", "n0", env=IMPATIENT)
     assert result.code == 1
     assert "APP/S/c had reached sequence 100, and is now before it" in result.out
 
 
-async def test_a_move_into_another_cluster_is_cancelled():
+def test_a_move_into_another_cluster_is_cancelled():
     system = three_and_a_spare()
     system.estate.machines["w0"] = Machine(cluster="west")
     system.drops_early, system.picks = False, lambda _: "w0"
-    result = await system.apply("--evacuate", "n0")
+    result = system.apply("--evacuate", "n0")
     assert (result.code, system.cancelled) == (1, ["S0"])
     assert "to w0, in another cluster" in result.out
 
 
-async def test_it_waits_for_a_move_that_it_finds():
+def test_it_waits_for_a_move_that_it_finds():
     system = three_and_a_spare(2, size=20 * MIB)
     system.begin("S0", "n0", "n3")
-    assert (await system.ask("plan")).code == 3
-    result = await system.apply("--evacuate", "n0")
+    assert (system.ask("plan")).code == 3
+    result = system.apply("--evacuate", "n0")
     assert (result.code, system.most_at_once, system.moves) == (0, 1, [("S1", "n0", "n3")])
 
 
-async def test_it_neither_cancels_nor_joins_a_stalled_move_that_it_finds():
+def test_it_neither_cancels_nor_joins_a_stalled_move_that_it_finds():
     system = three_and_a_spare(2)
     system.bytes_per_poll, system.drops_early = 0, False
     system.begin("S0", "n1", "n3")
-    result = await system.apply("--evacuate", "n0", env=IMPATIENT)
+    result = system.apply("--evacuate", "n0", env=IMPATIENT)
     assert (result.code, system.moves, system.cancelled) == (3, [], [])
 
 
-async def test_it_stops_when_someone_else_begins_a_long_move():
+def test_it_stops_when_someone_else_begins_a_long_move():
     system = three_and_a_spare(2)
     other = system.estate.add("OTHER", "n1", bytes=500 * MIB)
     once_moving(system, lambda: other.arriving or system.begin("OTHER", "n1", "n2"))
-    result = await system.apply("--evacuate", "n0")
+    result = system.apply("--evacuate", "n0")
     assert (result.code, len(system.moves)) == (1, 1)
     assert "a move is under way for APP/OTHER" in result.out
 
 
 @pytest.mark.parametrize(("stalled_seconds", "code"), [(31, 0), (3600, 3)])
-@pytest.mark.parametrize("first_fault", ["stalled", "behind"])
-async def test_a_move_of_an_earlier_run_may_pause_for_30_s(stalled_seconds, code, first_fault):
+def test_a_move_of_an_earlier_run_may_pause_for_30_s(stalled_seconds, code):
     system = three_and_a_spare(size=20 * MIB)
     system.begin("S0", "n0", "n3")
     system.estate.relocate(system.estate.streams["S0"], "n0", "n3")
-    snapshot, clock = system.estate.snapshot, SimulatedClock()
-    began = clock.now()
+    began, system.bytes_per_poll = system.clock.now(), 0
 
-    def stalled_at_first():
-        taken = snapshot()
-        if clock.now() - began > stalled_seconds:
-            return taken
-        (stream,) = taken.groups
-        fault = Fault("n3", first_fault if clock.now() == began else "stalled")
-        return replace(taken, groups=(replace(stream, move=None, faults=(fault,)),))
+    def go_on_after_the_pause():
+        system.bytes_per_poll = MIB if system.clock.now() - began > stalled_seconds else 0
 
-    system.estate.snapshot = stalled_at_first
-    with (
-        mock.patch.object(system.estate, "relocate"),
-        mock.patch("tests.support.exporter.SimulatedClock", return_value=clock),
-    ):
-        result = await system.apply("--evacuate", "n0")
+    system.before_poll = go_on_after_the_pause
+    result = system.apply("--evacuate", "n0")
 
     assert (result.code, system.moves) == (code, []), result
     assert result.out.count("A copy of APP/S0 has stalled. Giving it 45 s.") == 1
-    assert clock.now() - began < 120
+    assert system.clock.now() - began < 120
 
 
-async def test_the_owner_moves_what_the_system_user_may_not():
+def test_the_owner_moves_what_the_system_user_may_not():
     system = three_and_a_spare(4)
     system.allowed = {"app": lambda account: account == "APP"}
-    assert (await system.apply("--evacuate", "n1", *OWNER)).code == 0
+    assert (system.apply("--evacuate", "n1", *OWNER)).code == 0
 
 
 @pytest.mark.parametrize(
@@ -332,23 +316,23 @@ async def test_the_owner_moves_what_the_system_user_may_not():
         (("--move-streams", "--strict"), 1, True),
     ],
 )
-async def test_an_account_without_credentials(arguments, code, moved):
+def test_an_account_without_credentials(arguments, code, moved):
     system = three_and_a_spare(4)
     for number in range(4):
         system.estate.add(f"B{number}", "n0", "n1", "n2", account="BANK")
     system.allowed = {"app": lambda account: account == "APP"}
 
-    result = await system.apply(*arguments, *OWNER, target="127.0.0.1:1")
+    result = system.apply(*arguments, *OWNER, target="127.0.0.1:1")
 
     assert (result.code, bool(system.moves)) == (code, moved), result
     assert "the streams of BANK" in result.out + result.err
     assert all(name.startswith("S") for name, _, _ in system.moves)
 
 
-async def test_credentials_that_lead_to_another_system_move_nothing():
+def test_credentials_that_lead_to_another_system_move_nothing():
     system = three_and_a_spare(4)
-    system.server_id = "a stranger"
-    result = await system.apply("--move-streams")
+    system.stranger = "NSTRANGER"
+    result = system.apply("--move-streams")
     assert (result.code, system.moves) == (3, [])
     assert "leads to a server that is not among those polled" in result.err
 

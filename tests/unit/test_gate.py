@@ -5,7 +5,9 @@ import re
 import pytest
 
 from bench.fleet import Fleet
+from tests.support.estate import Estate
 from tests.support.exporter import run_here
+from tests.support.fake_system import FakeSystem
 from tests.support.pages import status_page
 
 
@@ -89,3 +91,24 @@ async def test_the_headline_is_the_cause_that_matters_most(simulate, dead, headl
     assert headline in result.out.splitlines()[-1]
     assert headline in re.sub("<.*?>", "", page.partition('class="lead"')[2].partition("</p>")[0])
     assert "operations behind" not in result.out
+
+
+@pytest.mark.parametrize(
+    ("word", "cause"),
+    [
+        ("group_degradd", "did you mean group_degraded?"),
+        ("group_degraded,leaders", "there is no check 'leaders'"),
+    ],
+)
+async def test_a_mistyped_check_after_a_space_is_not_taken_for_a_target(lopsided, word, cause):
+    lopsided.fleet.servers["nats-2"].dead = True
+    result = await run_here("check", *lopsided.urls.values(), "--only", "meta_no_leader", word)
+    assert (result.code, cause in result.err) == (3, True), result
+
+
+@pytest.mark.parametrize(("word", "code"), [("degraded", 3), ("nats-9", 0), ("degraded:8222", 0)])
+def test_a_bare_word_at_which_nothing_answers_does_not_pass_a_gate(word, code):
+    system = FakeSystem(Estate.of(3))
+    system.connector.unreachable = {word}
+    result = system.ask("check", "--only", "meta_no_leader", word)
+    assert (result.code, "is no check" in result.err) == (code, code == 3), result

@@ -4,6 +4,7 @@ import pytest
 from aiohttp import web
 
 from bench.fleet import Fleet
+from tests.support.exporter import run_here
 from tests.support.simulated import views_in
 
 
@@ -172,12 +173,28 @@ async def test_an_uncovered_member_has_no_cluster_label_and_its_groups_are_unjud
     assert (scrape.value("groups_unjudged", kind="stream"), scrape.status("group_degraded")) == (1, "unknown")
 
 
+def claim_the_meta_group(page, reply):
+    if page == "jsz":
+        reply["meta_cluster"]["leader"] = "nats-2"
+
+
+@pytest.mark.parametrize(("polls_in_dispute", "code", "status"), [(1, 0, "ok"), (99, 2, "critical")])
+async def test_a_single_check_reports_two_meta_leaders_if_that_lasts(
+    simulate, polls_in_dispute, code, status
+):
+    simulation = await simulate(Fleet.of(3))
+    simulation.edit["nats-2"] = lambda page, reply: (
+        simulation.requests["nats-2", "varz"] <= polls_in_dispute and claim_the_meta_group(page, reply)
+    )
+    result = await run_here("check", "--json", *simulation.urls.values())
+    assert (result.code, result.check("meta_leader_disagreement")["status"]) == (code, status)
+
+
 async def test_two_meta_leaders_are_critical_on_the_second_poll(simulate, fleet):
     simulation = await simulate(fleet)
-    simulation.edit["nats-2"] = lambda page, reply: (
-        page == "jsz" and reply["meta_cluster"].update(leader="nats-2")
-    )
     watcher = simulation.watch()
+    await watcher.poll()
+    simulation.edit["nats-2"] = claim_the_meta_group
 
     assert [(await watcher.poll()).status("meta_leader_disagreement") for _ in range(2)] == ["ok", "critical"]
     assert watcher.report["meta"][0]["leader"] == "nats-0"

@@ -115,6 +115,7 @@ async def test_a_retired_domain_is_forgotten_after_a_day_unless_nothing_answers(
     assert await domains_after(2 * 86400) == {"", "edge"}
     for server in hub.fleet.servers.values():
         server.dead = False
+    assert await domains_after(0) == {"", "edge"}
     assert await domains_after(86000) == {"", "edge"}
     assert await domains_after(400) == {""}
 

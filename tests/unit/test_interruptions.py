@@ -5,8 +5,8 @@ import random
 import pytest
 
 from nats_balance.model.snapshot import ServerName
-from nats_balance.reconcile.interruptions import InterruptionFinder
-from nats_balance.reconcile.silences import Setting
+from nats_balance.stalls.detector import StallDetector
+from nats_balance.stalls.silences import PathTraits
 
 STEP = 0.05
 BEGAN = 10
@@ -19,17 +19,17 @@ class World:
         self.chance, self.length, self.faults, self.witnesses = random.Random(seed), length, faults, witnesses
         self.names = [ServerName("", f"n{number}") for number in range(size)]
         self.began = BEGAN + self.chance.random()
-        self.finder = InterruptionFinder(3, 0)
+        self.detector = StallDetector(3, 0)
         self.heard = dict.fromkeys(self.names, 0.0)
 
     def has(self, fault, name, now):
         return name.name in self.faults.get(fault, ()) and self.began <= now < self.began + self.length
 
     def run(self):
-        finder, leader = self.finder, self.names[0]
+        detector, leader = self.detector, self.names[0]
         for name in self.names:
-            finder.follow(name, "first", Setting(), 0)
-        finder.note_meta_leader(leader)
+            detector.follow(name, "first", PathTraits(), 0)
+        detector.note_meta_leader(leader)
         due = {name: self.chance.random() for name in self.names}
         pending, heartbeat = {}, self.chance.random()
         for step in range(int((BEGAN + self.length + 8) / STEP)):
@@ -41,10 +41,10 @@ class World:
                         self.heard[name] = now
             if self.has("paused", leader, now):
                 continue
-            finder.tick(now)
+            detector.tick(now)
             for name in self.names:
                 if name not in pending and now >= due[name]:
-                    finder.asked(name, now)
+                    detector.asked(name, now)
                     pending[name] = now
                 elif name in pending and not any(
                     self.has(f, name, now) for f in ("frozen", "far", "restarted")
@@ -52,17 +52,17 @@ class World:
                     self.answer(name, pending.pop(name), now)
                     due[name] = now + 1
             if self.witnesses and step % 8 == 0:
-                for doubt in filter(lambda doubt: doubt.leader, finder.doubts(now)):
-                    reached = [name for name in doubt.followers[:2] if not self.has("far", name, now)]
-                    finder.told_by_followers(leader, [now - self.heard[leader]] * len(reached), now)
-        return finder.take(now)
+                for request in filter(lambda request: request.leader, detector.witness_requests(now)):
+                    reached = [name for name in request.followers[:2] if not self.has("far", name, now)]
+                    detector.note_follower_reports(leader, [now - self.heard[leader]] * len(reached), now)
+        return detector.take(now)
 
     def answer(self, name, asked, now):
         is_new = name.name in self.faults.get("restarted", ()) and now > self.began
-        self.finder.answered(name, "second" if is_new else "first", True, now)
+        self.detector.answered(name, "second" if is_new else "first", True, now)
         if name == self.names[0] and len(self.names) > 1:
             silences = {peer.name: now - min(self.heard[peer], self.heard[name]) for peer in self.names[1:]}
-            self.finder.told_by_leader(name, silences, len(self.names), asked)
+            self.detector.note_leader_report(name, silences, len(self.names), asked)
 
 
 def outcomes(runs=25, **world):
@@ -129,16 +129,16 @@ def test_one_of_200():
 
 @pytest.mark.parametrize(("detour_answers_at", "found"), [(1.8, "unreachable"), (7, "stall")])
 def test_an_answer_by_a_detour_clears_a_server_only_if_it_comes_early(detour_answers_at, found):
-    finder, names = InterruptionFinder(3, 0), [ServerName("", "n0"), ServerName("", "n1")]
+    detector, names = StallDetector(3, 0), [ServerName("", "n0"), ServerName("", "n1")]
     for name in names:
-        finder.follow(name, "first", Setting(relayed=True), 0)
+        detector.follow(name, "first", PathTraits(relayed=True), 0)
     for tenth in range(1, 81):
-        finder.tick(now := tenth / 10)
+        detector.tick(now := tenth / 10)
         for name, answers_at in zip(names, (detour_answers_at, 1.7), strict=True):
             if now == 1:
-                finder.asked(name, now)
+                detector.asked(name, now)
             if now == answers_at:
-                finder.answered_by_detour(name, names, now)
+                detector.answered_by_detour(name, names, now)
     for name in names:
-        finder.answered(name, "first", True, 8)
-    assert [each.kind for each in finder.take(8).interruptions] == [found, "unreachable"]
+        detector.answered(name, "first", True, 8)
+    assert [each.kind for each in detector.take(8).interruptions] == [found, "unreachable"]

@@ -18,8 +18,7 @@ from tests.support.solver import lightest_busiest
 
 
 def planned(snapshot, rates=None, drained=()):
-    leaving = [server for server in snapshot.servers if server.name in drained]
-    return make_plan(snapshot, analyse(snapshot, Checks()), leaving, rates=rates)
+    return make_plan(snapshot, analyse(snapshot, Checks()), drained, rates=rates)
 
 
 def loads(snapshot, rates):

@@ -8,6 +8,7 @@ from bench.fleet import Fleet
 from nats_balance.checks import assessment
 from nats_balance.collect.server_reader import ServerReader
 from nats_balance.daemon.loop import PollLoop
+from nats_balance.daemon.service import note_lost_error
 from nats_balance.history.recorder import History
 from nats_balance.metrics import exposition
 from nats_balance.web import publication
@@ -96,3 +97,19 @@ async def test_in_the_report(poll_twice, monkeypatch):
     scrape = await poll_twice()
     assert (not_ok(scrape), len(scrape.select("server_up"))) == ({}, 3)
     assert scrape.value("internal_errors_total", part="report") >= 1
+
+
+@pytest.mark.parametrize(
+    ("error", "counted"), [(TimeoutError(), 1), (OSError(), 1), (ConnectionResetError(), 0)]
+)
+async def test_in_a_background_task(simulate, capsys, error, counted):
+    simulation = await simulate(Fleet.of(1))
+    config = configure(targets=list(simulation.urls.values()))
+    loop = PollLoop(config, lambda: config, simulation.clock)
+
+    note_lost_error(loop, {"exception": error})
+    await loop.poll()
+    await loop.monitor.close()
+
+    assert loop.monitor.stats.failed_parts["background task"] == counted
+    assert (type(error).__name__ in capsys.readouterr().err) == bool(counted)

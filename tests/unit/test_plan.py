@@ -23,11 +23,7 @@ GIB = 2**30
 
 
 def plan_of(snapshot, *drained):
-    return make_plan(
-        snapshot,
-        analyse(snapshot, Checks()),
-        [server for server in snapshot.servers if server.name in drained],
-    )
+    return make_plan(snapshot, analyse(snapshot, Checks()), drained)
 
 
 def replicated(snapshot, kind):

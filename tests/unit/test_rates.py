@@ -44,11 +44,6 @@ def new_leader(simulation, stream):
     stream.handled += 3000
 
 
-def jump(simulation, stream):
-    stream.handled += 10**6
-    stream.consumers["c"].handled += 10**6
-
-
 def purge(simulation, stream):
     stream.handled, stream.bytes = stream.handled + stream.bytes // 1000, 0
 
@@ -66,9 +61,7 @@ def clock_set_back(simulation, stream):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "event", [restart, new_leader, jump, purge, made_again, consumer_reset, clock_set_back]
-)
+@pytest.mark.parametrize("event", [restart, new_leader, purge, made_again, consumer_reset, clock_set_back])
 async def test_no_spike(simulate, event):
     simulation, watcher, stream = await steady(simulate)
     event(simulation, stream)
@@ -79,10 +72,35 @@ async def test_no_spike(simulate, event):
     assert sum(led(scrape).values()) == pytest.approx(100)
 
 
-async def test_a_real_rise_shows_at_the_second_poll(simulate):
+async def test_a_real_rise_shows_at_once(simulate):
     _, watcher, stream = await steady(simulate)
     stream.rate = 5000
-    assert [led(await watcher.poll())["nats-0"] for _ in range(2)] == [100, 5000]
+    assert [led(await watcher.poll())["nats-0"] for _ in range(2)] == [5000, 5000]
+
+
+async def test_a_burst_every_ten_minutes_counts_in_full(simulate):
+    fleet = Fleet.of(3)
+    stream = fleet.add_stream("S", [0, 1, 2], size=10**6)
+    watcher, rates = (await simulate(fleet)).watch(), []
+    await watcher.poll()
+    for poll in range(80):
+        stream.handled += 600_000 if poll % 40 == 20 else 0
+        rates.append(led(await watcher.poll())["nats-0"])
+    assert sum(rates) / len(rates) == pytest.approx(1000)
+
+
+async def test_a_sequence_that_rises_without_a_new_message_is_no_traffic(simulate):
+    simulation, watcher, stream = await steady(simulate)
+    stream.rate = 0
+    await watcher.poll()
+
+    def purge_beyond_the_end(page, reply):
+        for account in reply["account_details"] if page == "jsz" else ():
+            state = account["stream_detail"][0]["state"]
+            state.update(messages=0, bytes=0, first_seq=10**6 + 1, last_seq=10**6)
+
+    simulation.edit = dict.fromkeys(simulation.urls, purge_beyond_the_end)
+    assert [led(await watcher.poll())["nats-0"] for _ in range(2)] == [0, 0]
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,9 @@ def as_stored(file):
 
 async def test_the_first_format_opens_whole():
     stored = json.loads(SAMPLE.read_text())["snapshot"]
-    assert as_stored(SAMPLE) == stored | {"compared": False, "notices": [], "accounts": []}
+    loaded = as_stored(SAMPLE)
+    assert all("jsz" in server.pop("unread") for server in loaded["servers"])
+    assert loaded == stored | {"notices": [], "accounts": []}
 
     report = (await run_here("check", "--json", "--from", SAMPLE)).json
     assert {check["id"] for check in report["checks"] if check["status"] == "warning"} == {
@@ -59,9 +61,14 @@ async def test_the_first_format_opens_whole():
     assert not [check for check in report["checks"] if check["id"] in notice or check["status"] == "unknown"]
 
 
+def test_the_first_format_stays_marked_as_not_read_when_it_is_saved_again(tmp_path):
+    snapshot_file.save(snapshot_file.load(SAMPLE), tmp_path / "again.json")
+    assert snapshot_file.load(tmp_path / "again.json") == snapshot_file.load(SAMPLE)
+
+
 async def test_the_second_format_opens_whole():
     """It shows three real servers, a copy that lost a block, and a mirror without an origin."""
-    assert as_stored(SECOND) == json.loads(SECOND.read_text())["snapshot"]
+    assert as_stored(SECOND) | {"compared": True} == json.loads(SECOND.read_text())["snapshot"]
 
     report = (await run_here("check", "--json", "--from", SECOND)).json
     assert {check["id"] for check in report["checks"] if check["status"] == "warning"} == {

@@ -8,8 +8,6 @@ from bench.fleet import Fleet
 from nats_balance.analysis.facts import analyse
 from nats_balance.analysis.restart import judge_restart
 from nats_balance.checks.assessment import assess
-from nats_balance.collect.poller import Poller
-from tests.support.exporter import configure
 from tests.support.simulated import refuse
 
 pytestmark = pytest.mark.slow
@@ -103,14 +101,14 @@ async def polls_in_all_weathers(simulate, seed, change, size, rate):
     stream.rate = stream.add_consumer("c").rate = rate
     simulation, victim = await simulate(fleet), chance.choice(stream.members)
     weather, story = Weather(simulation, change, victim), []
-    config = configure(targets=list(simulation.urls.values()))
-    async with Poller(config, simulation.clock) as poller:
-        await poller.poll_until_sure()
+    async with simulation.reader() as reader:
+        config = reader.config
+        await reader.read_confirmed()
         for _ in range(25):
             story.append((chance.choice(HAPPENINGS), chance.choice(stream.members)))
             weather.turn(*story[-1])
             simulation.tick()
-            snapshot = (await poller.poll()).snapshot
+            snapshot = (await reader.read()).snapshot
             domains = analyse(snapshot, config.checks)
             statuses = {r.check: r.status for r in assess(snapshot, domains, config.checks).results}
             may_restart = {s.name for s in snapshot.servers if judge_restart(snapshot, domains, s).safe}

@@ -65,7 +65,7 @@ def dashboard() -> Dashboard:
             number(
                 "Elections",
                 "In the last 15 minutes, with those of restarts. The Raft dashboard says where.",
-                f"round(sum without (domain, nats_cluster, kind) ({highest('election_rate')}) * 900)",
+                f"sum without (domain, nats_cluster, kind) ({recent_rise('elections_total')})",
                 legend="elections",
             ),
             number(

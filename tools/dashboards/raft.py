@@ -92,7 +92,7 @@ def dashboard() -> Dashboard:
                 "Elections in the last 15 minutes",
                 "Step-downs and restarts count here, though the check excuses restarts. The count starts "
                 "again with the exporter.",
-                {_SCOPE: f"round({highest('election_rate')} * 900)"},
+                {_SCOPE: recent_rise("elections_total")},
             ),
             graph(
                 "Stalls and isolations in the last 15 minutes",

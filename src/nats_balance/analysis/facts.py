@@ -138,6 +138,11 @@ class DomainFacts:
             return False
         return all(server.connected_servers == len(self.members) - 1 for server in self.members.values())
 
+    @property
+    def moving_streams(self) -> list[Group]:
+        cohorts = [cohort for cohort in self.cohorts if cohort.kind == "stream" and cohort.sample.move]
+        return sorted((group for cohort in cohorts for group in cohort.groups), key=lambda group: group.asset)
+
     @cached_property
     def symptoms_by_asset(self) -> dict[Asset, list[Symptom]]:
         found = defaultdict(list)

@@ -59,8 +59,6 @@ def _why_more_may_hide(snapshot: Snapshot, server: Server) -> str:
         return FILTERED
     if server.state != "ready":
         return f"no data from {name}, and only it lists its R1 streams; ask while it runs"
-    if not snapshot.compared:
-        return "this snapshot is of format 1, which does not show a stream that has stopped"
     if unread := server.unread.get("healthz"):
         return f"only /healthz shows a stream that {name} does not run, and it does not tell ({unread.why})"
     if server.just_started:

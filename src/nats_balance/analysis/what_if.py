@@ -7,7 +7,7 @@ from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import DomainFacts
 from nats_balance.analysis.outage import count_groups, groups_in, keeps_quorum, outage
 from nats_balance.common.text import count, listing
-from nats_balance.model.snapshot import Group, Server, Snapshot
+from nats_balance.model.snapshot import Group, Server, Snapshot, why_in_doubt
 
 FILTERED = "the snapshot was taken with filters, so it lacks some streams"
 
@@ -76,7 +76,7 @@ def may_risk_messages(cohort: Cohort, lost: Collection[str]) -> bool:
 
 
 def doubts_about(domain: DomainFacts, meta_has_quorum: bool | None, uncertain: list[Cohort]) -> list[str]:
-    doubts = []
+    doubts = [why_in_doubt(domain.record.doubts)] if domain.record.doubts else []
     if domain.record.shared_names:
         doubts.append(f"more than one server is named {listing(domain.record.shared_names)}")
     cause = f"; no data from {listing(domain.not_ready)}" if domain.not_ready else ""

@@ -49,6 +49,5 @@ CHECK = Check(
     rank=56,
     per_domain=judge,
     standalone=True,
-    needs_comparison=True,
     needs_pages=("accountz",),
 )

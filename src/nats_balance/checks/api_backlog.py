@@ -15,7 +15,7 @@ _RECENT_SNAPSHOT_SECONDS = 3600
 
 
 def applies(context: Context) -> bool:
-    """Older servers, and snapshots of format 1, do not show the queue."""
+    """Whether any server shows its queue, which older ones do not."""
     ready = [server for server in context.domain.members.values() if server.state == "ready"]
     return not ready or any(server.api_pending is not None for server in ready)
 

@@ -16,7 +16,7 @@ from nats_balance.common.failures import Failed, Failures
 from nats_balance.common.text import listing
 from nats_balance.config.checks import Checks
 from nats_balance.history.recorder import HistorySummary
-from nats_balance.model.snapshot import NOT_COMPARED, Asset, Domain, ServerName, Snapshot
+from nats_balance.model.snapshot import Asset, Domain, ServerName, Snapshot, why_in_doubt
 
 CHECKS: tuple[Check, ...] = tuple(
     import_module(f"nats_balance.checks.{item.name}").CHECK for item in fields(Checks)
@@ -52,7 +52,7 @@ class Assessment:
 
     @property
     def status(self) -> Status:
-        blind = not self.domains or any(not domain.answering for domain in self.domains)
+        blind = not self.domains or any(not each.answering or each.record.doubts for each in self.domains)
         return worst(["unknown" if blind else "ok", *(result.status for result in self.results)])
 
     @property
@@ -122,6 +122,8 @@ def assess(
     notices = [
         f"Left out {listing(dict.fromkeys(checks), 10)}: {reason}." for reason, checks in left_out.items()
     ]
+    if doubts := why_in_doubt(doubt for domain in snapshot.domains for doubt in domain.doubts):
+        notices.append(f"Cannot tell everything: {doubts}. Ask again.")
     return Assessment(snapshot, domains, settings, history, results, notices, failures.take())
 
 
@@ -136,8 +138,6 @@ def _failed(check: Check, domain: DomainFacts) -> list[Result]:
 
 
 def _why_left_out(check: Check, context: Context) -> str:
-    if check.needs_comparison and context.snapshot.servers and not context.snapshot.compared:
-        return NOT_COMPARED
     for server in context.domain.members.values():
         for page in check.needs_pages:
             if (unread := server.unread.get(page)) and unread.refused:

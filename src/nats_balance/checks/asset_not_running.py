@@ -89,7 +89,6 @@ CHECK = Check(
     per_cluster=judge,
     standalone=True,
     uses_history=True,
-    needs_comparison=True,
     needs_pages=("healthz",),
     follows_from=("lost quorum",),
 )

@@ -9,10 +9,18 @@ REMEDY = (
 )
 
 
+def applies(context: Context) -> bool:
+    """Whether the polls were counted, or there is a dispute even so."""
+    record = context.domain.record
+    return context.history is not None or record.disputed_polls is not None or len(record.claimants) > 1
+
+
 def judge(context: Context) -> Verdict:
     if not context.domain.meta:
         return Verdict(unknown=NO_META)
-    polls = context.history.disputed_polls.get(context.domain.name, 0) if context.history else 0
+    polls = context.domain.record.disputed_polls
+    if polls is None:
+        return Verdict(unknown=f"{listing(context.domain.record.claimants)} each claimed to lead at one poll")
     if polls < context.settings.meta_leader_disagreement.polls:
         # A restart of the exporter begins the count again, and does not end a dispute.
         return Verdict(conclusive=not polls)
@@ -30,5 +38,5 @@ CHECK = Check(
     topic="meta",
     rank=15,
     per_domain=judge,
-    needs_history=True,
+    applies=applies,
 )

@@ -30,6 +30,6 @@ CHECK = Check(
     rank=58,
     per_cluster=judge,
     standalone=True,
-    needs_comparison=True,
+    needs_pages=("jsz",),
     follows_from=("lost quorum",),
 )

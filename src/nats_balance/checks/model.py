@@ -101,10 +101,8 @@ class Check:
     """It finds more with history than without."""
     memory: Callable[[Checks], float] = field(default=lambda _: 0)
     """How far back it looks. Until the exporter has run for that long, no finding proves nothing."""
-    needs_comparison: bool = False
-    """It is left out for a snapshot of format 1."""
     needs_pages: tuple[str, ...] = ()
-    """Where a server refuses one of these, it is left out unless it has findings all the same."""
+    """Where one of these is not to be had from a server, it is left out unless it has findings."""
     applies: Callable[[Context], bool] = field(default=lambda _: True)
     """Asked even when no server answers, to tell "left out" from "unknown"."""
     judges_silent_domains: bool = False

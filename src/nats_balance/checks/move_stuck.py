@@ -1,10 +1,10 @@
 """A stream is moving, and makes no progress."""
 
 from nats_balance.analysis.facts import ClusterFacts
-from nats_balance.analysis.progress import bytes_left, moving_streams
 from nats_balance.checks.groups import about, why_groups_may_hide
 from nats_balance.checks.model import Check, Context, Verdict
 from nats_balance.common.text import size, span
+from nats_balance.history.moves import bytes_left
 
 REMEDY = (
     "Check that the new server is up, and read its log. Do not cancel the move or remove a peer before you "
@@ -15,7 +15,7 @@ REMEDY = (
 def judge(context: Context, cluster: ClusterFacts) -> Verdict:
     assert context.history
     findings = []
-    moving = cluster.own(moving_streams(context.domain))
+    moving = cluster.own(context.domain.moving_streams)
     for stream in moving:
         status = context.history.moves.under_way[stream.asset]
         if stream.move and status.idle_seconds >= context.settings.move_stuck.after:

@@ -55,5 +55,5 @@ CHECK = Check(
     rank=70,
     per_cluster=judge,
     standalone=True,
-    needs_comparison=True,
+    needs_pages=("jsz",),
 )

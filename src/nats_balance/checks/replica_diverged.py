@@ -56,5 +56,5 @@ CHECK = Check(
     topic="groups",
     rank=40,
     per_cluster=judge,
-    needs_comparison=True,
+    needs_pages=("jsz",),
 )

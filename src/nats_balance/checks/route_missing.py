@@ -68,6 +68,5 @@ CHECK = Check(
     topic="servers",
     rank=24,
     per_domain=judge,
-    needs_comparison=True,
     needs_pages=("routez", "gatewayz"),
 )

@@ -58,6 +58,6 @@ CHECK = Check(
     rank=38,
     per_cluster=judge,
     standalone=True,
-    needs_comparison=True,
+    needs_pages=("jsz",),
     memory=lambda settings: settings.sequence_regressed.window,
 )

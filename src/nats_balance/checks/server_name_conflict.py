@@ -32,5 +32,5 @@ CHECK = Check(
     topic="servers",
     rank=5,
     per_domain=judge,
-    needs_comparison=True,
+    needs_pages=("jsz",),
 )

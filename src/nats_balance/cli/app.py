@@ -10,7 +10,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from importlib import import_module
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperGroup
@@ -20,6 +20,10 @@ from nats_balance import __version__
 from nats_balance.cli.exits import CANNOT_TELL, Finished
 from nats_balance.common.failures import UserError
 from nats_balance.common.text import printable, without_credentials
+
+if TYPE_CHECKING:
+    from nats_balance.common.clock import Clock
+    from nats_balance.transport.connector import Connector
 
 COMMANDS = {
     "check": "Show each server and what is wrong.",
@@ -72,7 +76,7 @@ class _Commands(TyperGroup):
 
 @contextlib.contextmanager
 def _masked_usage_errors() -> Iterator[None]:
-    """They quote the arguments, which may hold a password."""
+    """Mask usage errors, because they quote the arguments, which may hold a password."""
     try:
         yield
     except Exception as error:
@@ -113,7 +117,8 @@ def _root(
     """
 
 
-def run() -> None:
+def run(clock: "Clock | None" = None, connector: "Connector | None" = None) -> None:
+    """Run the command that sys.argv names, and exit. By default it uses real time and the network."""
     # They log in another format, quote raw requests and replies, and repeat what we report ourselves.
     for library in ("aiohttp", "nats", "asyncio"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
@@ -121,7 +126,7 @@ def run() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
-            app(prog_name="nats-balance")
+            app(prog_name="nats-balance", obj=(clock, connector))
         finally:
             sys.stdout.flush()
     except Finished as finished:

@@ -2,7 +2,6 @@ from typing import Annotated
 
 import typer
 
-from nats_balance.analysis.facts import analyse
 from nats_balance.analysis.lookup import find_server, require_a_view
 from nats_balance.analysis.removal import judge_removal
 from nats_balance.cli.exits import BY_ANSWER, Finished
@@ -28,8 +27,8 @@ def can_remove(
     Example:
       nats-balance can-remove dns+http://nats-headless:8222 --server nats-4
     """
-    snapshot = invocation.unfiltered().snapshot()
-    domains = analyse(snapshot, invocation.config.checks)
+    state = invocation.unfiltered().state()
+    snapshot, domains = state.snapshot, state.domains
     require_a_view(snapshot, domains)
     verdict = judge_removal(snapshot, domains, find_server(domains, server))
     if as_json:

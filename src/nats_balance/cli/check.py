@@ -1,4 +1,5 @@
 import difflib
+import re
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -17,6 +18,7 @@ from nats_balance.report.terminal import console
 from nats_balance.report.text import print_report
 
 _CHECK_IDS = [check.id for check in CHECKS]
+_NEAR_MISS = 0.8
 
 
 class FailOn(StrEnum):
@@ -25,10 +27,30 @@ class FailOn(StrEnum):
 
 
 def _take_checks_from_targets(arguments: dict[str, Any]) -> None:
-    """The parser reads `--only a b` as one check and one target."""
+    """The parser reads `--only a b` as one check and one target. A near miss is refused as a check."""
     if arguments["only"] and (targets := arguments["targets"]):
-        arguments["only"] = [*arguments["only"], *(word for word in targets if word in _CHECK_IDS)]
-        arguments["targets"] = [word for word in targets if word not in _CHECK_IDS]
+        checks = [
+            word for word in targets if _is_bare(word) and any(map(_resembles_a_check, word.split(",")))
+        ]
+        arguments["only"] = [*arguments["only"], *checks]
+        arguments["targets"] = [word for word in targets if word not in checks]
+
+
+def _resembles_a_check(word: str) -> bool:
+    return bool(difflib.get_close_matches(word, _CHECK_IDS, 1, _NEAR_MISS))
+
+
+def _is_bare(word: str) -> bool:
+    """Whether it could be a list of checks as well as a host name. No check has a digit in its id."""
+    return re.fullmatch(r"[A-Za-z_,-]+", word) is not None
+
+
+def _require_bare_targets_up(report: Report) -> None:
+    """Raise for a bare word at which no server answers, because it may be a check that was not judged."""
+    for word in (status.target for status in report.targets if not status.up and _is_bare(status.target)):
+        raise CannotTellError(
+            f"--only: {word!r} is no check, and no server answers there; if it is a host, write {word}:8222"
+        )
 
 
 def _check_ids(only: list[str]) -> list[str]:
@@ -79,4 +101,7 @@ def check(
         print_json(for_json)
     else:
         print_report(report, console())
-    raise Finished(BY_STATUS[failing_status(report, "critical" if fail_on is FailOn.CRITICAL else "warning")])
+    code = BY_STATUS[failing_status(report, "critical" if fail_on is FailOn.CRITICAL else "warning")]
+    if ids and not code and "targets" in invocation.inputs.flags:
+        _require_bare_targets_up(report)
+    raise Finished(code)

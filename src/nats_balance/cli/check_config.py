@@ -7,7 +7,7 @@ from nats_balance.config.describe import differences
 def check_config(invocation: Invocation) -> None:
     """Check the settings and the files they name, without reading NATS.
 
-    Prints what differs from the defaults, with secrets hidden. Exits 0 if all is well, else 3.
+    Prints what differs from the defaults, with secrets hidden. Exits 0 if it is valid, else 3.
 
     \b
     Example:

@@ -27,19 +27,19 @@ class _Refusal(msgspec.Struct):
 def ask_exporter(
     invocation: Invocation, url: str, path: Sequence[str], query: Mapping[str, str], layout: type[T]
 ) -> tuple[T, msgspec.Raw]:
-    """The answer of a route under /api, and the same as it came, which may have more fields."""
+    """Return the answer of a route under /api, and the same as it came, which may have more fields."""
     if invocation.saved_file or {"targets", "context"} & invocation.inputs.flags.keys():
         raise CannotTellError("give either --exporter, or targets, --context or --from, not both")
-    return fetch_answer(invocation.config, url, path, query, layout)
+    return asyncio.run(fetch_answer(invocation.config, url, path, query, layout))
 
 
-def fetch_answer(
+async def fetch_answer(
     config: Config, url: str, path: Sequence[str], query: Mapping[str, str], layout: type[T]
 ) -> tuple[T, msgspec.Raw]:
     if not all(path) or not all(text.isprintable() for text in (*path, *query.values())):
         raise CannotTellError("a name is empty, or holds characters that cannot be printed")
     target = _parse(url, config)
-    status, body = asyncio.run(_get(target, path, query, config))
+    status, body = await _get(target, path, query, config)
     try:
         if status == 200:
             return msgspec.json.decode(body, type=layout), msgspec.Raw(body)
@@ -70,7 +70,7 @@ def _parse(url: str, config: Config) -> Target:
 async def _get(
     target: Target, path: Sequence[str], query: Mapping[str, str], config: Config
 ) -> tuple[int, bytes]:
-    # Imported late, because most commands that can ask an exporter are not told to.
+    # Imported late, because most commands that can ask an exporter are not asked to.
     import aiohttp
     from yarl import URL
 

@@ -1,11 +1,12 @@
-"""One run of a command: its settings, and the poll or the saved snapshot that they lead to."""
+"""One run of a command: its settings, and the live cluster or the saved snapshot that they lead to."""
 
 import asyncio
+import contextlib
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nats_balance.cli.exits import CannotTellError
 from nats_balance.cli.output import print_failures
 from nats_balance.common.clock import Clock
 from nats_balance.config.files import check_files
@@ -13,11 +14,15 @@ from nats_balance.config.loader import ConfigInputs
 from nats_balance.config.schema import Config, Filters
 from nats_balance.model import snapshot_file
 from nats_balance.model.snapshot import Snapshot
-from nats_balance.reconcile.filtering import filtered, mistyped_accounts, with_filter_notices
+from nats_balance.reconcile.filtering import filtered, require_a_matching_account, with_filter_notices
 from nats_balance.reconcile.server_settings import with_server_settings
+from nats_balance.transport.connector import Connector
 
+# These are imported late, for the commands that only ask an exporter.
 if TYPE_CHECKING:
     from nats_balance.checks.assessment import Assessment
+    from nats_balance.reader.cluster_state import ClusterState
+    from nats_balance.reader.reader import Reader
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,7 @@ class Invocation:
     config: Config
     saved_file: Path | None
     clock: Clock
+    connector: Connector
 
     def saved(self) -> Snapshot | None:
         if not self.saved_file:
@@ -34,32 +40,48 @@ class Invocation:
         return with_filter_notices(with_server_settings(snapshot, self.config), self.config.filters)
 
     def unfiltered(self) -> "Invocation":
-        """A stream that is filtered out can lose its quorum all the same."""
+        """Drop the filters, because a stream that is filtered out can lose its quorum all the same."""
         return replace(self, config=replace(self.config, filters=Filters()))
 
+    @contextlib.asynccontextmanager
+    async def reader(self) -> AsyncIterator["Reader"]:
+        from nats_balance.reader.reader import Reader
+
+        async with Reader(self.config, self.clock, self.connector) as reader:
+            try:
+                yield reader
+            finally:
+                print_failures(reader.failures.take())
+
+    async def read_state(self, reader: "Reader") -> "ClusterState":
+        """Return the saved state if there is one, or else a confirmed one."""
+        state = self._saved_state() or await reader.read_confirmed()
+        require_a_matching_account(state.snapshot, self.config.filters)
+        return state
+
+    def state(self) -> "ClusterState":
+        """Like read_state(), for a command that needs nothing else from the cluster."""
+
+        async def read() -> "ClusterState":
+            async with self.reader() as reader:
+                return await self.read_state(reader)
+
+        return asyncio.run(read())
+
     def assessment(self) -> "Assessment":
-        from nats_balance.analysis.facts import analyse
         from nats_balance.checks.assessment import assess
 
-        snapshot, settings = self.snapshot(), self.config.checks
-        assessment = assess(snapshot, analyse(snapshot, settings), settings)
+        state = self.state()
+        assessment = assess(state.snapshot, state.domains, self.config.checks)
         print_failures(assessment.failures)
         return assessment
 
-    def snapshot(self) -> Snapshot:
-        async def poll_once() -> Snapshot:
-            # Imported late, for the commands that ask an exporter or read a file.
-            from nats_balance.collect.poller import Poller
+    def _saved_state(self) -> "ClusterState | None":
+        from nats_balance.analysis.facts import analyse
+        from nats_balance.reader.cluster_state import ClusterState
 
-            async with Poller(self.config, self.clock) as poller:
-                poll = await poller.poll_until_sure()
-            print_failures(poller.failures.take())
-            return poll.snapshot
-
-        snapshot = self.saved() or asyncio.run(poll_once())
-        if cause := mistyped_accounts(snapshot, self.config.filters):
-            raise CannotTellError(cause)
-        return snapshot
+        snapshot = self.saved()
+        return ClusterState(snapshot, analyse(snapshot, self.config.checks)) if snapshot else None
 
 
 def load_config(inputs: ConfigInputs) -> Config:

@@ -20,6 +20,7 @@ from nats_balance.config.fields import specs
 from nats_balance.config.loader import FILE_VARIABLE, ConfigInputs
 from nats_balance.config.schema import LOG_FORMATS, LOG_LEVELS, Config
 from nats_balance.config.values import duration
+from nats_balance.transport.connector import Connector
 
 Command = Callable[..., None]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -57,7 +58,7 @@ def seconds(text: str, flag: str) -> float:
 
 
 def split_names(values: list[str] | None) -> list[str]:
-    """An option's values, given by repeating it or with commas."""
+    """Return an option's values, given by repeating it or with commas."""
     return [name.strip() for value in values or () for name in value.split(",") if name.strip()]
 
 
@@ -75,10 +76,10 @@ def with_shared_options(
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
-        def wrapper(**arguments: Any) -> None:
+        def wrapper(typer_context: typer.Context, **arguments: Any) -> None:
             if prepare:
                 prepare(arguments)
-            command(_invocation(arguments), **arguments)
+            command(_invocation(arguments, *typer_context.obj), **arguments)
 
         shared = _shared_parameters(serves, reads)
         if takes_accounts:
@@ -87,6 +88,7 @@ def with_shared_options(
             p.replace(kind=p.KEYWORD_ONLY) for p in list(inspect.signature(command).parameters.values())[1:]
         ]
         parameters = [
+            inspect.Parameter("typer_context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context),
             *own,
             *(
                 inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=a)
@@ -139,8 +141,8 @@ def _shared_parameters(serves: bool, reads: bool) -> dict[str, Any]:
     return shared
 
 
-def _invocation(arguments: dict[str, Any]) -> Invocation:
-    """Takes the shared arguments out of `arguments`."""
+def _invocation(arguments: dict[str, Any], clock: Clock | None, connector: Connector | None) -> Invocation:
+    """Take the shared arguments out of `arguments`."""
     flags = {
         key: Node(value, flag)
         for key, (flag, _) in _FLAGS.items()
@@ -167,4 +169,4 @@ def _invocation(arguments: dict[str, Any]) -> Invocation:
     ):
         warning = f"warning: as in the nats CLI, the context is overridden by {listing(names, 10)}"
         print(warning, file=sys.stderr)
-    return Invocation(inputs, config, saved, Clock())
+    return Invocation(inputs, config, saved, clock or Clock(), connector or Connector())

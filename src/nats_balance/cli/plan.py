@@ -1,3 +1,4 @@
+import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated
@@ -5,16 +6,16 @@ from typing import Annotated
 import typer
 
 from nats_balance.analysis.facts import analyse
-from nats_balance.analysis.lookup import find_server, require_a_view
+from nats_balance.analysis.lookup import require_a_view
 from nats_balance.cli.exits import CannotTellError
 from nats_balance.cli.invocation import Invocation
 from nats_balance.cli.options import AsJson, split_names, with_shared_options
 from nats_balance.cli.output import print_json
-from nats_balance.cli.rates import By, Measure, RatesFrom, Sample, poll_with_rates
-from nats_balance.config.schema import Config
-from nats_balance.model.snapshot import Asset, Snapshot
-from nats_balance.planner.move_plan import MoveGoal
-from nats_balance.planner.plan import Plan, make_plan
+from nats_balance.cli.rates import By, Measure, RatesFrom, Sample, rates_for
+from nats_balance.model.snapshot import Asset
+from nats_balance.planner.move_plan import move_goal
+from nats_balance.planner.plan import make_plan
+from nats_balance.reader.cluster_state import ClusterState
 from nats_balance.reconcile.filtering import filtered
 from nats_balance.report.commands import plan_commands
 from nats_balance.report.plans import plan_json, print_plan
@@ -32,40 +33,10 @@ MoveStreams = Annotated[
 ]
 
 
-def plan_for(
-    snapshot: Snapshot,
-    config: Config,
-    drain: list[str] | None,
-    goal: MoveGoal | None = None,
-    rates: Mapping[Asset, float] | None = None,
-) -> Plan:
-    domains = analyse(snapshot, config.checks)
-    require_a_view(snapshot, domains)
-    return make_plan(
-        snapshot, domains, [find_server(domains, name) for name in split_names(drain)], goal, rates
-    )
-
-
-def goal_for(
-    snapshot: Snapshot,
-    config: Config,
-    evacuate: list[str] | None,
-    move_streams: bool,
-    drain: list[str] | None,
-) -> MoveGoal:
-    """Every stream takes room, so the snapshot is unfiltered. The filters say which may move for evenness."""
-    domains = analyse(snapshot, config.checks)
-    require_a_view(snapshot, domains)
+def servers_to_evacuate(evacuate: list[str] | None) -> list[str]:
     if evacuate and not split_names(evacuate):
         raise CannotTellError("--evacuate needs the name of a server")
-    for name in split_names(drain):
-        # A mistyped name must show before any data has moved.
-        find_server(domains, name)
-    return MoveGoal(
-        emptied=frozenset(find_server(domains, name).full_name for name in split_names(evacuate)),
-        even=move_streams,
-        may_move=lambda asset: config.filters.admits(asset.account, asset.stream),
-    )
+    return split_names(evacuate)
 
 
 @with_shared_options()
@@ -82,7 +53,7 @@ def plan(
 ) -> None:
     """List the fewest step-downs that balance the leaders, or the stream moves that a flag asks for.
 
-    It changes nothing. It exits 3 if the cluster is not well, or a server cannot be emptied.
+    It changes nothing. It exits 3 if the cluster is not healthy, or a server cannot be emptied.
 
     \b
     Examples:
@@ -93,20 +64,22 @@ def plan(
     """
     if commands and as_json:
         raise CannotTellError("give either --commands or --json, not both")
-    config = invocation.config
-    moves_data = bool(evacuate or move_streams)
-    snapshot, rates = poll_with_rates(
-        invocation.unfiltered() if moves_data else invocation, by, sample, exporter
-    )
-    if moves_data:
-        goal = replace(goal_for(snapshot, config, evacuate, move_streams, drain), rates=rates)
-        result = plan_for(snapshot, config, drain, goal, rates)
-        if config.filters.active and not result.stream_moves:
-            leaving = [*split_names(drain), *split_names(evacuate)]
-            leaders = plan_for(filtered(snapshot, config.filters), config, leaving, rates=rates)
-            result = replace(leaders, data=result.data, stream_moves=[])
-    else:
-        result = plan_for(snapshot, config, drain, rates=rates)
+    config, drained, evacuated = invocation.config, split_names(drain), servers_to_evacuate(evacuate)
+    moves_data = bool(evacuated or move_streams)
+    source = invocation.unfiltered() if moves_data else invocation
+
+    async def read() -> tuple[Mapping[Asset, float] | None, ClusterState]:
+        async with source.reader() as reader:
+            return await rates_for(source, reader, by, sample, exporter), await source.read_state(reader)
+
+    rates, state = asyncio.run(read())
+    require_a_view(state.snapshot, state.domains)
+    goal = move_goal(state.domains, evacuated, move_streams, config.filters, rates) if moves_data else None
+    result = make_plan(state.snapshot, state.domains, drained, goal, rates)
+    if moves_data and config.filters.active and not result.stream_moves:
+        snapshot = filtered(state.snapshot, config.filters)
+        leaders = make_plan(snapshot, analyse(snapshot, config.checks), [*drained, *evacuated], rates=rates)
+        result = replace(leaders, data=result.data, stream_moves=[])
     if as_json:
         print_json(plan_json(result))
     elif commands:

@@ -20,6 +20,10 @@ def serve(invocation: Invocation) -> None:
       nats-balance serve --config nats-balance.yaml --listen 127.0.0.1:7778
     """
     loop = PollLoop(
-        invocation.config, lambda: load_config(invocation.inputs), invocation.clock, invocation.saved()
+        invocation.config,
+        lambda: load_config(invocation.inputs),
+        invocation.clock,
+        invocation.saved(),
+        invocation.connector,
     )
     asyncio.run(until_signal(service.serve(loop)))

@@ -24,7 +24,7 @@ def snapshot(
     Example:
       nats-balance snapshot dns+http://nats-headless:8222 -o incident.json
     """
-    taken = invocation.snapshot()
+    taken = invocation.state().snapshot
     if not any(server.answered for server in taken.servers):
         raise CannotTellError(f"no server answers, so {output} was not written. {listing(taken.problems, 3)}")
     snapshot_file.save(taken, output)

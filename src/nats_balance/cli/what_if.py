@@ -2,7 +2,6 @@ from typing import Annotated
 
 import typer
 
-from nats_balance.analysis.facts import analyse
 from nats_balance.analysis.lookup import find_server, find_zone, require_a_view
 from nats_balance.analysis.what_if import predict
 from nats_balance.cli.exits import CANNOT_TELL, NO, YES, CannotTellError, Finished
@@ -38,8 +37,8 @@ def what_if(
     server_names, zone_names = split_names(servers), split_names(zones)
     if not server_names and not zone_names:
         raise CannotTellError("say what to lose, with --lose-server or --lose-zone")
-    snapshot = invocation.unfiltered().snapshot()
-    domains = analyse(snapshot, invocation.config.checks)
+    state = invocation.unfiltered().state()
+    snapshot, domains = state.snapshot, state.domains
     require_a_view(snapshot, domains)
     lost = [find_server(domains, name) for name in server_names] + [
         s for zone in zone_names for s in find_zone(domains, zone)

@@ -73,6 +73,11 @@ class EndpointPoller:
             with self._failures.contained("optional page"):
                 self.side_error = await self.side_pages.add_to(self.view, self.endpoint)
 
+    def read_all_pages_next(self) -> None:
+        """Make the next poll read the stream configs and the side pages, whenever they were last read."""
+        self._schedule.make_due(pages.STREAM_CONFIGS)
+        self.side_pages.make_due()
+
     async def neighbours(self) -> Sequence[Endpoint]:
         try:
             with bugs_as_read_errors(self._failures, "discovery"):

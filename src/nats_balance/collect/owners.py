@@ -14,6 +14,7 @@ from nats_balance.config.schema import Config
 from nats_balance.reconcile.reconciler import OwnedStreams
 from nats_balance.reconcile.server_view import ServerView
 from nats_balance.transport import wire
+from nats_balance.transport.connector import Connector
 from nats_balance.transport.errors import ReadError, within
 from nats_balance.transport.system import nats_client
 
@@ -35,7 +36,7 @@ R = TypeVar("R", bound=_Reply)
 
 
 async def read_owned_streams(
-    config: Config, domains: Iterable[str], views: Iterable[ServerView]
+    config: Config, connector: Connector, domains: Iterable[str], views: Iterable[ServerView]
 ) -> tuple[OwnedStreams, list[str]]:
     """The lists, and a notice for each that could not be had."""
     visible: dict[tuple[str, str], set[str]] = defaultdict(set)
@@ -52,7 +53,7 @@ async def read_owned_streams(
     async def read(domain: str, account: str, login: AccountLogin) -> None:
         try:
             async with in_flight:
-                names = await within(config.timeout, _stream_names(login, domain, config.timeout))
+                names = await within(config.timeout, _stream_names(connector, login, domain, config.timeout))
             if names is None:
                 return
             _require_own_account(names, visible.get((domain, account), set()), visible.values())
@@ -72,9 +73,11 @@ def _require_own_account(names: set[str], own: set[str], everyones: Iterable[set
         raise ReadError("auth", "its credentials seem to belong to another account")
 
 
-async def _stream_names(login: AccountLogin, domain: str, timeout: float) -> set[str] | None:
+async def _stream_names(
+    connector: Connector, login: AccountLogin, domain: str, timeout: float
+) -> set[str] | None:
     """None if its API prefix leads to another domain."""
-    client = await nats_client.at_any_url(login, nats_client.connect, timeout)
+    client = await connector.connect(login, timeout)
     api = login.api(domain)
     try:
         if login.api_prefix and (await _ask(client, f"{api}.INFO", b"", _Info, timeout / 2)).domain != domain:

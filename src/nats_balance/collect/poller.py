@@ -4,12 +4,10 @@ import asyncio
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
 
 from msgspec.structs import replace
 
 from nats_balance.collect.endpoint_poller import EndpointPoller, Round
-from nats_balance.collect.prober import ProbePath
 from nats_balance.collect.sharing import Shared
 from nats_balance.collect.target_poller import TargetPoller
 from nats_balance.collect.terms import Account, AccountRotation, RaftReadings, replicated_accounts
@@ -18,20 +16,19 @@ from nats_balance.common.clock import Clock
 from nats_balance.common.expiring_semaphore import ExpiringSemaphore
 from nats_balance.common.failures import Failures
 from nats_balance.config.schema import Config
-from nats_balance.config.targets import Target
 from nats_balance.model.evidence import Evidence
 from nats_balance.model.snapshot import Asset, Group, ServerName, Snapshot, TargetStatus
 from nats_balance.reconcile.filtering import with_filter_notices
 from nats_balance.reconcile.membership import Absences
 from nats_balance.reconcile.reconciler import OwnedStreams, PollInput, Reconciler
 from nats_balance.reconcile.server_settings import with_server_settings
-from nats_balance.reconcile.suspicions import Span
-from nats_balance.transport.endpoint import Source, Traffic
+from nats_balance.stalls.prober import ProbePath
+from nats_balance.transport.connector import Connector, SourceContext
+from nats_balance.transport.endpoint import Traffic
 from nats_balance.transport.errors import ReadError
 from nats_balance.transport.large_replies import LargeReplies
 from nats_balance.transport.system.advisories import AdvisoryInbox
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 1.5
 _LONGEST_QUEUE_WAIT = 0.8
 """Of the timeout. With the reading itself, a poll then takes under two."""
 
@@ -44,8 +41,8 @@ class Poll:
     """By reason."""
     problems: tuple[str, ...]
     """Faults that cost no server's data."""
-    settled: bool
-    """Polling again would not make the snapshot any surer."""
+    owners_to_ask: bool
+    """A member has just gone missing, and the next poll will ask the accounts' owners what it held."""
 
 
 class Poller:
@@ -53,16 +50,15 @@ class Poller:
         self,
         config: Config,
         clock: Clock,
+        connector: Connector,
         *,
-        elections: bool = False,
-        traffic: Traffic | None = None,
-        reconciler: Reconciler | None = None,
+        reconciler: Reconciler,
+        traffic: Traffic,
+        failures: Failures,
+        elections: bool,
     ) -> None:
         """`elections` adds the terms and advisories that only a series of polls can use."""
-        self.traffic = traffic or Traffic()
-        self.failures = Failures()
-        """For the caller to take."""
-        self.reconciler = reconciler or Reconciler()
+        self._connector, self._reconciler, self._failures = connector, reconciler, failures
         self._config, self._clock, self._elections = config, clock, elections
         self._inbox = AdvisoryInbox()
         # A poller that replaces another has not heard what was announced in between.
@@ -71,49 +67,36 @@ class Poller:
         self._tiers = TierReader(config, clock)
         self._accounts_behind: set[Account] = set()
         self._accounts_in_doubt: set[Account] = set()
-        self._wants_all_accounts = False
         self._paths_by_system: dict[ServerName, ProbePath] = {}
         self._groups: Mapping[Asset, Group] = {}
         self._incomplete: set[str] = set()
         """The domains in which the last poll missed a member."""
         self._large_replies = LargeReplies(config.timeout, clock)
+        context = SourceContext(
+            config, clock, failures, traffic, self._large_replies, self._inbox if elections else None
+        )
         self._targets = [
-            TargetPoller(self._source(target), config, clock, self.failures) for target in config.targets
+            TargetPoller(connector.open_source(target, context), config, clock, self._failures)
+            for target in config.targets
         ]
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
 
     async def close(self) -> None:
         for target in self._targets:
             await target.close()
 
-    async def poll_until_sure(self) -> Poll:
-        """For a verdict that no later poll will correct: it polls until each suspicion is over or lasts."""
-        for poller in self._endpoints:
-            poller.side_pages.make_due()
-        self._wants_all_accounts = not self._elections
-        poll = await self.poll()
-        deadline, pause, polls = self._clock.now() + 3 * self._config.confirm_after, _FIRST_PAUSE, 1
-        # A large system takes long to poll, and a suspicion needs three polls.
-        while not poll.settled and (self._clock.now() < deadline or polls < 4):
-            await self._clock.sleep(pause)
-            poll = await self.poll()
-            pause, polls = min(pause * 2, _LONGEST_PAUSE), polls + 1
-        return poll
-
-    async def poll(self) -> Poll:
+    async def poll(self, confirmation_poll: int = 0) -> Poll:
+        """Read every target once. A confirmed reading's first poll also reads what is on a slow cycle."""
+        if confirmation_poll == 1:
+            for poller in self._endpoints:
+                poller.read_all_pages_next()
         advisories, taken_at, began = self._inbox.take(), self._clock.wall(), self._clock.now()
         await self._read_servers()
-        span = Span(began, self._clock.now())
-        readings, with_terms = await self._read_terms()
+        ended, incomplete_before = self._clock.now(), self._incomplete
+        readings, with_terms = await self._read_terms(confirmation_poll == 1 and not self._elections)
         if self._config.checks.account_pressure.enabled:
-            with self.failures.contained("account limits"):
+            with self._failures.contained("account limits"):
                 await self._tiers.add_to_views(self._endpoints)
-        snapshot, settled = await self._reconcile(taken_at, span)
+        snapshot = await self._reconcile(taken_at, began, ended, confirmation_poll)
         evidence = Evidence(
             terms=readings.terms,
             began=began,
@@ -129,26 +112,26 @@ class Poller:
             error.reason for target in self._targets for _, error in target.failures()
         )
         errors.update(error.reason for _, error in side_errors)
-        return Poll(
-            snapshot, evidence, errors, tuple(f"{where}: {error}" for where, error in side_errors), settled
-        )
+        problems = tuple(f"{where}: {error}" for where, error in side_errors)
+        owners_to_ask = bool(self._config.accounts and self._incomplete - incomplete_before)
+        return Poll(snapshot, evidence, errors, problems, owners_to_ask)
 
-    def ways(self, snapshot: Snapshot) -> dict[ServerName, ProbePath]:
-        """To each server that has answered, if possible one that worked at the last poll."""
+    def probe_paths(self, snapshot: Snapshot) -> dict[ServerName, ProbePath]:
+        """Return a path to each server that has answered, if possible one that worked at the last poll."""
         # A server that is cut off leaves the system account's roll, and must be timed as soon as it is back.
         names = {server.full_name for server in snapshot.servers}
-        self._paths_by_system = {name: way for name, way in self._paths_by_system.items() if name in names}
-        ways = dict(self._paths_by_system)
+        self._paths_by_system = {name: path for name, path in self._paths_by_system.items() if name in names}
+        paths = dict(self._paths_by_system)
         pollers = [(target, poller) for target in self._targets for poller in target.endpoints.values()]
         for target, poller in sorted(pollers, key=lambda pair: not (pair[0].error or pair[1].error)):
             if poller.last_seen:
                 relayed = target.source.target.is_system_account
-                ways[poller.last_seen] = ProbePath(
+                paths[poller.last_seen] = ProbePath(
                     poller.endpoint, poller.server_id, poller.usual_reading, relayed
                 )
                 if relayed:
-                    self._paths_by_system[poller.last_seen] = ways[poller.last_seen]
-        return ways
+                    self._paths_by_system[poller.last_seen] = paths[poller.last_seen]
+        return paths
 
     @property
     def _endpoints(self) -> list[EndpointPoller]:
@@ -159,19 +142,6 @@ class Poller:
             self._config.limits.requests_in_flight, self._config.timeout * _LONGEST_QUEUE_WAIT, self._clock
         )
 
-    def _source(self, target: Target) -> Source:
-        # Each client library is slow to import, and most invocations need only one.
-        if target.is_system_account:
-            from nats_balance.transport.system.source import SystemSource
-
-            inbox = self._inbox if self._elections else None
-            return SystemSource(
-                target, self._config, self.traffic, self._large_replies, inbox, self._clock, self.failures
-            )
-        from nats_balance.transport.http.source import HttpSource
-
-        return HttpSource(target, self._config, self.traffic, self._large_replies)
-
     async def _read_servers(self) -> None:
         this_round, in_flight = Round(Shared(self._groups)), self._in_flight_limit()
         self._large_replies.next_poll()
@@ -179,9 +149,9 @@ class Poller:
             for target in self._targets:
                 tasks.create_task(target.read(this_round, in_flight))
 
-    async def _read_terms(self) -> tuple[RaftReadings, frozenset[ServerName]]:
-        """With the servers that gave theirs."""
-        if not (self._elections or self._wants_all_accounts or self._accounts_in_doubt):
+    async def _read_terms(self, of_all_accounts: bool) -> tuple[RaftReadings, frozenset[ServerName]]:
+        """Read the Raft terms that are due. Also returns the servers that gave theirs."""
+        if not (self._elections or of_all_accounts or self._accounts_in_doubt):
             return RaftReadings(), frozenset()
         held = {
             poller: replicated_accounts(poller.view)
@@ -189,10 +159,9 @@ class Poller:
             if poller.view and poller.view.meta
         }
         accounts: set[Account] = set().union(*held.values())
-        due = accounts if self._wants_all_accounts else set(self._accounts_in_doubt)
+        due = accounts if of_all_accounts else set(self._accounts_in_doubt)
         if self._elections:
             due |= self._rotation.due(accounts, self._clock.now()) | self._accounts_behind
-        self._wants_all_accounts = False
         readings = RaftReadings()
         with_terms, in_flight = set(), self._in_flight_limit()
 
@@ -207,8 +176,9 @@ class Poller:
         )
         return readings, frozenset(with_terms)
 
-    async def _reconcile(self, taken_at: float, span: Span) -> tuple[Snapshot, bool]:
-        """The snapshot, and whether it is settled."""
+    async def _reconcile(
+        self, taken_at: float, began: float, ended: float, confirmation_poll: int
+    ) -> Snapshot:
         views = [poller.view for poller in self._endpoints if poller.view]
         for poller in self._endpoints:
             poller.view = None
@@ -218,13 +188,16 @@ class Poller:
         if asked:
             from nats_balance.collect.owners import read_owned_streams
 
-            with self.failures.contained("list of streams"):
+            with self._failures.contained("list of streams"):
                 owned, notices = await read_owned_streams(
-                    self._config, asked, [view for view in views if view.server.domain in asked]
+                    self._config,
+                    self._connector,
+                    asked,
+                    [view for view in views if view.server.domain in asked],
                 )
-        polled = PollInput(views, self._absences(), owned, span)
+        polled = PollInput(views, self._absences(), owned, began, ended, confirmation_poll)
         # In a thread, so that scrapes are served meanwhile. Nothing else holds the views now.
-        merged = await asyncio.to_thread(self.reconciler.reconcile, polled, self._config)
+        merged = await asyncio.to_thread(self._reconciler.reconcile, polled, self._config)
         self._groups, self._accounts_in_doubt = merged.groups, merged.accounts_to_read_again
         self._incomplete = _incomplete_domains(merged.snapshot)
         for poller in self._endpoints:
@@ -238,9 +211,7 @@ class Poller:
             filtered=self._config.filters.active,
             notices=tuple(notices),
         )
-        owners_to_ask = bool(self._config.accounts and self._incomplete - asked)
-        snapshot = with_filter_notices(with_server_settings(snapshot, self._config), self._config.filters)
-        return snapshot, merged.settled and not owners_to_ask
+        return with_filter_notices(with_server_settings(snapshot, self._config), self._config.filters)
 
     def _absences(self) -> Absences:
         errors: dict[ServerName, str] = {}

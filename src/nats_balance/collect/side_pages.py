@@ -37,7 +37,6 @@ class SidePages:
         self._health: Health | None = None
         self._routes: frozenset[str] | None = None
         self._route_states: tuple[Route, ...] | None = None
-        self._route_starts: dict[str, str] = {}
         self._gateways: frozenset[str] | None = None
         self._observer = False
         self._connected_servers: int | None = None
@@ -63,7 +62,6 @@ class SidePages:
             if side.applies(view) and self._schedule.is_due(side.page):
                 failure = await self._read(side, view, endpoint) or failure
         view.health, view.routes, view.gateways = self._health, self._routes, self._gateways
-        view.route_starts = self._route_starts
         view.server = replace(
             view.server, observer=self._observer, unread=dict(self._unread), routes=self._route_states
         )
@@ -106,12 +104,9 @@ class SidePages:
 
     def _keep_routes(self, reply: wire.Routez | None, _: ServerView) -> None:
         self._routes = self._route_states = None
-        self._route_starts = {}
         if reply:
             routes = reply.routes or []
             self._route_states = _by_peer(routes)
-            for route in sorted(routes, key=lambda route: route.start):
-                self._route_starts[route.remote_name] = route.start
             self._routes = frozenset(key for route in routes for key in (route.remote_id, route.remote_name))
 
     def _keep_gateways(self, reply: wire.Gatewayz | None, _: ServerView) -> None:

@@ -63,7 +63,14 @@ class ViewBuilder:
         size = state.bytes if state.bytes < 2**63 else 0
         asset = Asset(domain, account, stream.name)
         group = group_of(
-            asset, stream.cluster, stream.created, size, state.messages, state.last_seq, state.first_seq
+            asset,
+            stream.cluster,
+            stream.created,
+            size,
+            state.messages,
+            state.last_seq,
+            state.first_seq,
+            state.last_ts,
         )
         if stream.cluster and stream.cluster.desired:
             group = replace(group, move=_declared_move(group, stream.cluster.desired))
@@ -181,6 +188,7 @@ class ViewBuilder:
         messages: int,
         last_seq: int,
         first_seq: int = 0,
+        last_ts: str = "",
     ) -> Group:
         """The hot path: it runs for every replica in the system, at every poll."""
         if cluster is None or not cluster.replicas:
@@ -198,6 +206,7 @@ class ViewBuilder:
                 messages,
                 last_seq,
                 first_seq,
+                last_ts,
             )
         leads = cluster.leader == self._name
         key: list[object] = [cluster.leader]
@@ -242,6 +251,7 @@ class ViewBuilder:
             messages,
             last_seq,
             first_seq,
+            last_ts,
         )
         # The followers most often say the same, and then share one record.
         if known is not None and known.replicas is replicas and known.messages == messages and known == group:

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import threading
 from collections.abc import Coroutine, Sequence
 from typing import Any, TypeVar
 
@@ -11,7 +12,7 @@ T = TypeVar("T")
 async def until_signal(
     work: Coroutine[Any, Any, T], signals: Sequence[signal.Signals] = (signal.SIGTERM, signal.SIGINT)
 ) -> T | None:
-    """The result of `work`; or None, after it has cleaned up, if a signal came first."""
+    """Return the result of `work`; or None, after it has cleaned up, if a signal came first."""
     task = asyncio.create_task(work)
     unheard = True
 
@@ -22,8 +23,10 @@ async def until_signal(
             unheard = False
             task.cancel()
 
-    for number in signals:
-        asyncio.get_running_loop().add_signal_handler(number, stop)
+    # Python delivers signals to the main thread alone.
+    if threading.current_thread() is threading.main_thread():
+        for number in signals:
+            asyncio.get_running_loop().add_signal_handler(number, stop)
     try:
         return await task
     except asyncio.CancelledError:

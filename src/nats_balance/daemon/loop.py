@@ -18,6 +18,7 @@ from nats_balance.daemon.monitor import Monitor
 from nats_balance.history.timeline import Timeline
 from nats_balance.model.events import Event, ExporterEvent
 from nats_balance.model.snapshot import Snapshot
+from nats_balance.transport.connector import Connector
 from nats_balance.web.publication import Publication
 
 _JITTER = 0.05
@@ -32,9 +33,10 @@ class PollLoop:
         reload: Callable[[], Config],
         clock: Clock,
         saved: Snapshot | None = None,
+        connector: Connector | None = None,
     ) -> None:
         """With `saved`, that one poll is served and no server is read."""
-        self.monitor = Monitor(config, clock)
+        self.monitor = Monitor(config, clock, connector)
         self.log: Logger = make_logger(config)
         self.ready = False
         self.timeline = Timeline()
@@ -63,7 +65,7 @@ class PollLoop:
 
     async def run(self) -> None:
         if not self._saved:
-            self.monitor.time_the_servers()
+            self.monitor.reader.time_the_servers()
         try:
             while True:
                 began = self.clock.now()
@@ -144,7 +146,7 @@ class PollLoop:
         for key in _NEED_A_RESTART:
             if getattr(config, key) != getattr(self.monitor.config, key):
                 self.log.warning("this setting changes only with a restart", setting=key)
-        await self.monitor.reconfigure(config)
+        self.monitor.reader.reconfigure(config)
         self.monitor.update_stats(config_is_current=True)
         self.record_events(
             [ExporterEvent(time=self.time, message="The config was reloaded.", what="config reloaded")]

@@ -7,6 +7,7 @@ import gc
 import os
 import platform
 import signal
+import ssl
 import sys
 from collections.abc import AsyncIterator
 from typing import Any
@@ -84,19 +85,20 @@ def tune_interpreter() -> None:
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**20)
 
 
+def note_lost_error(loop: PollLoop, context: dict[str, Any]) -> None:
+    """Log and count an error that ended a background task or a callback."""
+    error = context.get("exception")
+    # Peers that vanish or fail a handshake are no fault of ours.
+    is_harmless = isinstance(error, ConnectionError | ssl.SSLError) or type(error).__module__ == "nats.errors"
+    if isinstance(error, Exception) and not is_harmless:
+        loop.note_failure("background task", error)
+
+
 async def serve(loop: PollLoop) -> None:
     tune_interpreter()
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, loop.request_reload)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
-
-    def note_lost_error(_: object, context: dict[str, Any]) -> None:
-        # Clients that vanish or fail a handshake are no fault of ours.
-        error = context.get("exception")
-        is_harmless = isinstance(error, OSError) or type(error).__module__ == "nats.errors"
-        if isinstance(error, Exception) and not is_harmless:
-            loop.note_failure("background task", error)
-
-    asyncio.get_running_loop().set_exception_handler(note_lost_error)
+    asyncio.get_running_loop().set_exception_handler(lambda _, context: note_lost_error(loop, context))
     try:
         async with listening(loop):
             await loop.run()

@@ -1,1 +1,1 @@
-"""Carries out a plan's step-downs and stream moves. The only code that writes to a cluster."""
+"""Operations that change a cluster. The only code that writes to one."""

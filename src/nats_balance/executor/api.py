@@ -18,7 +18,7 @@ class Reply(msgspec.Struct):
 
 
 async def request(client: Client, subject: str, body: object, timeout: float) -> Reply | None:
-    """None if nothing answered, which does not mean that nothing was done."""
+    """Send a request. None if nothing answered, which does not mean that nothing was done."""
     payload = msgspec.json.encode(body) if body else b""
     try:
         # Shielded, because on Python 3.11 the client can swallow the cancellation that Ctrl-C sends.

@@ -1,72 +1,98 @@
-"""Polls during a run, and stops it when the cluster gets worse."""
+"""Reads the cluster during an operation, and stops the operation when the cluster gets worse."""
 
 from collections.abc import Collection
 
-from nats_balance.collect.poller import Poller
-from nats_balance.common.clock import Clock
-from nats_balance.config.checks import Checks
-from nats_balance.executor.look import Look
+from nats_balance.analysis.readiness import Subject, why_unhealthy
+from nats_balance.common.debounce import Condition, Debouncer
 from nats_balance.executor.tasks import StopError
-from nats_balance.model.snapshot import Asset, Snapshot
-from nats_balance.planner.plan import why_not_plan
+from nats_balance.model.snapshot import Asset
+from nats_balance.reader.cluster_state import ClusterState
+from nats_balance.reader.reader import Reader
 
 SETTLE_SECONDS = 15
 """Our own step-down or move unsettles a group for a moment."""
-_LOOK_AGAIN_SECONDS = 0.25
-_POLL_REST = 4
-"""Polling a large system takes a while, so rest this many times as long before the next."""
+_SHORTEST_REST = 0.25
+_REST_PER_POLLING_SECOND = 4
+"""Polling a large system takes a while, and must not keep its servers busy."""
+
+
+class ClusterUnhealthy(Condition, frozen=True):
+    pass
 
 
 class HealthGuard:
-    def __init__(self, poller: Poller, settings: Checks, clock: Clock, planned_on: Snapshot) -> None:
-        self._poller, self._settings, self._clock = poller, settings, clock
-        self.members = {server.full_name: server for server in planned_on.servers if server.member}
-        self.latest = Look(planned_on, settings)
-        self._rested_at, self._rest_seconds = 0.0, _LOOK_AGAIN_SECONDS
-        self._troubled_since: float | None = None
+    def __init__(self, reader: Reader) -> None:
+        """The servers of the reader's latest state must keep running."""
+        self.reader = reader
+        self.members = {
+            server.full_name: server for server in reader.latest.snapshot.servers if server.member
+        }
+        self._debouncer = Debouncer(seconds=SETTLE_SECONDS)
+        self._rested_at = 0.0
 
     @property
     def has_rested(self) -> bool:
-        return self._clock.now() >= self._rested_at
+        return self.reader.clock.now() >= self._rested_at
 
     async def rest(self) -> None:
-        await self._clock.sleep(self._rest_seconds)
+        clock = self.reader.clock
+        await clock.sleep(max(_SHORTEST_REST, self._rested_at - clock.now()))
 
-    async def look(self, sure: bool = True) -> Look:
-        """It judges nothing."""
-        began = self._clock.now()
-        poll = await (self._poller.poll_until_sure() if sure else self._poller.poll())
-        self._rested_at = self._clock.now() + (self._clock.now() - began) * _POLL_REST
-        if not sure:
-            self._rest_seconds = max(_LOOK_AGAIN_SECONDS, self._rested_at - self._clock.now())
-        self.latest = Look(poll.snapshot, self._settings, sure)
-        return self.latest
+    async def read(self, *, confirmed: bool) -> ClusterState:
+        """Read the cluster. Unlike watch(), never raises StopError."""
+        state = await (self.reader.read_confirmed() if confirmed else self.reader.read())
+        self._rested_at = self.reader.clock.now() + state.polling_seconds * _REST_PER_POLLING_SECOND
+        return state
 
-    async def watch(self, moving: Collection[Asset], sure: bool) -> Look:
-        """While the streams in `moving` are copied. Other trouble may last a moment."""
-        look = await self.look(sure)
-        if not sure and self._missing(look):
-            look = await self.look()
-        if missing := self._missing(look):
-            raise StopError(f"the cluster got worse: {missing} has stopped, restarted or left")
-        if not (trouble := why_not_plan(look.domains, moving)):
-            self._troubled_since = None
-        elif self._troubled_since is None:
-            self._troubled_since = self._clock.now()
-        elif self._clock.now() - self._troubled_since > SETTLE_SECONDS:
-            raise StopError(f"the cluster got worse: {trouble}")
-        return look
+    async def watch(self, worked_on: Collection[Subject], *, confirmed: bool) -> ClusterState:
+        """Read the cluster. Raises StopError if it has lost a server, or has been unhealthy for a while."""
+        state = await self._read_with_all_members(worked_on, confirmed)
+        self._stop_if_lasting(why_unhealthy(state.domains, worked_on))
+        return state
 
-    async def until_healthy(self, moving: Collection[Asset] = ()) -> Look:
+    async def until_healthy(
+        self, worked_on: Collection[Subject] = (), next_stream: Asset | None = None
+    ) -> ClusterState:
+        """Return a confirmed state in which a step may begin, or raise StopError.
+
+        `next_stream` and its consumers must be complete too, R1 ones included, unless it was deleted.
+        """
         while True:
-            look = await self.watch(moving, sure=True)
-            if self._troubled_since is None:
-                return look
-            await self._clock.sleep(_LOOK_AGAIN_SECONDS)
+            state = await self._read_with_all_members(worked_on, confirmed=True)
+            reason = why_unhealthy(state.domains, worked_on)
+            if not reason and next_stream and state.group(next_stream):
+                reason = state.why_incomplete(next_stream)
+            self._stop_if_lasting(reason)
+            if not reason:
+                return state
+            await self.reader.clock.sleep(_SHORTEST_REST)
 
-    def _missing(self, look: Look) -> str:
-        now = {server.full_name: server for server in look.snapshot.servers if server.member}
-        for name, before in self.members.items():
-            if name not in now or now[name].state != "ready" or now[name].id != before.id:
-                return before.name
-        return ""
+    async def _read_with_all_members(self, worked_on: Collection[Subject], confirmed: bool) -> ClusterState:
+        state = await self.read(confirmed=confirmed)
+        if not confirmed and self._lost_member(state, worked_on):
+            state = await self.read(confirmed=True)
+        if name := self._lost_member(state, worked_on):
+            raise StopError(f"the cluster got worse: {name} has stopped, restarted or left")
+        # A server that is worked on may come back as another process.
+        self.members |= {
+            server.full_name: server for server in state.snapshot.servers if server.full_name in worked_on
+        }
+        return state
+
+    def _lost_member(self, state: ClusterState, worked_on: Collection[Subject]) -> str:
+        ready = {
+            server.full_name: server.id
+            for server in state.snapshot.servers
+            if server.member and server.state == "ready"
+        }
+        lost = (
+            server
+            for name, server in self.members.items()
+            if name not in worked_on and ready.get(name) != server.id
+        )
+        return next((server.name for server in lost), "")
+
+    def _stop_if_lasting(self, reason: str) -> None:
+        self._debouncer.next_poll(self.reader.clock.now())
+        if reason and self._debouncer.observe(ClusterUnhealthy()).confirmed:
+            raise StopError(f"the cluster got worse: {reason}")

@@ -1,19 +1,19 @@
 """Finds, for each account, a login that may move its streams."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
 from nats.aio.client import Client
 
 from nats_balance.config.access import AccountLogin
-from nats_balance.config.schema import Config
 from nats_balance.config.values import ConfigError
 from nats_balance.executor.accounts import server_behind
 from nats_balance.executor.api import Reply, request
 from nats_balance.executor.tasks import StopError
-from nats_balance.model.snapshot import Asset, Snapshot
+from nats_balance.model.snapshot import Asset
+from nats_balance.reader.reader import Reader
 from nats_balance.transport.errors import ReadError
 from nats_balance.transport.system import nats_client
 
@@ -32,10 +32,12 @@ class _Access:
 
 
 class MoveCredentials:
-    """Leaving its block closes the connections. It remembers the logins for the next block."""
+    """The logins for the servers of the reader's latest state. Leaving its block closes the connections."""
 
-    def __init__(self, config: Config, logins: Mapping[str, AccountLogin], snapshot: Snapshot) -> None:
-        self._config, self._logins, self._snapshot = config, logins, snapshot
+    def __init__(self, reader: Reader) -> None:
+        config = reader.config
+        self._reader, self._config, self._logins = reader, config, config.accounts
+        self._snapshot = reader.latest.snapshot
         self._targets = [
             AccountLogin(url=url).with_credentials(config.nats)
             for url in config.targets
@@ -65,7 +67,7 @@ class MoveCredentials:
         return next(iter(self._system_logins(domain)), None)
 
     async def find_logins(self, streams: Iterable[Asset]) -> None:
-        """After it, `may_be_allowed` is certain for these."""
+        """Try the logins until `may_be_allowed` is certain for these streams."""
         waiting = {_account(stream): stream for stream in streams}
         while waiting := {
             account: stream
@@ -94,7 +96,7 @@ class MoveCredentials:
         assert login.url
         await self._client(login)
         # Another system may have streams and servers of the same names.
-        server = await server_behind(login, self._snapshot.servers, self._config.timeout)
+        server = await server_behind(login, self._snapshot.servers, self._reader)
         if server is None:
             self.problems.append(f"{login.url.label} leads to a server that is not among those polled.")
 
@@ -132,9 +134,7 @@ class MoveCredentials:
         assert login.url
         if login not in self._clients or not self._clients[login].is_connected:
             try:
-                self._clients[login] = await nats_client.at_any_url(
-                    login, nats_client.connect, self._config.timeout
-                )
+                self._clients[login] = await self._reader.connector.connect(login, self._config.timeout)
             except ReadError as error:
                 raise ConfigError(f"{login.url.label}: {error}") from None
         return self._clients[login]

@@ -1,20 +1,20 @@
-"""Which stream moves next. It checks each move against a new poll, and plans again where it must."""
+"""Decides which stream moves next. It checks each on a confirmed state, and plans again where it must."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from nats_balance.analysis.lookup import UnanswerableError
-from nats_balance.common.clock import Clock
 from nats_balance.common.text import count, listing, size
-from nats_balance.executor.health_guard import SETTLE_SECONDS, HealthGuard
-from nats_balance.executor.look import Look
+from nats_balance.executor.events import Emit, Notice
+from nats_balance.executor.health_guard import HealthGuard
 from nats_balance.executor.move_credentials import MoveCredentials
 from nats_balance.executor.stream_move import StreamMoveTask
 from nats_balance.executor.tasks import StopError, Task
 from nats_balance.model.snapshot import Asset
 from nats_balance.planner.move_plan import MoveGoal, MovePlan, plan_moves
 from nats_balance.planner.safe_moves import SafeMoves, StreamMove
+from nats_balance.reader.cluster_state import ClusterState
 
 _SPARE_MOVES = 10
 """With twice the first plan, the most that one run makes."""
@@ -32,11 +32,11 @@ class Budget:
         )
 
 
-async def plan_what_is_allowed(look: Look, goal: MoveGoal, credentials: MoveCredentials) -> MovePlan:
-    """It leaves out the accounts that no login may move, or refuses if an evacuation needs them."""
+async def plan_what_is_allowed(state: ClusterState, goal: MoveGoal, credentials: MoveCredentials) -> MovePlan:
+    """Plan without the accounts that no login may move. Refuses if an evacuation needs them."""
     allowed = replace(goal, may_move=lambda asset: goal.may_move(asset) and credentials.may_be_allowed(asset))
     while True:
-        plan = plan_moves(look.snapshot, look.domains, allowed)
+        plan = plan_moves(state.snapshot, state.domains, allowed)
         await credentials.find_logins(move.group.asset for move in plan.moves)
         barred = [move for move in plan.moves if not credentials.may_be_allowed(move.group.asset)]
         if not barred:
@@ -54,7 +54,7 @@ def no_credentials(streams: Sequence[Asset], credentials: MoveCredentials) -> Un
     )
 
 
-class StreamMoves:
+class MoveScheduler:
     def __init__(
         self,
         plan: MovePlan,
@@ -62,35 +62,33 @@ class StreamMoves:
         budget: Budget,
         credentials: MoveCredentials,
         guard: HealthGuard,
-        clock: Clock,
-        patience: float,
-        tell: Callable[[str], None],
+        emit: Emit,
     ) -> None:
         self.waiting = deque(plan.moves)
         self.started: list[StreamMoveTask] = []
         self.is_over_budget = False
-        self._goal, self._budget, self._credentials, self._guard = goal, budget, credentials, guard
-        self._clock, self._patience, self._tell = clock, patience, tell
+        self._goal, self._budget, self._credentials = goal, budget, credentials
+        self._guard, self._emit = guard, emit
         self._most = 2 * len(plan.moves) + _SPARE_MOVES
         self._strayed: set[Asset] = set()
         """The server sent these elsewhere. They move no more for evenness, or it could go on for ever."""
 
     async def next(self, running: Sequence[Task]) -> Task | None:
-        moving = {task.asset for task in running}
+        moving = {task.subject for task in running}
         planned = next((move for move in self.waiting if move.group.asset not in moving), None)
         if running and (self.is_over_budget or planned is None or self._new_strays()):
             return None
-        look = await self._until_fit(planned, moving)
-        move = self._checked(planned, look) if planned and not self._new_strays() else None
+        state = await self._guard.until_healthy(moving, planned.group.asset if planned else None)
+        move = self._checked(planned, state) if planned and not self._new_strays() else None
         if move is None and running:
             return None
         if planned is None or move is None:
-            await self._plan_again(look)
+            await self._plan_again(state)
             if not self.waiting:
                 return None
             # Planning takes time, so the move is checked on a newer poll.
             planned = self.waiting[0]
-            move = self._checked(planned, await self._until_fit(planned, moving))
+            move = self._checked(planned, await self._guard.until_healthy(moving, planned.group.asset))
             if move is None:
                 raise StopError("the cluster changes faster than it can be planned; run this again")
         self.is_over_budget = not self._budget.allows([*(task.move for task in self.started), move])
@@ -101,21 +99,8 @@ class StreamMoves:
                 f"{count(self._most, 'move')} have not been enough; see what else changes the cluster"
             )
         self.waiting.remove(planned)
-        self.started.append(StreamMoveTask(move, self._credentials, self._guard, self._clock, self._patience))
+        self.started.append(StreamMoveTask(move, self._credentials, self._guard))
         return self.started[-1]
-
-    async def _until_fit(self, planned: StreamMove | None, moving: set[Asset]) -> Look:
-        """Every server is well, and the next stream and its consumers are whole, R1 ones included."""
-        deadline = self._clock.now() + SETTLE_SECONDS
-        while True:
-            look = await self._guard.until_healthy(moving)
-            if planned is None or look.group(planned.group.asset) is None:
-                return look
-            if not (trouble := look.why_incomplete(planned.group.asset)):
-                return look
-            if self._clock.now() > deadline:
-                raise StopError(f"the cluster got worse: {trouble}")
-            await self._guard.rest()
 
     def _new_strays(self) -> list[StreamMoveTask]:
         return [
@@ -124,11 +109,11 @@ class StreamMoves:
             if task.arriving - {task.move.destination} and task.asset not in self._strayed
         ]
 
-    def _checked(self, planned: StreamMove, look: Look) -> StreamMove | None:
-        """The request for it, by the figures and tags of this poll. None if it is no longer safe."""
+    def _checked(self, planned: StreamMove, state: ClusterState) -> StreamMove | None:
+        """Return the move by the figures and tags of this state. None if it is no longer safe."""
         asset = planned.group.asset
-        domain, cluster = look.domain_of(asset), look.cluster_of(planned.group)
-        if domain is None or cluster is None or look.why_incomplete(asset):
+        domain, cluster = state.domain_of(asset), state.cluster_of(planned.group)
+        if domain is None or cluster is None or state.why_incomplete(asset):
             return None
         safe_moves = SafeMoves(domain, cluster, self._goal.emptied_in(domain.name))
         stream = safe_moves.layout.streams.get(asset)
@@ -136,26 +121,28 @@ class StreamMoves:
             return None
         return safe_moves.move_towards(stream, planned.source, planned.destination)
 
-    async def _plan_again(self, look: Look) -> None:
+    async def _plan_again(self, state: ClusterState) -> None:
         strays = self._new_strays()
         self._strayed |= {task.asset for task in strays}
         may_move = self._goal.may_move
         goal = replace(self._goal, may_move=lambda asset: may_move(asset) and asset not in self._strayed)
         try:
-            plan = await plan_what_is_allowed(look, goal, self._credentials)
+            plan = await plan_what_is_allowed(state, goal, self._credentials)
             if self._strayed and not plan.moves:
-                await self._require_even(look)
+                await self._require_even(state)
         except UnanswerableError as error:
             raise StopError(" ".join([f"a new plan failed: {error}", *error.details]).rstrip(".")) from None
         if plan.moves or self.waiting:
             why = "The server picked another destination" if strays else "The cluster has changed"
-            self._tell(
-                f"{why}, so the rest is now {count(len(plan.moves), 'move')}, copying {size(plan.bytes)}."
+            self._emit(
+                Notice(
+                    f"{why}, so the rest is now {count(len(plan.moves), 'move')}, copying {size(plan.bytes)}."
+                )
             )
         self.waiting = deque(plan.moves)
 
-    async def _require_even(self, look: Look) -> None:
-        if (await plan_what_is_allowed(look, self._goal, self._credentials)).moves:
+    async def _require_even(self, state: ClusterState) -> None:
+        if (await plan_what_is_allowed(state, self._goal, self._credentials)).moves:
             self.waiting.clear()
             raise StopError(
                 f"the server put {listing(sorted(self._strayed))} elsewhere than predicted, so the servers "

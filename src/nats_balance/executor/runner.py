@@ -1,66 +1,92 @@
-"""Runs tasks, while the cluster stays well."""
+"""Runs tasks, while the cluster stays healthy."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
-from nats_balance.common.clock import Clock
+from nats_balance.executor.events import Emit, Step, Stopped, TaskEnded, TaskLeftRunning, TaskProgressed
 from nats_balance.executor.health_guard import HealthGuard
 from nats_balance.executor.tasks import State, StopError, Task
 
 
-class Agenda(Protocol):
+class Scheduler(Protocol):
+    @property
+    def waiting(self) -> Sequence[Step]:
+        """The steps that have not begun."""
+
     async def next(self, running: Sequence[Task]) -> Task | None:
-        """One that is safe to start at once. None if there is none, at least until a task has ended."""
+        """Return a task that is safe to start at once. None if there is none until a task has ended."""
 
 
-class Run:
-    def __init__(self, guard: HealthGuard, clock: Clock, pace: float, parallel: int = 1) -> None:
-        self._guard, self._clock, self._pace, self._parallel = guard, clock, pace, parallel
-        self.running: list[Task] = []
-        """After an interruption, those that NATS carries on with."""
+class Runner:
+    def __init__(
+        self, scheduler: Scheduler, guard: HealthGuard, emit: Emit, pace: float, parallel: int = 1
+    ) -> None:
+        self._scheduler, self._guard, self._emit = scheduler, guard, emit
+        self._pace, self._parallel = pace, parallel
+        self._running: list[Task] = []
+        self._ended = 0
+        self.succeeded = 0
 
-    async def make(self, agenda: Agenda, report: Callable[[Task], None]) -> None:
-        """It reports a task after every look at it, the last time when it has ended. Raises StopError."""
+    async def run(self) -> bool:
+        """Run every task of the scheduler. False if it had to stop before."""
         try:
-            await self._make(agenda, report)
-        except StopError:
-            for task in list(self.running):
+            await self._run()
+        except StopError as error:
+            for task in self._running:
                 if not task.has_ended:
                     await task.abandon()
-                self.running.remove(task)
-                if task.has_ended:
-                    report(task)
-            raise
+            self._retire_ended()
+            total, self._running = self._total, []
+            self._emit(Stopped(str(error), self.succeeded, total, self._scheduler.waiting))
+            return False
+        finally:
+            self._retire_ended()
+            for task in self._running:
+                self._emit(TaskLeftRunning(task))
+        return True
 
-    async def _make(self, agenda: Agenda, report: Callable[[Task], None]) -> None:
-        is_held = False
+    async def _run(self) -> None:
+        is_blocked = False
         while True:
-            if not is_held and self._has_room():
-                if task := await agenda.next(self.running):
-                    self.running.append(task)
+            if not is_blocked and self._has_room():
+                if task := await self._scheduler.next(self._running):
+                    self._running.append(task)
                     await task.start()
-                elif self.running:
-                    is_held = True
+                elif self._running:
+                    is_blocked = True
                 else:
                     return
-            elif self.running:
+            else:
                 await self._follow()
-            still = [task for task in self.running if not task.has_ended]
-            reported, self.running = self.running, still
-            for task in reported:
-                report(task)
-            if len(still) < len(reported):
-                is_held = False
-                await self._clock.sleep(self._pace)
+            some_ended = self._retire_ended()
+            for task in self._running:
+                self._emit(TaskProgressed(task, self._scheduler.waiting))
+            if some_ended:
+                is_blocked = False
+                await self._guard.reader.clock.sleep(self._pace)
+
+    @property
+    def _total(self) -> int:
+        return self._ended + len(self._running) + len(self._scheduler.waiting)
 
     def _has_room(self) -> bool:
         # Until a move shows in a poll, the next cannot allow for the room that it takes.
-        all_show = all(task.state is not State.REQUESTED for task in self.running)
-        return all_show and len(self.running) < self._parallel
+        all_show = all(task.state is not State.REQUESTED for task in self._running)
+        return all_show and len(self._running) < self._parallel
 
     async def _follow(self) -> None:
         await self._guard.rest()
-        sure = any(task.state is State.CONFIRMING for task in self.running)
-        look = await self._guard.watch({task.asset for task in self.running}, sure)
-        for task in self.running:
-            await task.follow(look)
+        confirmed = any(task.state is State.CONFIRMING for task in self._running)
+        cluster = await self._guard.watch({task.subject for task in self._running}, confirmed=confirmed)
+        for task in self._running:
+            await task.follow(cluster)
+
+    def _retire_ended(self) -> bool:
+        """Report the tasks that have ended, and say whether there were any."""
+        ended = [task for task in self._running if task.has_ended]
+        for task in ended:
+            self._running.remove(task)
+            self._ended += 1
+            self.succeeded += task.has_succeeded
+            self._emit(TaskEnded(task, self._ended, self._total))
+        return bool(ended)

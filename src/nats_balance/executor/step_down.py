@@ -1,13 +1,11 @@
 """Moves one group's leader, over a connection of the account that owns it."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from nats_balance.analysis.health import leader_calls_it_healthy
 from nats_balance.analysis.leaders import TRIES_BY_CHANCE
 from nats_balance.collect.view_builder import as_its_leader_sees_it
-from nats_balance.common.clock import Clock
-from nats_balance.config.schema import Config
 from nats_balance.executor.accounts import AccountConnection, server_behind
 from nats_balance.executor.api import Reply, request
 from nats_balance.executor.health_guard import SETTLE_SECONDS, HealthGuard
@@ -28,68 +26,58 @@ _TRY_AGAIN = (10005, 10008, 10009, 10041)
 
 
 def owner(move: StepDown, snapshot: Snapshot) -> str:
-    """The account whose credentials the step-down needs."""
+    """Return the account whose credentials the step-down needs."""
     asset = move.group.asset
     return asset.account or next(
         domain.system_account for domain in snapshot.domains if domain.name == asset.domain
     )
 
 
-@dataclass(frozen=True)
-class _Means:
-    config: Config
-    clock: Clock
-    guard: HealthGuard
-    pace: float
-
-
-class StepDowns:
-    """The agenda of a plan's leader moves."""
+class StepDownScheduler:
+    """Hands out step-downs in the plan's order."""
 
     def __init__(
         self,
-        moves: Sequence[StepDown],
+        steps: Sequence[StepDown],
         accounts: Mapping[str, AccountConnection],
-        config: Config,
-        clock: Clock,
         guard: HealthGuard,
         pace: float,
     ) -> None:
-        means, planned_on = _Means(config, clock, guard, pace), guard.latest.snapshot
-        self._guard, self._clock, self._pace = guard, clock, pace
-        self._tasks = (_StepDown(move, accounts[owner(move, planned_on)], means) for move in moves)
-        self._begun: list[_StepDown] = []
+        self.waiting = deque(steps)
+        self._accounts, self._guard, self._pace = accounts, guard, pace
+        self._planned_on = guard.reader.latest.snapshot
+        self._started: list[StepDownTask] = []
 
     async def next(self, running: Sequence[Task]) -> Task | None:
-        task = next(self._tasks, None)
-        if task is None:
-            await self._clock.sleep(max(0, _SECOND_ELECTION_SECONDS - self._pace))
-        else:
-            self._begun.append(task)
-        if task is None or self._guard.has_rested:
+        if not self.waiting:
+            await self._guard.reader.clock.sleep(max(0, _SECOND_ELECTION_SECONDS - self._pace))
             await self._guard.until_healthy()
-        return task
+            return None
+        # On a large system, the last confirmed state serves until the servers have rested from giving it.
+        if self._guard.has_rested:
+            await self._guard.until_healthy()
+        step = self.waiting.popleft()
+        self._started.append(
+            StepDownTask(step, self._accounts[owner(step, self._planned_on)], self._guard, self._pace)
+        )
+        return self._started[-1]
 
     def undone(self) -> list[StepDown]:
-        """After the run, the moves that landed and whose groups have elected another leader since."""
-        landed = (task.move for task in self._begun if task.state in (State.DONE, State.ALREADY_THERE))
-        return [move for move in landed if self._is_led_elsewhere(move)]
+        """After the run, return the steps that landed and whose groups have elected another leader since."""
+        landed = (task.move for task in self._started if task.state in (State.DONE, State.ALREADY_THERE))
+        return [step for step in landed if self._is_led_elsewhere(step)]
 
-    def _is_led_elsewhere(self, move: StepDown) -> bool:
-        group = self._guard.latest.group(move.group.asset)
-        return group is not None and group.leader not in (None, move.target)
+    def _is_led_elsewhere(self, step: StepDown) -> bool:
+        group = self._guard.reader.latest.group(step.group.asset)
+        return group is not None and group.leader not in (None, step.target)
 
 
-class _StepDown(Task):
-    def __init__(self, move: StepDown, account: AccountConnection, means: _Means) -> None:
+class StepDownTask(Task):
+    def __init__(self, move: StepDown, account: AccountConnection, guard: HealthGuard, pace: float) -> None:
         super().__init__(move.group.asset)
-        self.move, self._account = move, account
-        self._config, self._clock, self._guard, self._pace = (
-            means.config,
-            means.clock,
-            means.guard,
-            means.pace,
-        )
+        self.move, self.asset = move, move.group.asset
+        self._account, self._guard, self._pace = account, guard, pace
+        self._config, self._clock = guard.reader.config, guard.reader.clock
         members = (
             self._guard.members.get(ServerName(self.asset.domain, name)) for name in move.group.members
         )
@@ -120,7 +108,7 @@ class _StepDown(Task):
         return State.MISSED
 
     async def _info_after_pause(self) -> Reply | None:
-        """Another try needs the same fresh evidence as a first one."""
+        """Pause and ask again, because another try needs the same fresh evidence as a first one."""
         await self._clock.sleep(self._pace)
         if self._guard.has_rested:
             await self._guard.until_healthy()
@@ -128,7 +116,7 @@ class _StepDown(Task):
 
     async def _move_meta(self) -> State:
         # The meta group has no name to compare, but the request goes to the domain that we are connected to.
-        server = await server_behind(self._account.login, self._guard.members.values(), self._config.timeout)
+        server = await server_behind(self._account.login, self._guard.members.values(), self._guard.reader)
         if server is None or server.domain != self.asset.domain:
             raise StopError("the system account's URL leads to a server outside this meta group")
 
@@ -157,7 +145,7 @@ class _StepDown(Task):
             )
 
     async def _step_down(self) -> bool:
-        """False if the server did not take the request just now."""
+        """Ask the leader to step down. False if the server did not take the request just now."""
         self.become(State.REQUESTED)
         subject = self._subject("LEADER.STEPDOWN")
         body = {"placement": {"preferred": self.move.target}} if self._can_choose else None
@@ -171,7 +159,7 @@ class _StepDown(Task):
         return reply.error is None
 
     async def _info(self, leaving: str | None) -> Reply | None:
-        """The group, once it has a leader and the target is fit.
+        """Return the group's info, once it has a leader and the target is fit.
 
         None if this connection sees another group, or none.
         """
@@ -197,7 +185,7 @@ class _StepDown(Task):
             await self._clock.sleep(_LOOK_AGAIN_SECONDS)
 
     def _is_fit(self, cluster: wire.Cluster, target: str) -> bool:
-        """A last look. The poll before it has compared the copies."""
+        """Check the target by the leader's last word. The poll before has compared the copies."""
         replicas = (
             as_its_leader_sees_it(peer.name, peer) for peer in cluster.replicas or () if peer.name == target
         )

@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from enum import Enum
 
-from nats_balance.executor.look import Look
-from nats_balance.model.snapshot import Asset
+from nats_balance.analysis.readiness import Subject
+from nats_balance.reader.cluster_state import ClusterState
 
 
 class StopError(Exception):
@@ -34,10 +34,10 @@ _NEXT = {
 
 
 class Task(ABC):
-    """Each method may raise StopError."""
+    """Work on one group or one server. Each method may raise StopError."""
 
-    def __init__(self, asset: Asset) -> None:
-        self.asset = asset
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
         self.state = State.PLANNED
         self.note = ""
         """What the operator should know about how it ended."""
@@ -45,6 +45,10 @@ class Task(ABC):
     @property
     def has_ended(self) -> bool:
         return self.state not in _NEXT
+
+    @property
+    def has_succeeded(self) -> bool:
+        return self.state in (State.DONE, State.ALREADY_THERE, State.GONE)
 
     def become(self, state: State, note: str = "") -> None:
         assert state is self.state or state in _NEXT[self.state], f"{self.state} cannot lead to {state}"
@@ -54,11 +58,15 @@ class Task(ABC):
     @abstractmethod
     def title(self) -> str: ...
 
+    @property
+    def progress(self) -> str:
+        return self.state.value
+
     @abstractmethod
     async def start(self) -> None: ...
 
-    async def follow(self, look: Look) -> None:  # noqa: B027
-        """For a task that has not ended when `start` returns."""
+    async def follow(self, cluster: ClusterState) -> None:  # noqa: B027
+        """Move on by a new state of the cluster, if the task had not ended when `start` returned."""
 
     async def abandon(self) -> None:  # noqa: B027
-        """Ends it, because the run stops."""
+        """End the task, because the operation stops."""

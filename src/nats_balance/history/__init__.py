@@ -1,1 +1,1 @@
-"""What only a series of polls can show. It is told the time, and does no I/O."""
+"""What only a series of polls can show. It is given the time, and does no I/O."""

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import NamedTuple
 
-from nats_balance.config.checks import RaftBacklog
+from nats_balance.common.debounce import Condition, Debouncer
+from nats_balance.config.schema import Config
 from nats_balance.model.evidence import Backlog, Backlogs
 from nats_balance.model.snapshot import ServerName
 
-_READINGS_HIGH, _READINGS_GROWING = 3, 5
+_READINGS_HIGH, _RISES_IN_A_ROW = 3, 4
 _STALE_SECONDS = 300
 """Every account has its turn well within this, unless it is gone or cannot be read."""
 
@@ -31,68 +31,71 @@ class ServerBacklog:
     """One is high, and has not lasted yet."""
 
 
-class _Streak(NamedTuple):
-    """One group's last readings, none of them zero."""
+class BacklogHigh(Condition, frozen=True):
+    raft_group: str
 
-    readings: list[Backlog]
-    high_since: float | None
+
+class BacklogRose(Condition, frozen=True):
+    raft_group: str
+    figure: str
+
+
+class _AccountBacklogs:
+    """One account on one server. Accounts are read in turns, so each counts its own readings."""
+
+    def __init__(self) -> None:
+        self.read_at = 0.0
+        self.latest: dict[str, Backlog] = {}
+        self.lasting: list[LastingBacklog] = []
+        self.in_doubt = False
+        self._high, self._rising = Debouncer(polls=_READINGS_HIGH), Debouncer(polls=_RISES_IN_A_ROW)
+
+    def update(self, account: str, backlogs: list[Backlog], config: Config, now: float) -> None:
+        settings, before = config.checks.raft_backlog, self.latest
+        self.read_at, self.latest = now, {backlog.raft_group: backlog for backlog in backlogs}
+        self.lasting, self.in_doubt = [], False
+        self._high.next_poll(now)
+        self._rising.next_poll(now)
+        for name, backlog in self.latest.items():
+            is_high = backlog.unapplied > settings.unapplied or backlog.queued > settings.queued
+            stays_high = (
+                is_high and self._high.observe(BacklogHigh(name), at_least=config.confirm_after).confirmed
+            )
+            keeps_rising = name in before and self._keeps_rising(before[name], backlog)
+            growing = keeps_rising and settings.is_notable(backlog.unapplied, backlog.queued)
+            if growing or stays_high:
+                self.lasting.append(LastingBacklog(account, backlog, growing))
+            elif is_high:
+                self.in_doubt = True
+
+    def _keeps_rising(self, before: Backlog, now: Backlog) -> bool:
+        streaks = [
+            self._rising.observe(BacklogRose(now.raft_group, figure))
+            for figure in ("unapplied", "queued")
+            if getattr(now, figure) > getattr(before, figure)
+        ]
+        return any(streak.confirmed for streak in streaks)
 
 
 class BacklogTracker:
     def __init__(self) -> None:
-        self._accounts: dict[tuple[ServerName, str], tuple[float, dict[str, _Streak]]] = {}
+        self._accounts: dict[tuple[ServerName, str], _AccountBacklogs] = defaultdict(_AccountBacklogs)
 
     def update(
-        self, read: Backlogs, ready: set[ServerName], settings: RaftBacklog, patience: float, now: float
+        self, read: Backlogs, ready: set[ServerName], config: Config, now: float
     ) -> dict[ServerName, ServerBacklog]:
-        for key, backlogs in read.items():
-            _, before = self._accounts.get(key, (0, {}))
-            streaks = {
-                backlog.raft_group: _continued(before.get(backlog.raft_group), backlog, settings, now)
-                for backlog in backlogs
-            }
-            self._accounts[key] = now, streaks
-        self._accounts = {
-            key: entry
-            for key, entry in self._accounts.items()
-            if key[0] in ready and now - entry[0] < _STALE_SECONDS
-        }
+        """Add this poll's readings, and return each ready server's backlog over all its accounts."""
+        for (name, account), backlogs in read.items():
+            self._accounts[name, account].update(account, backlogs, config, now)
         servers: dict[ServerName, ServerBacklog] = defaultdict(ServerBacklog)
-        for (name, account), (read_at, streaks) in self._accounts.items():
+        for (name, account), own in list(self._accounts.items()):
+            if name not in ready or now - own.read_at >= _STALE_SECONDS:
+                del self._accounts[name, account]
+                continue
             server = servers[name]
-            for readings, high_since in streaks.values():
-                newest = readings[-1]
-                server.unapplied = max(server.unapplied, newest.unapplied)
-                server.queued = max(server.queued, newest.queued)
-                growing = _grows(readings) and settings.is_notable(newest.unapplied, newest.queued)
-                has_lasted = high_since is not None and read_at - high_since >= patience
-                if growing or (has_lasted and _stays_high(readings, settings)):
-                    server.lasting.append(LastingBacklog(account, newest, growing))
-                elif high_since is not None:
-                    server.in_doubt = True
+            server.lasting += own.lasting
+            server.in_doubt |= own.in_doubt
+            for backlog in own.latest.values():
+                server.unapplied = max(server.unapplied, backlog.unapplied)
+                server.queued = max(server.queued, backlog.queued)
         return dict(servers)
-
-
-def _is_high(backlog: Backlog, settings: RaftBacklog) -> bool:
-    return backlog.unapplied > settings.unapplied or backlog.queued > settings.queued
-
-
-def _continued(streak: _Streak | None, backlog: Backlog, settings: RaftBacklog, now: float) -> _Streak:
-    readings, high_since = streak or ([], None)
-    if not _is_high(backlog, settings):
-        high_since = None
-    elif high_since is None:
-        high_since = now
-    return _Streak([*readings, backlog][-_READINGS_GROWING:], high_since)
-
-
-def _stays_high(readings: list[Backlog], settings: RaftBacklog) -> bool:
-    return len(readings) >= _READINGS_HIGH and all(_is_high(r, settings) for r in readings[-_READINGS_HIGH:])
-
-
-def _grows(readings: list[Backlog]) -> bool:
-    steps = list(pairwise(readings))
-    return len(readings) >= _READINGS_GROWING and (
-        all(earlier.unapplied < later.unapplied for earlier, later in steps)
-        or all(earlier.queued < later.queued for earlier, later in steps)
-    )

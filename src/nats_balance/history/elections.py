@@ -12,6 +12,7 @@ from msgspec import Struct
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import DomainFacts
 from nats_balance.analysis.outage import count_groups
+from nats_balance.common.debounce import Condition, Debouncer
 from nats_balance.history.election_counter import ElectionCounter, TermContext
 from nats_balance.history.lifecycle import Lifecycle
 from nats_balance.model.evidence import META_GROUP, Advisory, Evidence, Term
@@ -25,6 +26,10 @@ TERMS_LATE_SECONDS = 150
 _LINGER_SECONDS = 12
 _MOST_CHANGES = 100
 _WAKING_SECONDS = 3
+
+
+class GroupUnlisted(Condition, frozen=True):
+    asset: Asset
 
 
 class Change(Struct, frozen=True, gc=False):
@@ -68,6 +73,7 @@ class ElectionFinder:
     _counters: dict[Asset, ElectionCounter] = field(default_factory=dict)
     _held: list[Advisory] = field(default_factory=list)
     """About groups that the last poll did not list, until it shows whether they are the same ones."""
+    _unlisted: Debouncer = field(default_factory=lambda: Debouncer(seconds=_LINGER_SECONDS))
     _last_poll: float = -math.inf
     _last_gap: float = -math.inf
 
@@ -78,6 +84,7 @@ class ElectionFinder:
         for advisory in (*self._held, *evidence.advisories):
             advisories[advisory.asset].append(advisory)
         self._held = []
+        self._unlisted.next_poll(now)
         ready = frozenset(name for name, server in domain.members.items() if server.state == "ready")
         seen = _Observation(
             now,
@@ -176,7 +183,7 @@ class ElectionFinder:
             members = [member for member in counter.group.members if member in domain.members]
             # It was deleted or is R1 now, unless none of its servers could tell us.
             if not members or (asset.stream and not seen.ready.isdisjoint(members)):
-                if asset in alone or seen.now - counter.seen_at > _LINGER_SECONDS:
+                if asset in alone or self._unlisted.observe(GroupUnlisted(asset)).confirmed:
                     del self._counters[asset]
                 else:
                     self._held += seen.advisories.get(asset, ())

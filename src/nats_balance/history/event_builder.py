@@ -11,8 +11,8 @@ from nats_balance.history.lifecycle import LifecycleEvent
 from nats_balance.history.moves import MoveChange
 from nats_balance.history.server_conditions import ServerCondition
 from nats_balance.model import events
-from nats_balance.model.evidence import Interruption, Timing
 from nats_balance.model.snapshot import Server, ServerName
+from nats_balance.stalls.timing import Interruption, Timing
 
 BURST = 20
 """More elections than this at one poll are also summed up."""

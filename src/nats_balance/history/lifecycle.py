@@ -8,8 +8,8 @@ from typing import Literal
 
 from nats_balance.analysis.facts import DomainFacts
 from nats_balance.config.checks import FrequentElections
-from nats_balance.model.evidence import Evidence
 from nats_balance.model.snapshot import Server, ServerName
+from nats_balance.stalls.timing import Timing
 
 _OUTAGES_REMEMBERED = 20
 
@@ -49,14 +49,14 @@ class Lifecycle:
         domains: list[DomainFacts],
         now: float,
         keep: float,
-        evidence: Evidence | None = None,
+        began: float | None = None,
+        timing: Timing | None = None,
         merely_silent: Collection[str] = (),
     ) -> None:
-        """`merely_silent` are the servers whose absence does not look like a stop."""
+        """Note the starts and stops that a poll shows. The absence of the `merely_silent` is no stop yet."""
         before, self.members = self.members, {}
         self.lifecycle_events = [event for event in self.lifecycle_events if now - event.at <= keep]
-        timing = evidence.timing if evidence else None
-        read_at = now if evidence is None or evidence.began is None else evidence.began
+        read_at = now if began is None else began
         last_answers = timing.last_answers if timing else {}
         for domain in domains:
             for name, server in domain.members.items():

@@ -1,15 +1,56 @@
-"""Follows the streams that move between servers."""
+"""Follows the streams that move between servers: when each began and ended, and how far it has come."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from nats_balance.analysis.facts import DomainFacts, absent_members
-from nats_balance.analysis.progress import Progress
-from nats_balance.model.snapshot import Asset, Group, OngoingMove
+from nats_balance.common.debounce import Condition, Debouncer
+from nats_balance.model.snapshot import Asset, Copy, Group, OngoingMove
 from nats_balance.reconcile.moves import change_of_members
 
 _LINGER_SECONDS = 60
 """How long a moving stream may go unlisted, by servers that answer, before its move is forgotten."""
+
+
+def emptiest_copy(stream: Group) -> Copy:
+    """Return the copy that is furthest behind. A member that lists none yet has an empty one."""
+    own = {copy.server: copy for copy in stream.copies}
+    members = {*stream.members, *(stream.move.arriving if stream.move else ())}
+    copies = [own.get(name) or Copy(name, 0, 0, 0, 0) for name in sorted(members)]
+    return min(copies, key=lambda copy: copy.last_seq)
+
+
+def bytes_left(stream: Group) -> int:
+    return max(0, stream.bytes - emptiest_copy(stream).bytes)
+
+
+@dataclass
+class Progress:
+    """Of one move, over several polls. Keeping pace with new messages is no progress."""
+
+    began: float
+    advanced_at: float
+    seconds_left: float | None = None
+    _members: tuple[str, ...] = ()
+    _smallest_gap: float = math.inf
+    _first_left: int | None = None
+
+    def update(self, stream: Group, now: float) -> None:
+        if not stream.reported_by_leader:
+            self.seconds_left = None
+            return
+        gap, left = max(0, stream.last_seq - emptiest_copy(stream).last_seq), bytes_left(stream)
+        if stream.members != self._members or gap < self._smallest_gap:
+            self._members, self._smallest_gap, self.advanced_at = stream.members, gap, now
+        if self._first_left is None or left > self._first_left:
+            self._first_left, self.began = left, now
+        copied = self._first_left - left
+        self.seconds_left = left * (now - self.began) / copied if copied and left else None
+
+
+class MovingStreamUnlisted(Condition, frozen=True):
+    stream: Asset
 
 
 class MoveChange(NamedTuple):
@@ -40,15 +81,16 @@ class _Followed:
     members: set[str]
     """Every member since just before the move."""
     progress: Progress
-    seen_at: float
 
 
 class MoveTracker:
     def __init__(self) -> None:
         self._streams: dict[Asset, Group] = {}
         self._followed: dict[Asset, _Followed] = {}
+        self._unlisted = Debouncer(seconds=_LINGER_SECONDS)
 
     def update(self, domains: list[DomainFacts], now: float) -> MoveSummary:
+        """Return the moves that are under way, and those that began or ended since the previous poll."""
         summary, earlier = MoveSummary(), self._streams
         cohorts = [cohort for domain in domains for cohort in domain.cohorts if cohort.kind == "stream"]
         self._streams = {group.asset: group for cohort in cohorts for group in cohort.groups}
@@ -61,12 +103,11 @@ class MoveTracker:
             elif before and (quick := _between_polls(before, stream)):
                 summary.changes.append(MoveChange(stream, "finished", quick))
         absent = absent_members(domains)
-        self._followed = {
-            asset: followed
-            for asset, followed in self._followed.items()
-            if now - followed.seen_at <= _LINGER_SECONDS
-            or all((asset.domain, name) in absent for name in followed.members)
-        }
+        self._unlisted.next_poll(now)
+        for asset in self._followed.keys() - self._streams.keys():
+            is_out_of_sight = all((asset.domain, name) in absent for name in self._followed[asset].members)
+            if not is_out_of_sight and self._unlisted.observe(MovingStreamUnlisted(asset)).confirmed:
+                del self._followed[asset]
         return summary
 
     def _follow(
@@ -74,10 +115,10 @@ class MoveTracker:
     ) -> None:
         if stream.asset not in self._followed:
             members = set(before.members if before else ())
-            self._followed[stream.asset] = _Followed(move, members, Progress(now, now), now)
+            self._followed[stream.asset] = _Followed(move, members, Progress(now, now))
             summary.changes.append(MoveChange(stream, "started", move))
         followed = self._followed[stream.asset]
-        followed.move, followed.seen_at = move, now
+        followed.move = move
         followed.members.update(stream.members)
         followed.progress.update(stream, now)
         idle = now - followed.progress.advanced_at

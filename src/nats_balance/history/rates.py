@@ -7,13 +7,18 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from nats_balance.analysis.facts import DomainFacts, absent_members
+from nats_balance.common.debounce import Condition, Debouncer
 from nats_balance.model.snapshot import Asset, Group, Server, ServerName
 
-_SUDDEN, _LEAP = 3, 10
-"""A sample is held back if it is this many times the highest lately, and this many messages more."""
 _STALE_AFTER = 3
 """Polls in a row without a sample, after which a rate is unknown."""
 _LEAST_RATE = 0.001
+_SLOWEST_CLOCK = 0.9
+"""Against ours. A server's clock that has advanced less than this was set back."""
+
+
+class NoSample(Condition, frozen=True):
+    asset: Asset
 
 
 @dataclass(frozen=True)
@@ -32,24 +37,44 @@ class _Meter(Struct, gc=False):
     group: Group
     process: str
     read_at: float
+    """On its leader's clock."""
+    polled_at: float
+    """On ours: the end of that poll."""
     latest: float = 0
     mean: float = 0
     weight: float = 0
     """How much of the window its samples fill, from 0 to 1."""
-    peak: float | None = None
-    peak_at: float = 0
-    misses: int = 0
+
+    def advance(
+        self, group: Group, process: str, read_at: float, window: float, began: float, now: float
+    ) -> bool:
+        """Take the growth since the last reading as a sample. Returns False where there is none to take."""
+        seconds, messages = read_at - self.read_at, _messages_between(self.group, group)
+        same_clock = self.process == process and seconds > max(0, _SLOWEST_CLOCK * (began - self.polled_at))
+        self.group, self.process, self.read_at, self.polled_at = group, process, read_at, now
+        if messages is None or not same_clock:
+            return False
+        # One zero for all idle groups, where a division would make a new one for each.
+        self.latest = messages / seconds if messages else 0.0
+        # Half the window is the mean age of a sample, as in a plain average over all of it.
+        share = -math.expm1(-2 * seconds / window)
+        self.weight += (1 - self.weight) * share
+        mean = self.mean + (self.latest - self.mean) * share / self.weight
+        self.mean = mean if mean >= _LEAST_RATE else 0
+        return True
 
 
 class RateTracker:
     def __init__(self) -> None:
         self._meters: dict[Asset, _Meter] = {}
+        self._unsampled = Debouncer(polls=_STALE_AFTER)
         self._ready: set[ServerName] = set()
         self._since: float | None = None
 
-    def update(self, domains: list[DomainFacts], window: float, now: float) -> Rates:
-        earlier, meters = self._meters, dict[Asset, _Meter]()
-        self._meters = meters
+    def update(self, domains: list[DomainFacts], window: float, began: float, now: float) -> Rates:
+        """Add a poll that ran from `began` until `now`, and return the rates that are known."""
+        earlier, self._meters = self._meters, {}
+        self._unsampled.next_poll(now)
         latest: dict[Asset, float] = {}
         smoothed: dict[Asset, float] = {}
         holding, known = set(), set()
@@ -58,17 +83,13 @@ class RateTracker:
                 leader = domain.members.get(cohort.leader or "") if cohort.sample.reported_by_leader else None
                 before = len(latest)
                 for group in cohort.groups:
-                    asset = group.asset
-                    meter = _advanced(earlier.get(asset), group, leader, window, now)
-                    if meter is not None:
-                        meters[asset] = meter
-                        if meter.weight and meter.misses < _STALE_AFTER:
-                            latest[asset], smoothed[asset] = meter.latest, meter.mean
+                    if meter := self._measure(earlier.get(group.asset), group, leader, window, began, now):
+                        latest[group.asset], smoothed[group.asset] = meter.latest, meter.mean
                 names = {ServerName(domain.name, name) for name in cohort.members}
                 holding |= names
                 if len(latest) > before:
                     known |= names
-        meters.update(_out_of_sight(earlier, meters, domains))
+        self._keep_those_out_of_sight(earlier, absent_members(domains))
         ready = {s.full_name for domain in domains for s in domain.members.values() if s.state == "ready"}
         measured = ready & (known | (self._ready - holding))
         self._ready = ready
@@ -76,49 +97,42 @@ class RateTracker:
             self._since = now
         return Rates(latest, smoothed, frozenset(measured), 0 if self._since is None else now - self._since)
 
+    def _measure(
+        self,
+        meter: _Meter | None,
+        group: Group,
+        leader: Server | None,
+        window: float,
+        began: float,
+        now: float,
+    ) -> _Meter | None:
+        """Keep the group's meter for the next poll, and return it if it has a rate that is not stale."""
+        has_sample = False
+        if leader is not None and leader.read_at is not None:
+            if meter is not None and meter.group.is_same_stream(group):
+                has_sample = meter.advance(group, leader.id, leader.read_at, window, began, now)
+            else:
+                meter = _Meter(group, leader.id, leader.read_at, now)
+        if meter is None:
+            return None
+        self._meters[group.asset] = meter
+        if has_sample or (meter.weight and not self._unsampled.observe(NoSample(group.asset)).confirmed):
+            return meter
+        return None
 
-def _out_of_sight(
-    earlier: Mapping[Asset, _Meter], listed: Mapping[Asset, _Meter], domains: list[DomainFacts]
-) -> dict[Asset, _Meter]:
-    """Of groups that went with their leader's server. Starting anew would make it look idle on its return."""
-    absent = absent_members(domains)
-    kept = {}
-    for asset, meter in earlier.items() if absent else ():
-        if asset not in listed and (asset.domain, meter.group.leader) in absent:
-            meter.misses += 1
-            kept[asset] = meter
-    return kept
-
-
-def _advanced(
-    meter: _Meter | None, group: Group, leader: Server | None, window: float, now: float
-) -> _Meter | None:
-    if leader is None or leader.read_at is None:
-        if meter:
-            meter.misses += 1
-        return meter
-    if meter is None or not meter.group.is_same_stream(group):
-        return _Meter(group, leader.id, leader.read_at)
-    before, seconds = meter.group, leader.read_at - meter.read_at
-    is_comparable = meter.process == leader.id and seconds > 0
-    meter.group, meter.process, meter.read_at = group, leader.id, leader.read_at
-    meter.misses += 1
-    messages = group.messages - before.messages if group.asset.consumer else group.last_seq - before.last_seq
-    if is_comparable and messages >= 0:
-        _add_sample(meter, messages, seconds, window, now)
-    return meter
+    def _keep_those_out_of_sight(self, earlier: Mapping[Asset, _Meter], absent: set[ServerName]) -> None:
+        """Keep the meters of groups that went with their leader's server, or it would return as idle."""
+        for asset, meter in earlier.items() if absent else ():
+            if asset not in self._meters and (asset.domain, meter.group.leader) in absent:
+                self._meters[asset] = meter
+                self._unsampled.observe(NoSample(asset))
 
 
-def _add_sample(meter: _Meter, messages: int, seconds: float, window: float, now: float) -> None:
-    """A jump in a sequence looks like a burst of messages, so a burst counts only when it comes again."""
-    # One zero for all idle groups, where a division would make a new one for each.
-    rate, peak = messages / seconds if messages else 0.0, meter.peak
-    if peak is None or rate >= peak or now - meter.peak_at > window:
-        meter.peak, meter.peak_at = rate, now
-    if messages and (peak is None or messages > _SUDDEN * peak * seconds + _LEAP):
-        return
-    # Half the window is the mean age of a sample, as in a plain average over all of it.
-    share = -math.expm1(-2 * seconds / window)
-    meter.weight += (1 - meter.weight) * share
-    mean = meter.mean + (rate - meter.mean) * share / meter.weight
-    meter.latest, meter.mean, meter.misses = rate, mean if mean >= _LEAST_RATE else 0, 0
+def _messages_between(before: Group, group: Group) -> int | None:
+    """Return how many it has stored or delivered. None after a reset, or a jump without any message."""
+    if group.asset.consumer:
+        return group.messages - before.messages if group.messages >= before.messages else None
+    rise = group.last_seq - before.last_seq
+    # A purge beyond the end raises the last sequence, and leaves the time of the newest message.
+    is_jump = rise and group.last_ts and group.last_ts == before.last_ts and group.messages <= before.messages
+    return None if rise < 0 or is_jump else rise

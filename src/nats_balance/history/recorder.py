@@ -18,16 +18,19 @@ from nats_balance.history.moves import MoveSummary, MoveTracker
 from nats_balance.history.rates import Rates, RateTracker
 from nats_balance.history.rebalancing import MovesNeeded, RebalancingFinder
 from nats_balance.history.server_conditions import ServerCondition, ServerConditionLog
-from nats_balance.history.stalls import Responsiveness, StallLog
 from nats_balance.history.streams import StreamSummary, StreamTracker
 from nats_balance.model.events import Event
 from nats_balance.model.evidence import Evidence
 from nats_balance.model.snapshot import ASSET_KINDS, Asset, Kind, Server, ServerName, Snapshot, quorum
+from nats_balance.stalls.timing import Timing
+from nats_balance.stalls.totals import Responsiveness, StallTotals
 
 Method = Literal["advisories", "terms", "mixed", "leader_changes"]
 _LONGEST_BREAK_SECONDS = 30
 """Between two elections of one rebalancing."""
 _ELECTIONS_OF_A_MOVE = 4
+_LEAST_RATE_SECONDS = 60
+"""Over less, one election would read as a storm."""
 
 
 @dataclass(frozen=True)
@@ -56,18 +59,19 @@ class HistorySummary:
     moves: MoveSummary
     rates: Rates
     largest_meta_size: dict[str, int]
-    disputed_polls: dict[str, int]
-    """By domain: polls in a row with more than one meta leader."""
+    watched_since: dict[ElectionScope, float]
 
-    def election_rate(self, scope: ElectionScope) -> float:
+    def election_rate(self, scope: ElectionScope) -> float | None:
+        """Return the elections a second, over the part of the window that was watched. None at first."""
+        seconds = min(self.now - self.watched_since[scope], RATE_SECONDS)
         recent = (b for b in self.recent_elections if b.scope == scope and self.now - b.at < RATE_SECONDS)
-        return sum(batch.elections for batch in recent) / RATE_SECONDS
+        return sum(batch.elections for batch in recent) / seconds if seconds >= _LEAST_RATE_SECONDS else None
 
 
 class History:
     def __init__(self, moves_needed: MovesNeeded) -> None:
         self._rebalancing = RebalancingFinder(moves_needed)
-        self._stalls, self._backlogs = StallLog(), BacklogTracker()
+        self._stalls, self._backlogs = StallTotals(), BacklogTracker()
         self._server_conditions = ServerConditionLog()
         self._moves, self._rates = MoveTracker(), RateTracker()
         self._moved_at: dict[Asset, float] = {}
@@ -77,7 +81,7 @@ class History:
         self._streams: dict[str, StreamTracker] = {}
         self._meta_sizes: dict[str, dict[int, float]] = {}
         """By domain: when each size was last seen."""
-        self._disputed: dict[str, int] = {}
+        self._watched_since: dict[ElectionScope, float] = {}
         self._began = math.inf
 
     def update(
@@ -85,26 +89,27 @@ class History:
         snapshot: Snapshot,
         domains: list[DomainFacts],
         evidence: Evidence,
+        timing: Timing | None,
         config: Config,
         now: float,
         wall: float,
     ) -> HistorySummary:
+        """Add one poll, and return the summary. `timing` is None where the servers are not timed."""
         settings = config.checks.frequent_elections
         keep = max(settings.window, RATE_SECONDS) + 2 * settings.restart_grace
         self._began = min(self._began, now)
-        self._lifecycle.update(domains, now, keep, evidence, _merely_silent(snapshot, domains, evidence))
+        began = now if evidence.began is None else evidence.began
+        self._lifecycle.update(domains, now, keep, began, timing, _merely_silent(snapshot, domains, evidence))
         ready = {server.full_name for server in snapshot.servers if server.member and server.state == "ready"}
-        backlogs = self._backlogs.update(
-            evidence.backlogs, ready, config.checks.raft_backlog, config.confirm_after, now
-        )
+        backlogs = self._backlogs.update(evidence.backlogs, ready, config, now)
         behind = {name for name, backlog in backlogs.items() if backlog.lasting}
         server_conditions = self._server_conditions.update(
-            domains, behind, evidence.timing, self._lifecycle.lifecycle_events, now, keep
+            domains, behind, timing, self._lifecycle.lifecycle_events, now, keep
         )
         moves = self._moves.update(domains, now)
         self._moved_at = {asset: at for asset, at in self._moved_at.items() if now - at <= TERMS_LATE_SECONDS}
         self._moved_at |= dict.fromkeys(moves.streams, now)
-        rates = self._rates.update(domains, config.checks.load_imbalance.window, now)
+        rates = self._rates.update(domains, config.checks.load_imbalance.window, began, now)
         found = self._find_elections(domains, evidence, rates, config, now)
         members = {server.full_name: server for server in snapshot.servers if server.member}
         builder = EventBuilder(members, server_conditions, now, wall)
@@ -112,13 +117,11 @@ class History:
         events += [event for domain, own in found.items() for event in builder.elections(domain, own)]
         events += map(builder.move, moves.changes)
         responsiveness = None
-        if evidence.timing:
-            responsiveness = self._stalls.update(evidence.timing, now, config.checks.server_stalled.window)
-            events += builder.timing(evidence.timing)
+        if timing:
+            responsiveness = self._stalls.update(timing, now, config.checks.server_stalled.window)
+            events += builder.timing(timing)
         scopes = _scopes(domains)
-        self._disputed = {
-            d.name: self._disputed.get(d.name, 0) + 1 for d in domains if len(d.record.claimants) > 1
-        }
+        self._watched_since = {scope: now for scope, ready in scopes.items() if ready} | self._watched_since
         return HistorySummary(
             now,
             self._began,
@@ -141,13 +144,13 @@ class History:
             moves=moves,
             rates=rates,
             largest_meta_size={d.name: self._largest_meta_size(d, config, now) for d in domains},
-            disputed_polls=self._disputed,
+            watched_since=self._watched_since,
         )
 
     def _find_elections(
         self, domains: list[DomainFacts], evidence: Evidence, rates: Rates, config: Config, now: float
     ) -> dict[str, list[GroupElections]]:
-        """By domain."""
+        """Log the elections since the previous poll, and return them by domain."""
         self._finders = {
             domain.name: self._finders.get(domain.name) or ElectionFinder() for domain in domains
         }
@@ -165,7 +168,7 @@ class History:
         return elected
 
     def _start_and_stop_events(self, builder: EventBuilder, keep: float) -> tuple[list[Event], list[Event]]:
-        """The new starts and stops, and the stops that are taken back."""
+        """Return the events of new starts and stops, and those of the stops that are retracted."""
         before = self._reported
         self._reported = {
             event: before.get(event) or builder.start_or_stop(event)

@@ -8,8 +8,8 @@ from typing import Literal
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
 from nats_balance.analysis.health import cut_off
 from nats_balance.history.lifecycle import LifecycleEvent
-from nats_balance.model.evidence import Timing
 from nats_balance.model.snapshot import Server, ServerName
+from nats_balance.stalls.timing import Timing
 
 ConditionKind = Literal["stall", "isolation", "no route", "restart", "silent", "cpu", "slow route", "backlog"]
 OUTAGES: tuple[ConditionKind, ...] = ("stall", "isolation", "no route")

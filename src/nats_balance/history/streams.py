@@ -6,11 +6,24 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 from nats_balance.analysis.facts import DomainFacts
+from nats_balance.common.debounce import Condition, Debouncer
 from nats_balance.config.schema import Config
 from nats_balance.model.snapshot import Asset, Group, StreamConfig
 
-_LINGER_POLLS = 3
+_POLLS_UNTIL_DELETED = 4
 """A stream can be missing from a poll or two while its server loads it."""
+_POLLS_BELOW_END = 2
+"""A new leader may be read just before it has stored what the old one had."""
+
+
+class EndFell(Condition, frozen=True):
+    stream: Asset
+
+
+class Unlisted(Condition, frozen=True):
+    """A member that is ready does not list the stream."""
+
+    stream: Asset
 
 
 @dataclass(frozen=True)
@@ -40,8 +53,6 @@ class _Known(Struct, gc=False):
     holder_ids: frozenset[str] = frozenset()
     """Shared by all streams: the ids of the domain's members when it was last listed."""
     end: int = 0
-    polls_below_end: int = 0
-    polls_unlisted: int = 0
     stopped: bool = False
     regression: Regression | None = None
 
@@ -51,6 +62,7 @@ class StreamTracker:
 
     def __init__(self) -> None:
         self._known: dict[Asset, _Known] = {}
+        self._ends, self._unlisted = Debouncer(polls=_POLLS_BELOW_END), Debouncer(polls=_POLLS_UNTIL_DELETED)
 
     def update(
         self,
@@ -60,21 +72,24 @@ class StreamTracker:
         now: float,
         summary: StreamSummary,
     ) -> None:
+        """Add to `summary` the streams that have vanished, are awaited, or whose end has fallen."""
         before, self._known = self._known, {}
+        self._ends.next_poll(now)
+        self._unlisted.next_poll(now)
         ids = frozenset(server.id for server in domain.members.values())
         for group in _streams(domain):
             known = before.pop(group.asset, None)
             if known is None or not known.group.is_same_stream(group):
                 known = _Known(group)
-            known.group, known.holder_ids, known.polls_unlisted, known.stopped = group, ids, 0, False
+            known.group, known.holder_ids, known.stopped = group, ids, False
             known.config = configs.get(group.asset, known.config)
-            _follow_end(known, now)
+            _follow_end(known, self._ends, now)
             self._known[group.asset] = known
             if known.regression and now - known.regression.at < config.checks.sequence_regressed.window:
                 summary.regressions.append(known.regression)
         for asset, known in before.items():
             if config.filters.admits(asset.account, asset.stream) and _may_still_exist(
-                known, domain, summary
+                known, domain, self._unlisted, summary
             ):
                 self._known[asset] = known
 
@@ -83,30 +98,28 @@ def _streams(domain: DomainFacts) -> Iterator[Group]:
     return (group for cohort in domain.cohorts if cohort.kind == "stream" for group in cohort.groups)
 
 
-def _follow_end(known: _Known, now: float) -> None:
+def _follow_end(known: _Known, ends: Debouncer, now: float) -> None:
+    """Note the stream's last sequence, or a regression once it has stayed lower."""
     group = known.group
     if not group.reported_by_leader:
-        return
-    if group.last_seq >= known.end:
-        known.end, known.polls_below_end = group.last_seq, 0
-        return
-    known.polls_below_end += 1
-    # A new leader may be read just before it has stored what the old one had.
-    if len(group.replicas) == 1 or known.polls_below_end > 1:
+        ends.keep(EndFell(group.asset))
+    elif group.last_seq >= known.end:
+        known.end = group.last_seq
+    elif len(group.replicas) == 1 or ends.observe(EndFell(group.asset)).confirmed:
         in_memory = known.config is not None and known.config.storage == "memory"
         known.regression = Regression(group, known.end, now, expected=in_memory and group.size == 1)
-        known.end, known.polls_below_end = group.last_seq, 0
+        known.end = group.last_seq
 
 
-def _may_still_exist(known: _Known, domain: DomainFacts, summary: StreamSummary) -> bool:
-    """For a stream that no server lists."""
+def _may_still_exist(known: _Known, domain: DomainFacts, unlisted: Debouncer, summary: StreamSummary) -> bool:
+    """Whether to keep a stream that no server lists. It is added to `summary` if that is for a fault."""
     group, record = known.group, domain.record
     holders = [domain.members[name] for name in group.members if name in domain.members]
     ready = [server for server in holders if server.state == "ready"]
     symptoms = {symptom.kind for symptom in domain.symptoms_by_asset.get(group.asset, ())}
     if group.asset.account in record.listed_accounts and "unlisted" not in symptoms:
         return False
-    was_deleted = known.polls_unlisted > 0 and not known.stopped
+    was_deleted = unlisted.previous(Unlisted(group.asset)) is not None and not known.stopped
     if not was_deleted and (record.conflict or (holders and not ready)):
         summary.vanished.append(group)
         return True
@@ -122,6 +135,6 @@ def _may_still_exist(known: _Known, domain: DomainFacts, summary: StreamSummary)
         summary.awaited.append(group)
         return True
     # A ready member that does not list it means that it was deleted or moved.
-    known.polls_unlisted += 1
+    is_gone = unlisted.observe(Unlisted(group.asset)).confirmed
     known.stopped = "not_running" in symptoms
-    return known.stopped or known.polls_unlisted <= _LINGER_POLLS
+    return known.stopped or not is_gone

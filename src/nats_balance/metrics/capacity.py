@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Callable, Iterator
 
-from nats_balance.analysis.progress import bytes_left, moving_streams
+from nats_balance.history.moves import bytes_left
 from nats_balance.metrics.family import Family, MetricInputs, Sample
 from nats_balance.metrics.servers import CLUSTER, SERVER, labels_of
 from nats_balance.model.snapshot import Group, Quota, Server
@@ -30,7 +30,7 @@ def _of_quotas(value: Callable[[Quota], int]) -> Samples:
 def _of_moves(value: Callable[[list[Group]], int]) -> Samples:
     def samples(inputs: MetricInputs) -> Iterator[Sample]:
         for domain in inputs.assessment.domains:
-            moving = moving_streams(domain)
+            moving = domain.moving_streams
             for cluster in domain.clusters:
                 if cluster.ready and cluster.clustered:
                     yield (domain.name or None, cluster.name), value(cluster.own(moving))

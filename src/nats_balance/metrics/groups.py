@@ -126,7 +126,11 @@ FAMILIES = (
         _elections,
     ),
     Family(
-        "election_rate", (*CLUSTER, "kind"), "Elections per second over the last 15 minutes.", _election_rate
+        "election_rate",
+        (*CLUSTER, "kind"),
+        "Elections per second over the last 15 minutes, or the time watched if that is less. "
+        "Absent in the first minute.",
+        _election_rate,
     ),
     Family(
         "election_method_info",

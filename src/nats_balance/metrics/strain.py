@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 
 from nats_balance.history.backlogs import ServerBacklog
-from nats_balance.history.stalls import Responsiveness
 from nats_balance.metrics.family import Family, MetricInputs, Sample
 from nats_balance.metrics.servers import SERVER, labels_of
 from nats_balance.model.snapshot import ASSET_KINDS, Server
+from nats_balance.stalls.totals import Responsiveness
 
 
 def _per_member(name: str, help: str, value: Callable[[MetricInputs, Server], float | None]) -> Family:

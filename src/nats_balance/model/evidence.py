@@ -1,7 +1,6 @@
-"""What only means something beside earlier polls, and so is not saved: elections, stalls and backlogs."""
+"""What only means something beside earlier polls, and so is not saved: elections and backlogs."""
 
 from datetime import datetime
-from typing import Literal
 
 from msgspec import Struct
 
@@ -44,41 +43,6 @@ Backlogs = dict[tuple[ServerName, str], list[Backlog]]
 """By server and account, for each that was read. The meta group's account is empty."""
 
 
-class Interruption(Struct, frozen=True):
-    """A time in which one process of a server was out of service, or out of our reach."""
-
-    kind: Literal["stall", "isolation", "unreachable"]
-    """
-    stall: it answered nobody.
-    isolation: its peers did not hear it, although it did not hang.
-    unreachable: only we missed it, as far as we can tell.
-    """
-    server: ServerName
-    began: float
-    seconds: float
-    confirmed: bool = False
-    """Its peers missed it; or, where it was unreachable, something shows that it was running."""
-
-
-class Pause(Struct, frozen=True):
-    """A time in which the exporter itself did not run."""
-
-    began: float
-    seconds: float
-
-
-class Timing(Struct, frozen=True):
-    """What the small requests between two polls have shown."""
-
-    slowest: dict[ServerName, float | None]
-    """For each server that is timed; None if it has not answered."""
-    interruptions: tuple[Interruption, ...] = ()
-    """Those that have ended."""
-    pauses: tuple[Pause, ...] = ()
-    last_answers: dict[str, float] = {}
-    """By server id, also for the process before a restart."""
-
-
 class Evidence(Struct, frozen=True):
     terms: dict[tuple[str, str, str], Term] = {}
     """By domain, account and Raft group name. The meta group's account is empty."""
@@ -95,5 +59,3 @@ class Evidence(Struct, frozen=True):
     began: float | None = None
     """When the poll began to read the servers, which a slow one makes much earlier than its end."""
     backlogs: Backlogs = {}
-    timing: Timing | None = None
-    """None where nothing is timed."""

@@ -1,9 +1,12 @@
 """One poll of a JetStream system, as frozen records. Snapshot files store exactly these fields."""
 
 import re
+from collections.abc import Iterable
 from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct, field
+
+from nats_balance.common.text import listing
 
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Unsigned = Annotated[int, Meta(ge=0)]
@@ -21,7 +24,6 @@ Contact = Literal["heard", "silent", "offline", "unknown"]
 ServerState = Literal["ready", "booting", "disabled", "silent", "uncovered"]
 """`silent` did not answer; `uncovered` is a member that no target leads to."""
 
-NOT_COMPARED = "this snapshot is of format 1, which lacks the evidence; take a new one"
 _JUST_STARTED_SECONDS = 15
 
 
@@ -67,7 +69,7 @@ adrift: it runs, and does not follow the leader.
 behind, stalled: it lacks the newest entries, and is or is not catching up.
 diverged: it lacks older messages, or belongs to another Raft group.
 surplus: it holds what the leader and another copy do not.
-too_old: it is whole, but its server is too old to lead it.
+too_old: it is complete, but its server is too old to lead it.
 """
 
 
@@ -122,13 +124,15 @@ class Group(Struct, frozen=True, gc=False, omit_defaults=True):
     last_seq: Unsigned = 0
     """For a consumer, how far into its stream it has delivered."""
     first_seq: Unsigned = 0
+    last_ts: str = ""
+    """When a stream's newest message was published."""
     wanted: Size = 0
     """The configured number of members, where that is not the number listed."""
     faults: tuple[Fault, ...] = ()
     copies: tuple[Copy, ...] = ()
     """Of a replicated stream, from the members that list it."""
     move: OngoingMove | None = field(default=None, name="transfer")
-    """From the request until the new copy is whole. A consumer has that of its stream."""
+    """From the request until the new copy is complete. A consumer has that of its stream."""
     raft_size: Size = 0
     """How many members Raft counts, where it still counts one that has left."""
 
@@ -146,7 +150,7 @@ class Group(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 class StreamConfig(Struct, frozen=True, gc=False, omit_defaults=True):
-    """What a stream's configuration says about where it may live, and about how its copies may differ."""
+    """The part of a stream's configuration that says where it may live, and how its copies may differ."""
 
     asset: Asset
     replicas: Size
@@ -175,7 +179,7 @@ class StoredStream(Struct, frozen=True):
 
 
 class Unread(Struct, frozen=True):
-    """Why one of a server's optional pages was not read."""
+    """Why one of a server's pages was not read, or not in full."""
 
     why: str
     refused: bool
@@ -305,6 +309,23 @@ class Quota(Struct, frozen=True, gc=False):
     limit: Annotated[int, Meta(ge=1)]
 
 
+class Doubt(Struct, frozen=True, order=True):
+    """Something that looked wrong, and that further polls could neither confirm nor rule out."""
+
+    asset: Asset
+    """Only the domain, where it is about a server or the meta group."""
+    server: str = ""
+
+    def __str__(self) -> str:
+        return self.server if self.server and not self.asset.account else str(self.asset)
+
+
+def why_in_doubt(doubts: Iterable[Doubt]) -> str:
+    """Name the doubts in a clause. Empty if there are none."""
+    subjects = listing(dict.fromkeys(map(str, doubts)), 3)
+    return f"the state of {subjects} kept changing, and could not be confirmed" if subjects else ""
+
+
 class Domain(Struct, frozen=True, omit_defaults=True):
     """One meta group, or one standalone server."""
 
@@ -314,6 +335,8 @@ class Domain(Struct, frozen=True, omit_defaults=True):
     """None when standalone, or when no server could describe it."""
     claimants: tuple[str, ...] = ()
     """Every server that says it leads the meta group."""
+    disputed_polls: Count | None = None
+    """How many polls in a row have shown several claimants. None where that was not counted."""
     conflict: str = ""
     """Why its servers cannot be judged as one system."""
     system_account: str = ""
@@ -324,6 +347,8 @@ class Domain(Struct, frozen=True, omit_defaults=True):
     listed_accounts: tuple[str, ...] = ()
     """Those whose owner has listed its streams in this poll."""
     quotas: tuple[Quota, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
+    """What was still open when a confirmed reading ran out of time."""
 
     @property
     def confirmed_cuts(self) -> list[Cut]:
@@ -352,8 +377,6 @@ class Snapshot(Struct, frozen=True):
     stream_configs: tuple[StreamConfig, ...] = field(default=(), name="placements")
     filtered: bool = False
     """Account or stream filters left some assets out."""
-    compared: bool = False
-    """Copies, routes and assignments were compared, which format 1 did not do."""
     notices: tuple[str, ...] = ()
     accounts: tuple[str, ...] = ()
     """Every account that a server lists, whatever the filters."""

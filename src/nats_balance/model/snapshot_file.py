@@ -6,13 +6,13 @@ import tempfile
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import asdict, astuple, replace
 
 from nats_balance.common.failures import UserError
-from nats_balance.model.snapshot import Snapshot
+from nats_balance.model.snapshot import Snapshot, Unread
 
 FORMAT = "nats-balance-snapshot"
 VERSION = 2
-"""Format 2 only adds fields, each with a default, so one decoder reads both."""
 MAX_BYTES = 512 * 2**20
 
 
@@ -26,9 +26,15 @@ class _File(msgspec.Struct):
     snapshot: msgspec.Raw = msgspec.Raw(b"null")
 
 
+class _Stored(Snapshot, frozen=True):
+    compared: bool = False
+    """False or absent for a poll of format 1, also where that was saved again as format 2."""
+
+
 def save(snapshot: Snapshot, file: Path) -> None:
-    """Atomic: a failure leaves an earlier file as it was."""
-    data = msgspec.json.encode({"format": FORMAT, "version": VERSION, "snapshot": snapshot}) + b"\n"
+    """Write the file atomically, so that a failure leaves an earlier one as it was."""
+    stored = _Stored(**asdict(snapshot), compared=True)
+    data = msgspec.json.encode({"format": FORMAT, "version": VERSION, "snapshot": stored}) + b"\n"
     try:
         if file.exists() and not file.is_file():
             # A pipe or a device such as /dev/stdout must be written to, not replaced.
@@ -61,7 +67,7 @@ def load(file: Path) -> Snapshot:
             raise SnapshotFileError(
                 f"{file} has format {envelope.version}, newer than this release reads; upgrade nats-balance"
             )
-        snapshot = msgspec.json.decode(envelope.snapshot, type=Snapshot)
+        snapshot = _migrated(msgspec.json.decode(envelope.snapshot, type=_Stored))
         _check_consistency(snapshot)
     except OSError as error:
         raise SnapshotFileError(f"cannot read {file}: {error.strerror}") from None
@@ -70,8 +76,18 @@ def load(file: Path) -> Snapshot:
     return snapshot
 
 
+def _migrated(stored: _Stored) -> Snapshot:
+    """Mark what format 1 lacks as not read: the side pages, and each server's own figures from /jsz."""
+    snapshot = Snapshot(*astuple(stored)[:-1])
+    if stored.compared:
+        return snapshot
+    reason = Unread("this snapshot is of format 1, which lacks the evidence; take a new one", refused=True)
+    unread = dict.fromkeys(("jsz", "healthz", "routez", "gatewayz", "accountz"), reason)
+    return replace(snapshot, servers=tuple(replace(server, unread=unread) for server in snapshot.servers))
+
+
 def _check_consistency(snapshot: Snapshot) -> None:
-    """The analysis relies on these, and a poll guarantees them."""
+    """Raise ValueError unless the file has what a poll guarantees and the analysis relies on."""
     for what, keys in (
         ("domain", [domain.name for domain in snapshot.domains]),
         ("server", [(server.domain, server.cluster, server.name) for server in snapshot.servers]),

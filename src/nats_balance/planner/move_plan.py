@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
-from nats_balance.analysis.lookup import UnanswerableError
+from nats_balance.analysis.lookup import UnanswerableError, find_server
 from nats_balance.analysis.outage import groups_in
 from nats_balance.analysis.what_if import FILTERED
 from nats_balance.common.text import count, listing, per_second
-from nats_balance.model.snapshot import NOT_COMPARED, Asset, Server, ServerName, Snapshot, Storage
+from nats_balance.config.schema import Filters
+from nats_balance.model.snapshot import Asset, Server, ServerName, Snapshot, Storage
 from nats_balance.planner.evacuation import Evacuation, evacuate
 from nats_balance.planner.hot_replicas import HotReplicas
 from nats_balance.planner.nats_placement import NO_PLACEMENT, Host
@@ -25,15 +26,31 @@ class MoveGoal:
     emptied: frozenset[ServerName] = frozenset()
     even: bool = False
     may_move: Callable[[Asset], bool] = lambda _: True
-    """It limits the evening. An evacuation moves everything."""
+    """Which streams may move for balance. An evacuation moves everything."""
     rates: Mapping[Asset, float] | None = None
-    """With them, the evening also spreads the replicas of hot streams."""
+    """With them, balancing also spreads the replicas of hot streams."""
 
     def emptied_in(self, domain: str) -> set[str]:
         return {server.name for server in self.emptied if server.domain == domain}
 
     def requires(self, move: StreamMove) -> bool:
         return ServerName(move.group.asset.domain, move.source) in self.emptied
+
+
+def move_goal(
+    domains: Sequence[DomainFacts],
+    evacuate: Sequence[str],
+    even: bool,
+    filters: Filters,
+    rates: Mapping[Asset, float] | None,
+) -> MoveGoal:
+    """Every stream takes room, so the domains are unfiltered. The filters say which may move for balance."""
+    return MoveGoal(
+        emptied=frozenset(find_server(domains, name).full_name for name in evacuate),
+        even=even,
+        may_move=lambda asset: filters.admits(asset.account, asset.stream),
+        rates=rates,
+    )
 
 
 @dataclass(frozen=True)
@@ -61,7 +78,7 @@ class MovePlan:
 
 
 def plan_moves(snapshot: Snapshot, domains: Sequence[DomainFacts], goal: MoveGoal) -> MovePlan:
-    """For a system that is well."""
+    """Plan the moves that reach the goal, in a system that is healthy."""
     if reason := _why_not(snapshot, domains, goal):
         raise UnanswerableError(f"refusing to move streams: {reason}")
     plan = MovePlan()
@@ -74,7 +91,7 @@ def plan_moves(snapshot: Snapshot, domains: Sequence[DomainFacts], goal: MoveGoa
 
 
 def placement_tag_reminder(server: Server) -> str:
-    """Empty where the server has the tag."""
+    """Advise the tag that keeps new streams off a server. Empty where it has the tag."""
     if NO_PLACEMENT in map(str.lower, server.tags):
         return ""
     return (
@@ -86,8 +103,8 @@ def placement_tag_reminder(server: Server) -> str:
 def _why_not(snapshot: Snapshot, domains: Sequence[DomainFacts], goal: MoveGoal) -> str:
     if snapshot.filtered:
         return FILTERED
-    if not snapshot.compared:
-        return NOT_COMPARED
+    if unread := next((server.unread["jsz"] for server in snapshot.servers if "jsz" in server.unread), None):
+        return unread.why
     configured = {config.asset for config in snapshot.stream_configs}
     for domain in domains:
         emptied = goal.emptied_in(domain.name)

@@ -1,14 +1,14 @@
 """A plan for the whole system: leader moves, and advice on replicas."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
 from nats_balance.analysis.load import hottest_group, led_rates
-from nats_balance.analysis.lookup import UnanswerableError, require_a_view
-from nats_balance.analysis.outage import count_groups, groups_in
-from nats_balance.analysis.progress import moving_streams
+from nats_balance.analysis.lookup import find_server, require_a_view
+from nats_balance.analysis.outage import count_groups
+from nats_balance.analysis.readiness import require_healthy
 from nats_balance.checks.assessment import CHECKS
 from nats_balance.checks.model import Context, Finding, Verdict
 from nats_balance.common.text import count, listing
@@ -68,43 +68,16 @@ class Plan:
     can_choose_leaders: bool = True
 
 
-def why_not_plan(domains: Sequence[DomainFacts], excused: Collection[Asset] = ()) -> str:
-    """`excused` are streams that may be unwell, with their consumers."""
-    for domain in domains:
-        if absent := domain.not_ready:
-            return f"no data from {listing(absent)}"
-        if domain.record.shared_names:
-            return f"more than one server is named {listing(domain.record.shared_names)}"
-        if domain.record.cuts:
-            return f"{domain.record.cuts[0].first} and {domain.record.cuts[0].second} cannot reach each other"
-        if domain.unnamed:
-            return f"no data from {count(domain.unnamed, 'member')}"
-        if domain.record.clustered and not (domain.meta and domain.meta.state == "healthy"):
-            return "the meta group is not healthy"
-        if moving := [stream.asset for stream in moving_streams(domain) if stream.asset not in excused]:
-            return f"a move is under way for {listing(moving, 3)}"
-        sick = groups_in(
-            cohort for cohort in domain.cohorts if cohort.replicated and cohort.state != "healthy"
-        )
-        if assets := [group.asset for group in sick if group.asset.parent not in excused]:
-            return f"not every group is healthy: {listing(assets, 3)}"
-    return ""
-
-
-def require_healthy(snapshot: Snapshot, domains: Sequence[DomainFacts]) -> None:
-    require_a_view(snapshot, domains)
-    if reason := why_not_plan(domains):
-        raise UnanswerableError(f"refusing to plan: {reason}. See `nats-balance check`")
-
-
 def make_plan(
     snapshot: Snapshot,
     domains: Sequence[DomainFacts],
-    drained: Sequence[Server] = (),
+    drain: Sequence[str] = (),
     goal: MoveGoal | None = None,
     rates: Mapping[Asset, float] | None = None,
 ) -> Plan:
-    """With `rates`, the leaders are placed by load."""
+    """Plan to take the leaders off the servers in `drain`, and to balance the rest; with `rates`, by load."""
+    require_a_view(snapshot, domains)
+    drained = [find_server(domains, name) for name in drain]
     require_healthy(snapshot, domains)
     plan = Plan(notes=list(snapshot.notices))
     if goal:

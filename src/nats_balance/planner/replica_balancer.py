@@ -6,8 +6,8 @@ So it ends, and where it ends a second plan finds nothing.
 
 import bisect
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator
-from itertools import pairwise, permutations
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from itertools import pairwise, permutations, product
 
 from nats_balance.model.snapshot import STORAGES, Asset, Storage
 from nats_balance.planner.layout import Stream
@@ -22,11 +22,11 @@ _LEAST_GAIN = 0.25
 
 
 def even_out(safe_moves: SafeMoves, may_move: Callable[[Asset], bool]) -> list[StreamMove]:
-    """It leaves the layout as the moves would."""
-    balancer = ReplicaBalancer(safe_moves, may_move)
+    """Return the moves that even out the servers. The layout is left as they would leave it."""
+    balancer = ReplicaBalancer(safe_moves, safe_moves.open_hosts, may_move)
     while balancer.hosts:
         made = len(balancer.moves)
-        while balancer.move_for_counts() or balancer.chain_for_counts():
+        while balancer.move_for_counts(balancer.hosts, balancer.hosts) or balancer.chain_for_counts():
             pass
         for storage in STORAGES:
             gap = _START_GAP
@@ -72,31 +72,40 @@ def _size_and_name(stream: Stream) -> tuple[int, Asset]:
 
 
 def _nearest(row: list[Stream], size: float) -> list[Stream]:
-    """Its neighbours on either side, and the smallest, which fits where they do not."""
+    """Return the streams on either side of that size, and the smallest, which fits where they do not."""
     above = bisect.bisect(row, size, key=lambda stream: stream.bytes)
     return list(dict.fromkeys([*row[max(0, above - 1) : above + 1], row[0]]))
 
 
 class ReplicaBalancer:
-    def __init__(self, safe_moves: SafeMoves, may_move: Callable[[Asset], bool]) -> None:
+    def __init__(
+        self, safe_moves: SafeMoves, hosts: Mapping[str, Host], may_move: Callable[[Asset], bool]
+    ) -> None:
         self._safe_moves, self._layout = safe_moves, safe_moves.layout
-        self.hosts = safe_moves.open_hosts
+        self.hosts = hosts
         self.moves: list[StreamMove] = []
         self._index = _StreamIndex()
         for asset, stream in self._layout.streams.items():
             if may_move(asset):
                 self._index.add(stream)
 
-    def move_for_counts(self) -> bool:
-        """From a server with many streams to one with few, of the size that also evens the storage."""
-        pairs = [
-            pair for pair in permutations(self.hosts.values(), 2) if pair[0].streams - pair[1].streams >= 2
-        ]
-        pairs.sort(key=lambda pair: (pair[1].streams - pair[0].streams, -pair[0].fill("file")))
-        return any(self._move_one(source, destination) for source, destination in pairs)
+    def pin(self, streams: Iterable[Asset]) -> None:
+        """Move these no more."""
+        for asset in streams:
+            self._index.remove(self._layout.streams[asset])
+
+    def move_for_counts(self, sources: Collection[str], destinations: Collection[str]) -> bool:
+        """Move one stream from a server with many to one with few. False if none can be moved."""
+        sources_by_gap = defaultdict(list)
+        for source, destination in product(sources, destinations):
+            if (gap := self.hosts[source].streams - self.hosts[destination].streams) >= 2:
+                sources_by_gap[-gap, self.hosts[destination].fill("file"), destination].append(
+                    self.hosts[source]
+                )
+        return any(self._move_one(sources_by_gap[key], self.hosts[key[-1]]) for key in sorted(sources_by_gap))
 
     def chain_for_counts(self) -> bool:
-        """Where no stream may go straight there, one server can pass another on."""
+        """Pass one stream on through other servers, where none may go straight to one with few."""
         fewest = min(host.streams for host in self.hosts.values())
         reach: dict[str, set[str]] = {}
         for start in sorted(self.hosts.values(), key=lambda host: -host.streams):
@@ -104,16 +113,19 @@ class ReplicaBalancer:
                 for path in self._paths(start, reach):
                     made = len(self.moves)
                     # From the far end, so that no server needs room for one more meanwhile.
-                    if all(self._move_one(*hop) for hop in reversed(list(pairwise(path)))):
+                    if all(self._move_one([source], to) for source, to in reversed(list(pairwise(path)))):
                         return True
                     self._undo(made)
         return False
 
-    def step_for_storage(self, storage: Storage, least_gap: float) -> bool:
+    def step_for_storage(self, storage: Storage, least_gap: float, source: Host | None = None) -> bool:
+        """Shift bytes between two servers that differ, from `source` if given. False if no step helps."""
         hosts = [host for host in self.hosts.values() if host.limit[storage]]
         mean = sum(host.used[storage] for host in hosts) / max(1, len(hosts))
         levels = {
-            (full, empty): full.bytes_to_level_with(empty, storage) for full, empty in permutations(hosts, 2)
+            (full, empty): full.bytes_to_level_with(empty, storage)
+            for full, empty in permutations(hosts, 2)
+            if source in (None, full)
         }
         pairs = [pair for pair, level in levels.items() if 2 * level > max(least_gap * mean, _SMALLEST_GAP)]
         pairs.sort(key=lambda pair: -levels[pair])
@@ -137,24 +149,29 @@ class ReplicaBalancer:
                 if self.hosts[name].streams <= start.streams - 2:
                     yield paths[-1]
 
-    def _move_one(self, source: Host, destination: Host) -> bool:
+    def _move_one(self, sources: list[Host], destination: Host) -> bool:
+        """Move the stream whose size does most to even the storage too."""
+        options = [option for source in sources for option in self._sized_for(source, destination)]
+        options.sort(key=lambda option: (option[0], option[1].group.asset))
+        return any(self._try(stream, source, destination) for _, stream, source in options)
+
+    def _sized_for(self, source: Host, destination: Host) -> Iterator[tuple[float, Stream, Host]]:
+        """Yield the source's streams that are nearest to the ideal size, each with how badly it fits."""
         mean = sum(host.streams for host in self.hosts.values()) / len(self.hosts)
         ideal: dict[Storage, float] = {}
         for storage in STORAGES:
             surplus, deficit = self._surplus(source, storage), -self._surplus(destination, storage)
             each = min(surplus / max(1, source.streams - mean), deficit / max(1, mean - destination.streams))
             ideal[storage] = each if surplus > 0 and deficit > _SMALLEST_GAP / 2 else 0
-
-        def misfit(stream: Stream) -> tuple[float, Asset]:
-            size = ideal[stream.config.storage]
-            return abs(stream.bytes - size) - size, stream.group.asset
-
-        rows = [row for row in self._index.of(source.name) if destination.name not in row[0].members]
-        streams = [stream for row in rows for stream in _nearest(row, ideal[row[0].config.storage])]
-        return any(self._try(stream, source, destination) for stream in sorted(streams, key=misfit))
+        for row in self._index.of(source.name):
+            if destination.name not in row[0].members:
+                size = ideal[row[0].config.storage]
+                yield from (
+                    (abs(stream.bytes - size) - size, stream, source) for stream in _nearest(row, size)
+                )
 
     def _shift(self, full: Host, empty: Host, storage: Storage) -> bool:
-        """One move where that keeps the counts as even, and otherwise one each way."""
+        """Make one move where that keeps the counts as even, and otherwise one each way."""
         level = full.bytes_to_level_with(empty, storage)
         wanted = min(self._surplus(full, storage), -self._surplus(empty, storage))
         wanted = wanted if wanted > level / 2 else level
@@ -182,13 +199,13 @@ class ReplicaBalancer:
         return False
 
     def _surplus(self, host: Host, storage: Storage) -> float:
-        """Its bytes beyond those that would make every server as full."""
+        """Return its bytes beyond those that would make every server as full."""
         limits = sum(other.limit[storage] for other in self.hosts.values())
         used = sum(other.used[storage] for other in self.hosts.values())
         return host.used[storage] - used * host.limit[storage] / limits if limits else 0
 
     def _unevenness(self) -> float:
-        """Over both kinds of storage, so that evening one cannot undo the other."""
+        """Measure it over both kinds of storage, so that balancing one cannot undo the other."""
         total = 0.0
         for storage in STORAGES:
             hosts = [host for host in self.hosts.values() if host.limit[storage]]

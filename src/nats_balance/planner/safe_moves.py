@@ -60,7 +60,7 @@ class SafeMoves:
 
     @property
     def open_hosts(self) -> dict[str, Host]:
-        """Those that may get a stream."""
+        """The servers that may get a stream."""
         return {
             name: host
             for name, host in self.layout.hosts.items()
@@ -68,7 +68,7 @@ class SafeMoves:
         }
 
     def moves(self, stream: Stream, source: str, to: Collection[str] | None = None) -> list[StreamMove]:
-        """The safe ones, at most one for each likely destination."""
+        """Return the safe moves, at most one for each likely destination."""
         found: dict[str, StreamMove] = {}
         if not self._why_immovable(stream, source):
             for tags, candidates in self._requests(stream, source, to):
@@ -80,7 +80,7 @@ class SafeMoves:
         return list(found.values())
 
     def move_towards(self, stream: Stream, source: str, destination: str) -> StreamMove | None:
-        """A safe request that allows the destination, although the server may prefer another."""
+        """Return a safe request that allows the destination, although the server may prefer another."""
         if not self._why_immovable(stream, source):
             for tags, candidates in self._requests(stream, source, [destination]):
                 likely = self._selector.ranked(candidates, stream.config, tags)
@@ -89,15 +89,20 @@ class SafeMoves:
         return None
 
     def places(self, stream: Stream, source: str) -> list[StreamMove]:
-        """Wherever a replica would fit, however it got there."""
+        """Return a move to wherever a replica would fit, however it got there."""
         return [
             self._described(stream, source, host.name, (), [host])
             for host in self._candidates(stream, source)
             if not self._why_unfit(stream, host, stream.raft_groups(source))
         ]
 
+    def allowed_by_placement(self, stream: Stream, source: str) -> set[str]:
+        """Return the servers that tags and zones allow a replica on, whether or not it would fit."""
+        names = {host.name for host in self._candidates(stream, source)} - self.avoided
+        return {name for name in names if not self._crowds_a_zone(stream, source, name)}
+
     def why_no_move(self, stream: Stream, source: str) -> str:
-        """With what would make one possible."""
+        """Say why the replica cannot leave, and what would make that possible."""
         if reason := self._why_immovable(stream, source):
             return reason
         raft_groups = stream.raft_groups(source) + stream.temporary_raft_groups(source)
@@ -130,7 +135,7 @@ class SafeMoves:
     def _requests(
         self, stream: Stream, source: str, to: Collection[str] | None
     ) -> Iterator[tuple[tuple[str, ...], list[Host]]]:
-        """For each candidate, the tags that best single it out, and the candidates that they leave."""
+        """For each candidate, yield the tags that best single it out, and the candidates that they leave."""
         everyone = self._candidates(stream, source)
         seen: set[Host] = set()
         for host in everyone:
@@ -144,7 +149,7 @@ class SafeMoves:
     def _with_tags_of_this_cluster(
         self, stream: Stream, tags: tuple[str, ...], candidates: list[Host]
     ) -> tuple[str, ...]:
-        """Adds the tags that all the candidates have, where that leaves no other cluster enough servers."""
+        """Add the tags that all the candidates have, where that leaves no other cluster enough servers."""
         if not self._other_clusters_that_fit(stream, tags):
             return tags
         shared = set.intersection(*(set(host.tags) for host in candidates))
@@ -152,7 +157,7 @@ class SafeMoves:
         return tags if self._other_clusters_that_fit(stream, more) else more
 
     def _other_clusters_that_fit(self, stream: Stream, tags: tuple[str, ...]) -> list[str]:
-        """Where the whole stream would go, if the server found no candidate in its own cluster."""
+        """Return the clusters that the stream could go to, if the server found no candidate in its own."""
         wanted = (*stream.config.tags, *tags)
         return [
             cluster
@@ -176,7 +181,7 @@ class SafeMoves:
         return ""
 
     def _why_unfit(self, stream: Stream, host: Host, raft_groups: int) -> str:
-        """What the server does not check. The words continue a sentence that starts with its name."""
+        """Check what NATS does not. The words continue a sentence that starts with the server's name."""
         storage, limit = stream.config.storage, self._selector.max_ha_assets
         if host.name in self.avoided:
             return "is being emptied or worked on"
@@ -215,7 +220,7 @@ class SafeMoves:
         return ""
 
     def _is_surely_a_candidate(self, stream: Stream, host: Host) -> bool:
-        """Even by figures that are a little old, and by a limit that the servers do not report."""
+        """Whether it is one even by figures that are a little old, and by a limit that is not reported."""
         config = stream.config
         margin = _SURE_ROOM * host.limit[config.storage]
         if config.max_bytes and config.max_bytes + margin > host.free(config.storage):
@@ -225,12 +230,15 @@ class SafeMoves:
     def _described(
         self, stream: Stream, source: str, destination: str, tags: tuple[str, ...], candidates: Sequence[Host]
     ) -> StreamMove:
+        crowds = self._crowds_a_zone(stream, source, destination)
+        return StreamMove(
+            stream.group, source, destination, tags, tuple(host.name for host in candidates), crowds
+        )
+
+    def _crowds_a_zone(self, stream: Stream, source: str, destination: str) -> bool:
         zones = self.layout.zones
         # A stream that asks for a zone is meant to have all its replicas there.
         is_pinned = bool(self._selector.unique_tag) and not self._selector.spreads(stream.config.tags)
-        crowds = (
+        return (
             bool(zones) and not is_pinned and zones[destination] in map(zones.get, stream.members - {source})
-        )
-        return StreamMove(
-            stream.group, source, destination, tags, tuple(host.name for host in candidates), crowds
         )

@@ -8,10 +8,10 @@ from nats_balance.model.snapshot import Asset, Group, Symptom
 from nats_balance.reconcile.inspection import Inspection
 
 
-def undecided(
+def carry_forward(
     found: Sequence[Symptom], groups: Mapping[Asset, Group], inspection: Inspection, all_answer: bool
 ) -> Iterator[Symptom]:
-    """Those of the poll before that this one can neither find nor rule out."""
+    """Yield, unconfirmed, the symptoms of the previous poll that this one can neither find nor rule out."""
 
     def is_out_of_sight(asset: Asset) -> bool:
         if asset in groups:
@@ -19,17 +19,12 @@ def undecided(
         return not all_answer or any(asset in view.groups for view in inspection.views.values())
 
     found_again = {(symptom.kind, symptom.asset) for symptom in found}
-    for symptom in inspection.symptoms_before:
+    for symptom in inspection.previous.symptoms.get(inspection.domain, ()):
         if (symptom.kind, symptom.asset) in found_again:
             continue
         if any(map(is_out_of_sight, _shown_by(symptom, groups, inspection))):
-            inspection.suspicions.weigh(("undecided", symptom.asset), previously_ok=True)
+            inspection.remembered.carried_forward.add(symptom.asset)
             yield replace(symptom, confirmed=False)
-
-
-def was_undecided(asset: Asset, inspection: Inspection) -> bool:
-    """If its symptom shows now, it is not a new one."""
-    return inspection.suspicions.earlier(("undecided", asset)) is not None
 
 
 def _shown_by(symptom: Symptom, groups: Mapping[Asset, Group], inspection: Inspection) -> list[Asset]:

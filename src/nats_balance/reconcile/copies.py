@@ -6,11 +6,11 @@ after a quick restart, the leader still describes the process that has gone.
 
 from collections.abc import Mapping
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from nats_balance.model.snapshot import Asset, Copy, Fault, FaultKind, Group
 from nats_balance.reconcile.copy_differences import (
+    Comparison,
     Difference,
     Pair,
     difference_in_end,
@@ -18,10 +18,10 @@ from nats_balance.reconcile.copy_differences import (
     difference_in_numbering,
     figures_of,
     is_expiring,
+    limits_can_explain,
 )
-from nats_balance.reconcile.inspection import Inspection
+from nats_balance.reconcile.inspection import ClusterCondition, Inspection, Stage
 from nats_balance.reconcile.server_view import ServerView
-from nats_balance.reconcile.suspicions import Suspicion
 
 _HARMLESS_ERRORS = ("catching up", "node unhealthy", "is not current")
 """/healthz says these of a copy that is a moment behind."""
@@ -29,19 +29,16 @@ _LEVEL_WITH_ONE_CREATION_TIME = 5
 """Before 2.15, repeating a stream's creation gives some of its copies a new time."""
 
 
-class _Comparison(Struct, gc=False):
-    """A difference in contents, as first seen."""
+class CopyFault(ClusterCondition, frozen=True, kw_only=True):
+    kind: FaultKind
 
-    then: Pair
-    difference: Difference
-    seen_at: float
-    moved_at: float
-    end: int
-    later_polls: int = 0
+
+class FiguresDiffer(ClusterCondition, frozen=True):
+    """The copy's messages or sequences are not its leader's."""
 
 
 def all_copies_agree(group: Group, groups_by_server: Mapping[str, Mapping[Asset, Group]]) -> bool:
-    """A shortcut past the other judges: it has all its members, and each shows just what the leader does."""
+    """Whether it has all its members, and each shows just what the leader does. It is the usual case."""
     if not group.reported_by_leader or group.wanted:
         return False
     asset = group.asset
@@ -62,7 +59,7 @@ def all_copies_agree(group: Group, groups_by_server: Mapping[str, Mapping[Asset,
 
 
 def with_faults(group: Group, inspection: Inspection) -> Group:
-    """It runs for every replicated group at every poll, so the usual case comes first."""
+    """Return the group with the faults that its members' own servers show."""
     leader = inspection.views.get(group.leader or "")
     if leader is None or not group.reported_by_leader:
         return group
@@ -99,30 +96,34 @@ def _fault(
         return _once_confirmed(Fault(name, "diverged", other), group, inspection)
     fault = None
     if (own.messages, own.last_seq, own.first_seq) != (group.messages, group.last_seq, group.first_seq):
-        fault = _differing(group, leader, own, view, inspection)
+        fault = _fault_in_figures(group, leader, own, view, inspection)
     if own.leader != group.leader:
         return _once_confirmed(Fault(name, "adrift"), group, inspection) if fault is None else fault
     return fault
 
 
-def _weigh(
-    topic: str, group: Group, server: str, inspection: Inspection, previously_ok: bool = False
-) -> Suspicion:
-    key = topic, group.asset, server
-    suspicion = inspection.suspicions.weigh(key, previously_ok or inspection.was_healthy(group, server))
-    if suspicion.polls > 1:
-        inspection.read_again.add(server)
-    return suspicion
+def _observe(
+    condition: ClusterCondition,
+    group: Group,
+    inspection: Inspection,
+    is_routine: bool,
+    caught_up: bool = False,
+) -> Stage:
+    if inspection.debouncer.previous(condition):
+        inspection.read_again.add(condition.server)
+    previously_ok = caught_up or inspection.was_healthy(group, condition.server)
+    return inspection.observe(condition, previously_ok=previously_ok, is_routine=is_routine)
 
 
 def _once_confirmed(fault: Fault, group: Group, inspection: Inspection) -> Fault | None:
-    return _by_standing(fault, _weigh(fault.kind, group, fault.server, inspection))
+    condition = CopyFault(group.asset, fault.server, kind=fault.kind)
+    return _as_shown(fault, _observe(condition, group, inspection, inspection.may_be_churn(group)))
 
 
-def _by_standing(fault: Fault, suspicion: Suspicion) -> Fault | None:
-    if suspicion.standing == "passing":
+def _as_shown(fault: Fault, stage: Stage) -> Fault | None:
+    if stage == "transient":
         return None
-    return fault if suspicion.standing == "lasting" else Fault(fault.server, "unproven")
+    return fault if stage == "confirmed" else Fault(fault.server, "unproven")
 
 
 def _other_identity(group: Group, leader: ServerView, own: Group, view: ServerView) -> str:
@@ -135,18 +136,17 @@ def _other_identity(group: Group, leader: ServerView, own: Group, view: ServerVi
     return ""
 
 
-def _differing(
+def _fault_in_figures(
     group: Group, leader: ServerView, own: Group, view: ServerView, inspection: Inspection
 ) -> Fault | None:
     if group.asset.consumer and not own.raft_group:
         return None  # Before 2.10.4, a follower does not show its own position.
-    name, suspicions = view.server.name, inspection.suspicions
-    now = Pair(figures_of(group), figures_of(own))
+    name, debouncer = view.server.name, inspection.debouncer
+    now, config = Pair(figures_of(group), figures_of(own)), inspection.stream_configs.get(group.asset)
 
     def difference_since(then: Pair) -> Difference | None:
         if group.asset.consumer:
             return difference_in_end(then, now)
-        config = inspection.stream_configs.get(group.asset)
         expiring = bool(config and config.max_age and is_expiring(config, leader, view))
         return (
             difference_in_end(then, now)
@@ -154,35 +154,44 @@ def _differing(
             or difference_in_messages(then, now, config, expiring)
         )
 
-    key = "contents", group.asset, name
-    earlier = suspicions.earlier(key)
-    comparison: _Comparison | None = earlier.notes if earlier else None
+    condition = FiguresDiffer(group.asset, name)
+    comparison = inspection.previous.comparisons.get(condition)
     difference = difference_since(comparison.then) if comparison else None
     caught_up = False
     if comparison and difference:
         comparison.difference = difference
         comparison.later_polls += 1
+        keeps_moving = difference == "behind" and now.copy.end > comparison.end
     else:
         difference = difference_since(now)
         if difference is None:
             return None
         if comparison:
-            took = suspicions.span.began - comparison.seen_at
-            caught_up = comparison.later_polls == 0 or took < suspicions.patience
+            took = debouncer.began - comparison.seen_at
+            caught_up = comparison.later_polls == 0 or took < debouncer.seconds
+            streak = debouncer.previous(condition)
             # One that took long is still as far behind as was written meanwhile.
-            if not caught_up and earlier and earlier.standing == "lasting":
+            if not caught_up and streak and streak.confirmed:
                 difference = comparison.difference
             else:
-                suspicions.clear(key)
-        comparison = _Comparison(now, difference, suspicions.span.ended, suspicions.span.ended, now.copy.end)
+                debouncer.restart(condition)
+        keeps_moving = caught_up or _both_reached_previous_end(group, now, inspection)
+        comparison = Comparison(now, difference, debouncer.ended, debouncer.ended, now.copy.end)
     if now.copy.end != comparison.end:
-        comparison.end, comparison.moved_at = now.copy.end, suspicions.span.ended
-    suspicion = _weigh("contents", group, name, inspection, previously_ok=caught_up)
-    suspicion.notes = comparison
-    if suspicion.standing == "passing":
+        comparison.end, comparison.advanced_at = now.copy.end, debouncer.ended
+    inspection.remembered.comparisons[condition] = comparison
+    stage = _observe(
+        condition, group, inspection, keeps_moving and limits_can_explain(now, config), caught_up
+    )
+    if stage == "transient":
         return None  # As for most busy streams, so it is not worth describing.
-    stuck = suspicions.span.began - comparison.moved_at >= suspicions.patience
-    return _by_standing(_described(difference, stuck, group, own, name), suspicion)
+    stuck = debouncer.began - comparison.advanced_at >= debouncer.seconds
+    return _as_shown(_described(difference, stuck, group, own, name), stage)
+
+
+def _both_reached_previous_end(group: Group, now: Pair, inspection: Inspection) -> bool:
+    before = inspection.before(group)
+    return before is None or min(now.leader.end, now.copy.end) >= figures_of(before).end
 
 
 def _described(difference: Difference, stuck: bool, group: Group, own: Group, server: str) -> Fault:

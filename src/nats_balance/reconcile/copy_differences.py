@@ -39,6 +39,19 @@ class Pair(Struct, frozen=True, gc=False):
     copy: Figures
 
 
+class Comparison(Struct, gc=False):
+    """A difference that is being followed from poll to poll."""
+
+    then: Pair
+    """The figures when it was first seen, which each side must reach."""
+    difference: Difference
+    seen_at: float
+    advanced_at: float
+    """When the copy's end last changed."""
+    end: int
+    later_polls: int = 0
+
+
 def figures_of(record: Group) -> Figures:
     if record.asset.consumer:
         # Only its deliveries: on healthy servers, purges and restarts leave the other figures different.
@@ -94,6 +107,12 @@ def difference_in_messages(
         if fewer and (unchanged or _unexplained_by_writes(then) * _unexplained_by_writes(now) > 0):
             return "lacks" if fewer > 0 else "surplus"
     return None
+
+
+def limits_can_explain(now: Pair, config: StreamConfig | None) -> bool:
+    """Whether writes, or the stream's own removal of messages, can explain the two counts."""
+    removes_in_bulk = config is None or config.acks_remove or config.max_age or config.max_bytes
+    return bool(removes_in_bulk) or not _unexplained_by_writes(now)
 
 
 def _unexplained_by_writes(pair: Pair) -> int:

@@ -2,12 +2,20 @@
 
 from msgspec.structs import replace
 
-from nats_balance.model.snapshot import Group, Replica
-from nats_balance.reconcile.inspection import Inspection
+from nats_balance.model.snapshot import Asset, Domain, Group, Replica
+from nats_balance.reconcile.inspection import ClusterCondition, Inspection
+
+
+class NoMetaLeader(ClusterCondition, frozen=True):
+    """Every member answers, and none leads."""
+
+
+class DisputedMetaLeader(ClusterCondition, frozen=True):
+    """Several servers claim to lead."""
 
 
 def with_election_race_resolved(group: Group, inspection: Inspection) -> Group:
-    """A member that was read too early to know the new leader is not silent. The next poll tells."""
+    """Mark a member as unknown, not silent, if it was read too early to know the new leader."""
     leader = inspection.views.get(group.leader or "")
     before = inspection.before(group)
     if leader is None or not group.reported_by_leader:
@@ -23,15 +31,23 @@ def with_election_race_resolved(group: Group, inspection: Inspection) -> Group:
     def judged(replica: Replica) -> Replica:
         if replica.contact != "silent" or replica.server not in in_doubt:
             return replica
-        inspection.unsettled = True
+        inspection.doubt(group.asset, replica.server)
         return replace(replica, contact="unknown")
 
     return replace(group, replicas=tuple(map(judged, group.replicas))) if in_doubt else group
 
 
-def wait_for_meta_election(meta: Group, inspection: Inspection) -> None:
-    """With every member there, a step-down leaves no leader for a moment, so a command reads again."""
-    if meta.reported_by_leader or len(inspection.views) < meta.size:
-        return
-    if inspection.suspicions.weigh(("election", meta.asset), previously_ok=True).standing != "lasting":
-        inspection.unsettled = True
+def doubt_missing_meta_leader(meta: Group, inspection: Inspection) -> None:
+    """Make a confirmed reading wait out the moment that a step-down leaves without a leader."""
+    if not meta.reported_by_leader and len(inspection.views) >= meta.size:
+        inspection.observe(NoMetaLeader(meta.asset), previously_ok=False)
+
+
+def count_disputed_polls(domain: Domain, inspection: Inspection, enough: int) -> int:
+    """Count the polls in a row with several meta leaders. A confirmed reading goes on until `enough`."""
+    if len(domain.claimants) < 2:
+        return 0
+    streak = inspection.debouncer.observe(DisputedMetaLeader(Asset(domain.name)))
+    if streak.polls < enough:
+        inspection.doubt(Asset(domain.name))
+    return streak.polls

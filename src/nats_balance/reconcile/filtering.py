@@ -8,13 +8,14 @@ from fnmatch import fnmatchcase
 from msgspec.structs import replace
 
 from nats_balance.config.schema import Filters
+from nats_balance.config.values import ConfigError
 from nats_balance.model.snapshot import Asset, Group, Server, Snapshot, StoredStream
 
 LARGEST_STREAMS = 10
 
 
 def filtered(snapshot: Snapshot, filters: Filters) -> Snapshot:
-    """A live poll filters as it decodes."""
+    """Return the snapshot as a live poll would give it, which filters while it decodes."""
     if not filters.active:
         return snapshot
 
@@ -45,6 +46,7 @@ def filtered(snapshot: Snapshot, filters: Filters) -> Snapshot:
             replace(
                 domain,
                 symptoms=tuple(symptom for symptom in domain.symptoms if admits(symptom.asset)),
+                doubts=tuple(doubt for doubt in domain.doubts if admits(doubt.asset)),
                 quotas=tuple(quota for quota in domain.quotas if filters.admits_account(quota.account)),
             )
             for domain in snapshot.domains
@@ -66,13 +68,12 @@ def largest_of(streams: list[Group]) -> tuple[StoredStream, ...]:
     return tuple(StoredStream(group.asset.account, group.asset.stream, group.bytes) for group in largest)
 
 
-def mistyped_accounts(snapshot: Snapshot, filters: Filters) -> str:
-    """Why the account filter can match nothing, if every server is there to say so."""
+def require_a_matching_account(snapshot: Snapshot, filters: Filters) -> None:
+    """Raise ConfigError if the account filter can match nothing, and every server is there to say so."""
     all_answer = all(server.state == "ready" for server in snapshot.servers if server.member)
     unmatched = _unmatched(snapshot, filters)
     if all_answer and unmatched and len(unmatched) == len(filters.include_accounts):
-        return " ".join(_no_such_account(pattern, snapshot) for pattern in unmatched)
-    return ""
+        raise ConfigError(" ".join(_no_such_account(pattern, snapshot) for pattern in unmatched))
 
 
 def with_filter_notices(snapshot: Snapshot, filters: Filters) -> Snapshot:

@@ -2,10 +2,41 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
-from nats_balance.model.snapshot import Asset, Group, Server, StreamConfig, Symptom
+from nats_balance.common.debounce import Condition, Debouncer
+from nats_balance.model.snapshot import Asset, Doubt, Group, Server, StreamConfig, Symptom
+from nats_balance.reconcile.copy_differences import Comparison
 from nats_balance.reconcile.server_view import ServerView
-from nats_balance.reconcile.suspicions import Suspicions
+
+Stage = Literal["transient", "unproven", "confirmed"]
+"""
+transient: it was right a moment ago, so the snapshot takes it to be right still.
+unproven: the snapshot marks it as neither right nor wrong.
+"""
+
+
+class ClusterCondition(Condition, frozen=True):
+    """Something that looks wrong, perhaps only because the servers were read at different moments."""
+
+    asset: Asset
+    server: str = ""
+
+
+@dataclass
+class PollMemory:
+    """What one poll leaves for the next, over all domains."""
+
+    groups: dict[Asset, Group] = field(default_factory=dict)
+    """The meta groups included."""
+    ready: dict[str, Server] = field(default_factory=dict)
+    """By id."""
+    symptoms: dict[str, tuple[Symptom, ...]] = field(default_factory=dict)
+    """By domain."""
+    carried_forward: set[Asset] = field(default_factory=set)
+    """Their symptoms could be neither found again nor ruled out."""
+    comparisons: dict[Condition, Comparison] = field(default_factory=dict)
+    sequences_to_reach: dict[Condition, int] = field(default_factory=dict)
 
 
 @dataclass
@@ -15,18 +46,41 @@ class Inspection:
     views: dict[str, ServerView]
     """Of the members that are ready."""
     stream_configs: dict[Asset, StreamConfig]
-    suspicions: Suspicions
-    groups_before: dict[Asset, Group]
-    """As the poll before left them, the meta group included."""
-    ready_before: dict[str, Server]
-    """The servers that were ready at the poll before, by id."""
-    symptoms_before: tuple[Symptom, ...]
+    debouncer: Debouncer
+    previous: PollMemory
+    remembered: PollMemory
+    confirmation_poll: int
+    """Which poll of a confirmed reading this is, from 1. It is 0 for an ordinary poll."""
     read_again: set[str] = field(default_factory=set)
     """The servers whose optional pages the next poll should read."""
     accounts_to_read_again: set[str] = field(default_factory=set)
     """The next poll should read their Raft groups."""
-    unsettled: bool = False
-    """A single command should poll again, although no suspicion is unproven."""
+    doubts: set[Doubt] = field(default_factory=set)
+    """A confirmed reading polls again while there are any."""
+
+    def observe(self, condition: ClusterCondition, *, previously_ok: bool, is_routine: bool = False) -> Stage:
+        """Count the condition, and return how the snapshot should show it.
+
+        A confirmed reading follows up all that its first poll shows. Of what begins later, it lets pass only
+        what `is_routine`: a busy cluster shows some of that at every poll, so it would never end.
+        """
+        streak = self.debouncer.observe(condition, previously_ok=previously_ok)
+        if streak.confirmed:
+            return "confirmed"
+        may_pass = not self.confirmation_poll or (is_routine and streak.polls < self.confirmation_poll)
+        if streak.previously_ok and may_pass:
+            return "transient"
+        self.doubt(condition.asset, condition.server)
+        return "unproven"
+
+    def doubt(self, asset: Asset, server: str = "") -> None:
+        """Keep a confirmed reading from ending with this poll."""
+        if self.confirmation_poll:
+            self.doubts.add(Doubt(asset, server))
+
+    def may_be_churn(self, group: Group) -> bool:
+        """Whether clients may just be creating or deleting it: it is a consumer, or a new stream."""
+        return bool(group.asset.consumer) or self.before(group) is None
 
     @cached_property
     def api_levels_needed(self) -> dict[Asset, int]:
@@ -49,22 +103,22 @@ class Inspection:
 
     @cached_property
     def _watched(self) -> set[str]:
-        return {name for name, view in self.views.items() if view.server.id in self.ready_before}
+        return {name for name, view in self.views.items() if view.server.id in self.previous.ready}
 
     def was_watched(self, *names: str) -> bool:
-        """The poll before read these same processes."""
+        """Whether the previous poll read these same processes."""
         return self._watched.issuperset(names)
 
     def was_read(self, page: str, *names: str) -> bool:
-        """They were watched, and that page of theirs did not fail. One that is refused is never read."""
+        """Whether they were watched, and that page did not fail. A page that is refused does not count."""
         if not self.was_watched(*names):
             return False
-        failures = (self.ready_before[self.views[name].server.id].unread.get(page) for name in names)
+        failures = (self.previous.ready[self.views[name].server.id].unread.get(page) for name in names)
         return all(unread is None or unread.refused for unread in failures)
 
     def before(self, group: Group) -> Group | None:
-        """The same group at the poll before. One that was deleted and made again since is new."""
-        before = self.groups_before.get(group.asset)
+        """Return the group at the previous poll. None if it is new, or was deleted and made again."""
+        before = self.previous.groups.get(group.asset)
         if before is None or before.is_same_stream(group):
             return before
         # Copies that disagree on their identity also look made again, when the lead passes between them.
@@ -72,7 +126,7 @@ class Inspection:
         return None if copies_agreed else before
 
     def was_healthy(self, group: Group, server: str) -> bool:
-        """The poll before found nothing wrong with this copy or today's leader's, or the group is new."""
+        """Whether the previous poll found nothing wrong with this copy or the leader's, or it is new."""
         before = self.before(group)
         if before is None:
             return self.was_watched(*group.members)

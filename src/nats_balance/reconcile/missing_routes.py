@@ -4,12 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations, product
 
-from nats_balance.model.snapshot import Cut
-from nats_balance.reconcile.inspection import Inspection
+from nats_balance.model.snapshot import Asset, Cut
+from nats_balance.reconcile.inspection import ClusterCondition, Inspection
 from nats_balance.reconcile.server_view import ServerView
 
 
+class LinkMissing(ClusterCondition, frozen=True, kw_only=True):
+    other: str
+
+
 def find_cuts(inspection: Inspection) -> tuple[Cut, ...]:
+    """Return the pairs of members without a connection, unless that has only just begun."""
     clusters: dict[str, list[ServerView]] = defaultdict(list)
     for view in inspection.views.values():
         if view.server.cluster:
@@ -21,12 +26,12 @@ def find_cuts(inspection: Inspection) -> tuple[Cut, ...]:
     for one, other in suspects:
         first, second = sorted((one.server.name, other.server.name))
         inspection.read_again |= {first, second}
-        key = "link", inspection.domain, first, second
         same_cluster = one.server.cluster == other.server.cluster
         previously_ok = inspection.was_read("routez" if same_cluster else "gatewayz", first, second)
-        standing = inspection.suspicions.weigh(key, previously_ok).standing
-        if standing != "passing":
-            cuts.append(Cut(first, second, "route" if same_cluster else "gateway", standing == "lasting"))
+        condition = LinkMissing(Asset(inspection.domain), first, other=second)
+        stage = inspection.observe(condition, previously_ok=previously_ok)
+        if stage != "transient":
+            cuts.append(Cut(first, second, "route" if same_cluster else "gateway", stage == "confirmed"))
     return tuple(cuts)
 
 

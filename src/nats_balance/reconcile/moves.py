@@ -12,13 +12,13 @@ from nats_balance.model.peers import is_stand_in
 from nats_balance.model.snapshot import Asset, Group, OngoingMove
 from nats_balance.reconcile.inspection import Inspection
 
-_REJOINING_SECONDS = 30
-"""How long after it has connected a server may begin to fill the copies that it had before."""
-
 
 def with_ongoing_move(stream: Group, inspection: Inspection) -> Group:
-    """It comes after the comparison of the copies."""
-    before = inspection.groups_before.get(stream.asset)
+    """Return the stream with the move that a server declares, or that a change of its members shows.
+
+    The stream must have its faults already, because they show whether the new copy is complete.
+    """
+    before = inspection.previous.groups.get(stream.asset)
     has_extra_members = len(stream.replicas) > stream.size
     if not (stream.move or has_extra_members or stream.faults or (before and before.move)):
         return stream
@@ -26,7 +26,7 @@ def with_ongoing_move(stream: Group, inspection: Inspection) -> Group:
         before = None
     clues = [stream.move, before and before.move, before and change_of_members(before, stream)]
     leaving = {name for clue in clues if clue for name in clue.leaving}
-    arriving = {name for clue in clues if clue for name in clue.arriving} or _new_copy(stream, inspection)
+    arriving = {name for clue in clues if clue for name in clue.arriving}
     if not (stream.move or has_extra_members):
         is_repair = any(name not in inspection.members for name in leaving)
         if is_repair or not _is_being_filled(stream, arriving, inspection):
@@ -35,6 +35,7 @@ def with_ongoing_move(stream: Group, inspection: Inspection) -> Group:
 
 
 def propagate_moves_to_consumers(groups: Mapping[Asset, Group]) -> list[Group]:
+    """Give each consumer the move of its stream."""
     moving = {asset: group.move for asset, group in groups.items() if group.move}
     if not moving:
         return list(groups.values())
@@ -45,7 +46,7 @@ def propagate_moves_to_consumers(groups: Mapping[Asset, Group]) -> list[Group]:
 
 
 def change_of_members(before: Group, now: Group) -> OngoingMove | None:
-    """None unless a server has joined a group that had all its members."""
+    """Return the move that a new member shows. None unless the group had all its members before."""
     old, new = set(before.members), set(now.members)
     if new <= old or len(old) < before.size or any(map(is_stand_in, old | new)):
         return None
@@ -53,7 +54,7 @@ def change_of_members(before: Group, now: Group) -> OngoingMove | None:
 
 
 def _is_being_filled(stream: Group, arriving: set[str], inspection: Inspection) -> bool:
-    # Its leader calls a copy current from the start, so only its own server can show that it is whole.
+    # Its leader calls a copy current from the start, so only its own server can show that it is complete.
     if any(name in arriving and name not in inspection.views for name in stream.members):
         return True
     if any(fault.server in arriving and fault.kind != "too_old" for fault in stream.faults):
@@ -62,30 +63,3 @@ def _is_being_filled(stream: Group, arriving: set[str], inspection: Inspection) 
         replica.server in arriving and (replica.contact != "heard" or (replica.lag and not replica.current))
         for replica in stream.replicas
     )
-
-
-def _new_copy(stream: Group, inspection: Inspection) -> set[str]:
-    """For a move that began before our first poll: a copy that is far younger than its route to the leader.
-
-    A copy that is filled after a restart or a partition is as old as that route.
-    """
-    if len(stream.faults) != 1:
-        return set()
-    (fault,) = stream.faults
-    copy = next((copy for copy in stream.copies if copy.server == fault.server), None)
-    if copy is None:
-        return set()
-    suspicions, key = inspection.suspicions, ("new copy", stream.asset, fault.server)
-    if fault.kind == "unproven":
-        watched = suspicions.weigh(key, previously_ok=True)
-        if watched.notes is None:
-            watched.notes = copy.last_seq
-        return set()
-    earlier = suspicions.earlier(key)
-    if fault.kind != "behind" or earlier is None or copy.last_seq <= earlier.notes:
-        return set()
-    per_second = (copy.last_seq - earlier.notes) / (suspicions.span.ended - earlier.since)
-    age = (copy.last_seq - copy.first_seq) / per_second
-    view = inspection.views[fault.server]
-    connected_for = view.age_of(view.route_starts.get(stream.leader or "", "")) or 0
-    return {fault.server} if connected_for > 2 * age + _REJOINING_SECONDS else set()

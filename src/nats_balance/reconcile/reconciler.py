@@ -5,13 +5,18 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from nats_balance.common.debounce import Condition, Debouncer
 from nats_balance.config.schema import Config
-from nats_balance.model.snapshot import Asset, Group, Server, ServerName, Snapshot, Symptom, Unread
+from nats_balance.model.snapshot import Asset, Group, ServerName, Snapshot, Symptom, Unread
 from nats_balance.reconcile import symptoms
-from nats_balance.reconcile.carry_forward import undecided
+from nats_balance.reconcile.carry_forward import carry_forward
 from nats_balance.reconcile.copies import all_copies_agree, with_copies, with_faults, with_too_old_members
-from nats_balance.reconcile.election_race import wait_for_meta_election, with_election_race_resolved
-from nats_balance.reconcile.inspection import Inspection
+from nats_balance.reconcile.election_race import (
+    count_disputed_polls,
+    doubt_missing_meta_leader,
+    with_election_race_resolved,
+)
+from nats_balance.reconcile.inspection import Inspection, PollMemory
 from nats_balance.reconcile.membership import Absences, Assembly, Membership
 from nats_balance.reconcile.missing_routes import find_cuts
 from nats_balance.reconcile.moves import propagate_moves_to_consumers, with_ongoing_move
@@ -19,11 +24,18 @@ from nats_balance.reconcile.peer_liveness import still_heard
 from nats_balance.reconcile.quotas import find_quotas
 from nats_balance.reconcile.server_view import ServerView
 from nats_balance.reconcile.stale_raft_peers import with_raft_size
-from nats_balance.reconcile.suspicions import Span, Suspicions
 from nats_balance.reconcile.transient_groups import is_being_created_or_deleted
 
 OwnedStreams = Mapping[str, Mapping[str, frozenset[str]]]
 """By domain and account, as the account's owner lists them."""
+
+_POLLS_TO_CONFIRM = 3
+
+
+class DomainSilent(Condition, frozen=True):
+    """None of its servers answers, while those of another domain do."""
+
+    domain: str
 
 
 @dataclass(frozen=True)
@@ -33,7 +45,11 @@ class PollInput:
     views: list[ServerView]
     absences: Absences
     owned: OwnedStreams
-    span: Span
+    began: float
+    ended: float
+    """When the servers were read, on our own clock."""
+    confirmation_poll: int = 0
+    """Which poll of a confirmed reading this is, from 1. It is 0 for an ordinary poll."""
 
 
 @dataclass(frozen=True)
@@ -48,32 +64,28 @@ class Reconciled:
     """The servers whose optional pages the next poll should read."""
     accounts_to_read_again: set[tuple[str, str]]
     """With their domains."""
-    settled: bool
-    """Polling again would not make the snapshot any surer."""
 
 
 class Reconciler:
     def __init__(self) -> None:
         self._membership = Membership()
-        self._suspicions = Suspicions()
-        self._groups: dict[Asset, Group] = {}
-        self._ready: dict[str, Server] = {}
-        self._symptoms: dict[str, tuple[Symptom, ...]] = {}
-        self._needed_at: dict[str, float] = {}
+        self._debouncer = Debouncer(polls=_POLLS_TO_CONFIRM)
+        self._silent_domains = Debouncer()
+        self._memory = PollMemory()
 
     def reconcile(self, polled: PollInput, config: Config) -> Reconciled:
-        """It empties the list of views."""
-        self._suspicions.next_poll(polled.span, config.confirm_after)
+        """Merge and compare the views. To free their memory, it empties the list of them."""
+        self._debouncer.seconds = config.confirm_after
+        self._debouncer.next_poll(polled.began, polled.ended)
         assemblies = self._membership.assemble(polled.views, polled.absences)
-        assemblies = self._without_retired(assemblies, polled.span.ended, config.forget_after)
+        assemblies = self._without_retired(assemblies, polled.ended, config.forget_after)
+        memory = PollMemory()
         read_again: set[ServerName] = set()
         accounts: set[tuple[str, str]] = set()
-        unsettled = False
         for assembly in assemblies:
-            inspection = self._inspect(assembly, polled.owned.get(assembly.name, {}), config)
+            inspection = self._inspect(assembly, polled, memory, config)
             read_again |= {ServerName(assembly.name, name) for name in inspection.read_again}
             accounts |= {(assembly.name, account) for account in inspection.accounts_to_read_again}
-            unsettled |= inspection.unsettled
             assembly.views.clear()
         servers = [server for assembly in assemblies for server in assembly.servers]
         snapshot = Snapshot(
@@ -81,72 +93,75 @@ class Reconciler:
             domains=tuple(assembly.record for assembly in assemblies if assembly.record),
             servers=tuple(sorted(servers, key=lambda server: (server.domain, server.cluster, server.name))),
             groups=tuple(group for assembly in assemblies for group in assembly.groups),
-            stream_configs=tuple(
-                config for assembly in assemblies for config in assembly.stream_configs.values()
-            ),
-            compared=True,
+            stream_configs=tuple(own for assembly in assemblies for own in assembly.stream_configs.values()),
             accounts=tuple(sorted({account for view in polled.views for account in view.accounts})),
         )
-        self._groups = {group.asset: group for group in snapshot.groups}
-        self._groups |= {domain.meta.asset: domain.meta for domain in snapshot.domains if domain.meta}
-        self._ready = {server.id: server for server in servers if server.member and server.state == "ready"}
-        self._symptoms = {domain.name: domain.symptoms for domain in snapshot.domains}
+        memory.groups = {group.asset: group for group in snapshot.groups}
+        memory.groups |= {domain.meta.asset: domain.meta for domain in snapshot.domains if domain.meta}
+        memory.ready = {server.id: server for server in servers if server.member and server.state == "ready"}
+        memory.symptoms = {domain.name: domain.symptoms for domain in snapshot.domains}
+        self._memory = memory
         names_by_id = {view.server.id: view.server.full_name for view in polled.views}
         # One at a time, because freeing a view holds the interpreter's lock.
         while polled.views:
             polled.views.pop()
-        settled = not unsettled and not self._suspicions.any_unproven
-        return Reconciled(snapshot, self._groups, names_by_id, read_again, accounts, settled)
+        return Reconciled(snapshot, memory.groups, names_by_id, read_again, accounts)
 
-    def _without_retired(self, assemblies: list[Assembly], now: float, patience: float) -> list[Assembly]:
-        """A domain that stays silent while another answers has been retired."""
+    def _without_retired(self, assemblies: list[Assembly], now: float, forget_after: float) -> list[Assembly]:
+        """Forget each domain that has stayed silent while another answered."""
         answering = {a.name for a in assemblies if any(server.answered for server in a.servers)}
+        self._silent_domains.next_poll(now)
         kept = []
         for assembly in assemblies:
             # While nothing answers the fault may be ours, so that time does not count.
-            if assembly.name in answering or not answering:
-                self._needed_at[assembly.name] = now
-            if now - self._needed_at.setdefault(assembly.name, now) < patience:
-                kept.append(assembly)
-            else:
+            is_silent = bool(answering) and assembly.name not in answering
+            condition = DomainSilent(assembly.name)
+            if is_silent and self._silent_domains.observe(condition, at_least=forget_after).confirmed:
                 self._membership.forget(assembly.name)
-                del self._needed_at[assembly.name]
+            else:
+                kept.append(assembly)
         return kept
 
-    def _inspect(self, assembly: Assembly, owned: Mapping[str, frozenset[str]], config: Config) -> Inspection:
-        """Adds to the assembly what only a comparison of its views can show."""
-        members = {server.name: server for server in assembly.servers if server.member}
+    def _inspect(
+        self, assembly: Assembly, polled: PollInput, memory: PollMemory, config: Config
+    ) -> Inspection:
+        """Add to the assembly what only a comparison of its views can show."""
         inspection = Inspection(
             assembly.name,
-            members,
-            assembly.views,
-            assembly.stream_configs,
-            self._suspicions,
-            self._groups,
-            self._ready,
-            self._symptoms.get(assembly.name, ()),
+            members={server.name: server for server in assembly.servers if server.member},
+            views=assembly.views,
+            stream_configs=assembly.stream_configs,
+            debouncer=self._debouncer,
+            previous=self._memory,
+            remembered=memory,
+            confirmation_poll=polled.confirmation_poll,
         )
+        owned = polled.owned.get(assembly.name, {})
         record = assembly.record
         if record is None:
             return inspection
         groups = _judged(assembly.groups, inspection)
         assembly.groups = propagate_moves_to_consumers(groups)
         all_answer = len(assembly.views) == record.meta.size if record.meta else bool(assembly.views)
-        assembly.record = replace(
+        record = replace(
             record,
             meta=_judged_meta(record.meta, inspection) if record.meta else None,
+            disputed_polls=count_disputed_polls(
+                record, inspection, config.checks.meta_leader_disagreement.polls
+            ),
             cuts=find_cuts(inspection),
             symptoms=_symptoms_of(groups, owned, inspection, config, all_answer),
             listed_accounts=tuple(owned),
             quotas=find_quotas(assembly.groups, inspection, config.filters),
         )
-        heard, stopped_early = still_heard(record.meta, inspection), symptoms.stopped_early(inspection)
+        heard, stopped_early = still_heard(record.meta, inspection), symptoms.incomplete_healthz(inspection)
         for index, server in enumerate(assembly.servers):
             if server.name in heard:
                 assembly.servers[index] = replace(server, still_heard=True)
             elif server.name in stopped_early:
                 unread = server.unread | {"healthz": Unread(stopped_early[server.name], refused=False)}
                 assembly.servers[index] = replace(server, unread=unread)
+        assembly.record = replace(record, doubts=tuple(sorted(inspection.doubts)))
         return inspection
 
 
@@ -165,11 +180,11 @@ def _symptoms_of(
         *symptoms.beyond_end(groups, inspection),
         *symptoms.stalled_mirrors(groups, inspection, config.checks.mirror_stalled.silence, sees_all),
     )
-    return (*found, *undecided(found, groups, inspection, all_answer))
+    return (*found, *carry_forward(found, groups, inspection, all_answer))
 
 
 def _judged_meta(meta: Group, inspection: Inspection) -> Group:
-    wait_for_meta_election(meta, inspection)
+    doubt_missing_meta_leader(meta, inspection)
     return with_faults(with_election_race_resolved(meta, inspection), inspection)
 
 

@@ -84,8 +84,6 @@ class ServerView:
     """By account and Raft group: how many members Raft counts. Only for the accounts that this poll read."""
     routes: frozenset[str] | None = None
     """Ids and names of the servers that it has a route to."""
-    route_starts: dict[str, str] = field(default_factory=dict)
-    """By peer, when its newest connection was made."""
     gateways: frozenset[str] | None = None
     """The clusters that it has a connection to."""
 

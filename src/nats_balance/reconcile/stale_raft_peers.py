@@ -7,16 +7,21 @@ group needs all three of its members for a quorum.
 from msgspec.structs import replace
 
 from nats_balance.model.snapshot import Group
-from nats_balance.reconcile.inspection import Inspection
+from nats_balance.reconcile.inspection import ClusterCondition, Inspection
 
 _MOST_MEMBERS = 100
 
 
+class StaleRaftPeer(ClusterCondition, frozen=True):
+    """Raft counts more members than the group lists."""
+
+
 def with_raft_size(group: Group, inspection: Inspection) -> Group:
+    """Return the group with the size that Raft counts, once that has stayed too large."""
     account = group.asset.account
     counted = inspection.raft_sizes.get((account, group.raft_group), 0)
     if counted <= len(group.replicas) or group.move:
         return group
     inspection.accounts_to_read_again.add(account)
-    suspicion = inspection.suspicions.weigh(("ghost", group.asset), previously_ok=False)
-    return replace(group, raft_size=min(counted, _MOST_MEMBERS)) if suspicion.standing == "lasting" else group
+    stage = inspection.observe(StaleRaftPeer(group.asset), previously_ok=False)
+    return replace(group, raft_size=min(counted, _MOST_MEMBERS)) if stage == "confirmed" else group

@@ -1,27 +1,57 @@
 """Finds assets that do not run, stopped mirrors, consumers beyond their stream and queued API requests."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from nats_balance.common.text import span
 from nats_balance.model.snapshot import Asset, Group, Symptom, SymptomKind
-from nats_balance.reconcile.carry_forward import was_undecided
 from nats_balance.reconcile.copy_differences import figures_of
-from nats_balance.reconcile.inspection import Inspection
+from nats_balance.reconcile.inspection import ClusterCondition, Inspection, Stage
 from nats_balance.reconcile.server_view import Origin
-from nats_balance.reconcile.suspicions import Standing
 
 Groups = Mapping[Asset, Group]
 
 
+class NotRunning(ClusterCondition, frozen=True):
+    """/healthz names the asset, and /jsz does not list it."""
+
+
+class HealthzStoppedEarly(ClusterCondition, frozen=True, kw_only=True):
+    server_id: str
+
+
+class ApiQueueLong(ClusterCondition, frozen=True, kw_only=True):
+    server_id: str
+
+
+class OnlyOwnerLists(ClusterCondition, frozen=True):
+    """No server that answers has the stream."""
+
+
+class ConsumerBeyondEnd(ClusterCondition, frozen=True):
+    """It has delivered sequences that its stream has not reached."""
+
+
+class OriginSilent(ClusterCondition, frozen=True, kw_only=True):
+    origin: str
+
+
+class MirrorBeyondOrigin(ClusterCondition, frozen=True):
+    """It holds sequences that its origin has not reached."""
+
+
+class MirrorStuck(ClusterCondition, frozen=True, kw_only=True):
+    at_sequence: int
+
+
 def _symptom(
-    kind: SymptomKind, asset: Asset, standing: Standing, server: str = "", detail: str = ""
+    kind: SymptomKind, asset: Asset, stage: Stage, server: str = "", detail: str = ""
 ) -> Iterator[Symptom]:
-    if standing != "passing":
-        yield Symptom(kind, asset, standing == "lasting", server, detail)
+    if stage != "transient":
+        yield Symptom(kind, asset, stage == "confirmed", server, detail)
 
 
 def not_running(inspection: Inspection) -> Iterator[Symptom]:
-    """Such an asset is absent from /jsz, like a deleted one. Only /healthz knows that it is assigned."""
+    """Find the assets that /healthz calls assigned. In /jsz they are absent, like deleted ones."""
     for name, view in inspection.views.items():
         if not (view.health and view.health.errors):
             continue
@@ -30,32 +60,34 @@ def not_running(inspection: Inspection) -> Iterator[Symptom]:
         for asset, error in view.health.errors.items():
             if asset not in view.groups and asset not in accounts:
                 # One that ran at the poll before, or may have before a restart, must not pass for deleted.
-                may_have_run = view.server.just_started or asset in inspection.groups_before
-                is_news = inspection.was_read("healthz", name) and (bool(asset.consumer) or not may_have_run)
-                suspicion = inspection.suspicions.weigh(("assigned", asset, name), is_news)
-                yield from _symptom("not_running", asset, suspicion.standing, name, error)
+                may_have_run = view.server.just_started or asset in inspection.previous.groups
+                is_new = inspection.was_read("healthz", name) and (bool(asset.consumer) or not may_have_run)
+                stage = inspection.observe(NotRunning(asset, name), previously_ok=is_new, is_routine=True)
+                yield from _symptom("not_running", asset, stage, name, error)
 
 
-def stopped_early(inspection: Inspection) -> dict[str, str]:
-    """The servers whose /healthz stops short of their assets, with its reason."""
+def incomplete_healthz(inspection: Inspection) -> dict[str, str]:
+    """Return the servers whose /healthz stops short of their assets, each with its reason."""
     found = {}
     for name, view in inspection.views.items():
         if view.health and view.health.stopped_early:
-            suspicion = inspection.suspicions.weigh(("untold", view.server.id), view.health.ever_complete)
-            if suspicion.standing != "passing":
+            condition = HealthzStoppedEarly(Asset(inspection.domain), name, server_id=view.server.id)
+            if inspection.observe(condition, previously_ok=view.health.ever_complete) != "transient":
                 found[name] = view.health.stopped_early
     return found
 
 
 def queued_requests(inspection: Inspection, most: int) -> Iterator[Symptom]:
+    """Find the servers with over `most` API requests in their queue."""
     for name, view in inspection.views.items():
         if (view.server.api_pending or 0) > most:
-            suspicion = inspection.suspicions.weigh(("api", view.server.id), inspection.was_watched(name))
-            yield from _symptom("api_backlog", Asset(inspection.domain), suspicion.standing, name)
+            condition = ApiQueueLong(Asset(inspection.domain), name, server_id=view.server.id)
+            stage = inspection.observe(condition, previously_ok=inspection.was_watched(name))
+            yield from _symptom("api_backlog", condition.asset, stage, name)
 
 
 def unlisted(owned: Mapping[str, frozenset[str]], inspection: Inspection) -> Iterator[Symptom]:
-    """`owned` has the streams that each account's owner lists."""
+    """Find the streams that an account's owner lists in `owned`, and no server does."""
     if not owned:
         return
     running = {stream.asset for view in inspection.views.values() for stream in view.streams}
@@ -63,49 +95,52 @@ def unlisted(owned: Mapping[str, frozenset[str]], inspection: Inspection) -> Ite
         for stream in sorted(streams):
             asset = Asset(inspection.domain, account, stream)
             if asset not in running:
-                suspicion = inspection.suspicions.weigh(("unlisted", asset), previously_ok=False)
-                yield from _symptom("unlisted", asset, suspicion.standing)
+                stage = inspection.observe(OnlyOwnerLists(asset), previously_ok=False)
+                yield from _symptom("unlisted", asset, stage)
 
 
 def beyond_end(groups: Groups, inspection: Inspection) -> Iterator[Symptom]:
+    """Find the consumers that have delivered more than their stream holds."""
     ends = {
         (asset.account, asset.stream): group.last_seq
         for asset, group in groups.items()
         if not asset.consumer and group.reported_by_leader
     }
     for asset, group in groups.items():
-        # One that has delivered nothing may have been told to start in the future.
+        # One that has delivered nothing may have been made to start in the future.
         if not (asset.consumer and group.messages and group.reported_by_leader):
             continue
         end = ends.get((asset.account, asset.stream))
         if end is not None and end < group.last_seq:
-            standing = _until_reached(("beyond", asset), end, group.last_seq, group, inspection)
+            stage = _observe_shortfall(ConsumerBeyondEnd(asset), end, group, inspection)
             detail = f"has delivered up to sequence {group.last_seq}, and the stream ends at {end}"
-            yield from _symptom("beyond_end", asset, standing, group.leader or "", detail)
+            yield from _symptom("beyond_end", asset, stage, group.leader or "", detail)
 
 
 def _was_clear(group: Group, inspection: Inspection) -> bool:
-    """The poll before could have shown its symptom."""
-    return inspection.was_watched(group.leader or "") and not was_undecided(group.asset, inspection)
+    """Whether the previous poll could have shown a symptom of the group."""
+    return (
+        inspection.was_watched(group.leader or "") and group.asset not in inspection.previous.carried_forward
+    )
 
 
-def _until_reached(key: Hashable, reached: int, goal: int, group: Group, inspection: Inspection) -> Standing:
-    """For a figure that is short of another: it is well if it reaches what the other was when first seen."""
-    suspicions, previously_ok = inspection.suspicions, _was_clear(group, inspection)
-    earlier = suspicions.earlier(key)
-    if earlier and reached < earlier.notes:
-        goal = earlier.notes
-    elif earlier:
-        suspicions.clear(key)
-    suspicion = suspicions.weigh(key, previously_ok)
-    suspicion.notes = goal
-    return suspicion.standing
+def _observe_shortfall(condition: ClusterCondition, end: int, reader: Group, inspection: Inspection) -> Stage:
+    """Observe that a stream's `end` is short of the sequence that a consumer or a mirror has read.
+
+    The stream may have been read first, so the condition ends when it reaches the sequence first seen.
+    """
+    goal = inspection.previous.sequences_to_reach.get(condition, 0)
+    is_new = end >= goal
+    if is_new:
+        inspection.debouncer.restart(condition)
+    inspection.remembered.sequences_to_reach[condition] = reader.last_seq if is_new else goal
+    return inspection.observe(condition, previously_ok=_was_clear(reader, inspection), is_routine=is_new)
 
 
 def stalled_mirrors(
     groups: Groups, inspection: Inspection, silence: float, sees_all: bool
 ) -> Iterator[Symptom]:
-    """`sees_all` says that a stream which no server lists does not run."""
+    """Find the mirrors and sources that have stopped. With `sees_all`, an origin that is unlisted is gone."""
     for name, view in inspection.views.items():
         for asset, origins in view.origins.items():
             if asset not in groups or groups[asset].leader != name:
@@ -115,12 +150,12 @@ def stalled_mirrors(
                 followed = (
                     None if origin.external else groups.get(Asset(asset.domain, asset.account, origin.stream))
                 )
-                key = "mirror", asset, origin.stream
                 if cause := _why_silent(origin, sees_all and not origin.external and not followed, silence):
-                    standing = inspection.suspicions.weigh(
-                        key, _was_clear(groups[asset], inspection)
-                    ).standing
-                    yield from _symptom("mirror_stalled", asset, standing, name, f"{role} {cause}")
+                    stage = inspection.observe(
+                        OriginSilent(asset, origin=origin.stream),
+                        previously_ok=_was_clear(groups[asset], inspection),
+                    )
+                    yield from _symptom("mirror_stalled", asset, stage, name, f"{role} {cause}")
                 elif origin.is_mirror and followed and followed.reported_by_leader:
                     yield from _out_of_step(groups[asset], followed, role, silence, inspection)
 
@@ -138,17 +173,15 @@ def _why_silent(origin: Origin, missing: bool, silence: float) -> str:
 def _out_of_step(
     mirror: Group, origin: Group, role: str, silence: float, inspection: Inspection
 ) -> Iterator[Symptom]:
-    """In both cases the mirror hears its origin, and reports no lag."""
+    """Find a mirror that is beyond its origin or stuck short of it, although it reports no lag."""
     config, server = inspection.stream_configs.get(mirror.asset), mirror.leader or ""
     detail = f"{role} ends at sequence {origin.last_seq}, and the mirror at {mirror.last_seq}"
     if mirror.messages and origin.last_seq < mirror.last_seq:
-        standing = _until_reached(
-            ("ahead", mirror.asset), origin.last_seq, mirror.last_seq, mirror, inspection
-        )
+        stage = _observe_shortfall(MirrorBeyondOrigin(mirror.asset), origin.last_seq, mirror, inspection)
         yield from _symptom(
             "mirror_stalled",
             mirror.asset,
-            standing,
+            stage,
             server,
             f"{detail}, so the origin has lost messages or was made again",
         )
@@ -161,7 +194,10 @@ def _out_of_step(
         and mirror.last_seq < origin.last_seq
     ):
         # On 2.10 a healthy mirror pauses for up to 20 s, so only a running exporter can confirm this.
-        key = "stuck", mirror.asset, mirror.last_seq
-        previously_ok = not was_undecided(mirror.asset, inspection)
-        standing = inspection.suspicions.weigh(key, previously_ok, at_least=silence).standing
-        yield from _symptom("mirror_stalled", mirror.asset, standing, server, detail)
+        streak = inspection.debouncer.observe(
+            MirrorStuck(mirror.asset, at_sequence=mirror.last_seq),
+            previously_ok=mirror.asset not in inspection.previous.carried_forward,
+            at_least=silence,
+        )
+        if streak.confirmed or not streak.previously_ok:
+            yield Symptom("mirror_stalled", mirror.asset, streak.confirmed, server, detail)

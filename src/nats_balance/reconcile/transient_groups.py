@@ -1,15 +1,19 @@
-"""Tells a group that is being created or deleted from one that is in trouble."""
+"""Tells a group that is being created or deleted from one that is unhealthy."""
 
 from nats_balance.model.snapshot import Group
-from nats_balance.reconcile.inspection import Inspection
+from nats_balance.reconcile.inspection import ClusterCondition, Inspection
 from nats_balance.reconcile.moves import change_of_members
 
 _FIRST_ELECTION_SECONDS = 10
 
 
+class GroupIncomplete(ClusterCondition, frozen=True):
+    """It lacks a leader or a member, although all its servers answer."""
+
+
 def is_being_created_or_deleted(group: Group, inspection: Inspection) -> bool:
-    """Its servers were read on either side of its creation or deletion, so the poll leaves it out."""
-    if _is_whole(group) or not all(name in inspection.views for name in group.members):
+    """Whether its servers were read on either side of its creation or deletion. The poll leaves it out."""
+    if _is_complete(group) or not all(name in inspection.views for name in group.members):
         return False
     if _awaits_its_first_leader(group, inspection):
         return True
@@ -17,18 +21,18 @@ def is_being_created_or_deleted(group: Group, inspection: Inspection) -> bool:
     if group.move or len(group.replicas) > group.size or (before and change_of_members(before, group)):
         return False
     previously_ok = inspection.was_watched(*group.members) and (
-        before is None or (_is_whole(before) and not before.faults)
+        before is None or (_is_complete(before) and not before.faults)
     )
-    suspicion = inspection.suspicions.weigh(("group", group.asset), previously_ok)
-    if suspicion.standing != "passing":
-        return False
-    if before is None or (_is_half_gone(group, inspection) and group.size <= before.size):
-        return True
-    inspection.unsettled = True
-    return False
+    comes_or_goes = before is None or (_is_half_gone(group, inspection) and group.size <= before.size)
+    stage = inspection.observe(
+        GroupIncomplete(group.asset),
+        previously_ok=previously_ok,
+        is_routine=comes_or_goes and inspection.may_be_churn(group),
+    )
+    return comes_or_goes and stage == "transient"
 
 
-def _is_whole(group: Group) -> bool:
+def _is_complete(group: Group) -> bool:
     if not group.reported_by_leader or group.wanted > len(group.replicas):
         return False
     return all(replica.contact == "heard" for replica in group.replicas)
@@ -45,6 +49,6 @@ def _awaits_its_first_leader(group: Group, inspection: Inspection) -> bool:
 
 
 def _is_half_gone(group: Group, inspection: Inspection) -> bool:
-    """Some member no longer lists it, or has stopped its Raft node."""
+    """Whether some member no longer lists it, or has stopped its Raft node."""
     records = [inspection.views[name].groups.get(group.asset) for name in group.members]
     return any(record is None or len(record.replicas) == 1 for record in records)

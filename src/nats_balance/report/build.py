@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
 from nats_balance.analysis.outage import Loss, count_groups
-from nats_balance.analysis.progress import bytes_left, moving_streams
 from nats_balance.checks.assessment import CHECKS, Assessment
 from nats_balance.checks.model import worst
 from nats_balance.history.election_log import RATE_SECONDS, busiest
+from nats_balance.history.moves import bytes_left
 from nats_balance.history.recorder import HistorySummary
 from nats_balance.model.snapshot import ASSET_KINDS, STORAGES, Group, OngoingMove, Replica, Server, Snapshot
 from nats_balance.report import model
@@ -62,7 +62,7 @@ def build_report(
         moving=[
             _moving(stream, assessment.history)
             for domain in assessment.domains
-            for stream in moving_streams(domain)
+            for stream in domain.moving_streams
         ],
     )
 

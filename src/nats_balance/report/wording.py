@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from nats_balance.analysis.progress import bytes_left
 from nats_balance.checks.assessment import CHECKS
 from nats_balance.checks.model import STATUSES
 from nats_balance.common.text import count, listing, per_second, size, span
+from nats_balance.history.moves import bytes_left
 from nats_balance.model.snapshot import ASSET_KINDS, Group
 from nats_balance.report.details import PlacementRow, ServerAnswer
 from nats_balance.report.model import CheckReport, LossRow, MetaRow, Report, ServerRow

@@ -240,7 +240,6 @@ class Connection(Struct):
     remote_id: str = ""
     remote_name: str = ""
     rtt: str = ""
-    start: str = ""
     pending_size: Signed = 0
 
 

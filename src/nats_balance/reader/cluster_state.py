@@ -1,19 +1,29 @@
-"""One poll, arranged for the questions that a task asks."""
+"""What one reading of the cluster gives."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from nats_balance.analysis.cohorts import Cohort
-from nats_balance.analysis.facts import ClusterFacts, DomainFacts, analyse
-from nats_balance.config.checks import Checks
-from nats_balance.model.snapshot import Asset, Group, Snapshot
+from nats_balance.analysis.facts import ClusterFacts, DomainFacts
+from nats_balance.history.recorder import HistorySummary
+from nats_balance.model.snapshot import Asset, Group, Snapshot, why_in_doubt
 
 
-class Look:
-    def __init__(self, snapshot: Snapshot, settings: Checks, is_sure: bool = True) -> None:
-        self.snapshot, self.domains = snapshot, analyse(snapshot, settings)
-        self.is_sure = is_sure
-        """Every suspicion was followed up until it was over, or had lasted."""
+@dataclass(frozen=True)
+class ClusterState:
+    snapshot: Snapshot
+    domains: list[DomainFacts]
+    is_confirmed: bool = False
+    """All that looked wrong was followed up until it had ended or lasted."""
+    history: HistorySummary | None = None
+    """None if the reader keeps none, or if updating it failed."""
+    errors: Counter[str] = field(default_factory=Counter)
+    """By reason."""
+    problems: tuple[str, ...] = ()
+    """Faults that cost no server's data."""
+    polling_seconds: float = 0
+    """How long its polls took, without the pauses between them."""
 
     def domain_of(self, asset: Asset) -> DomainFacts | None:
         return next((domain for domain in self.domains if domain.name == asset.domain), None)
@@ -30,11 +40,11 @@ class Look:
         return next((group for group in self.family(asset.parent) if group.asset == asset), None)
 
     def family(self, stream: Asset) -> list[Group]:
-        """The stream and its consumers."""
+        """Return the stream and its consumers."""
         return [group for group, _ in self._families.get((stream.domain, stream.account, stream.stream), ())]
 
     def why_incomplete(self, stream: Asset) -> str:
-        """Empty if it and its consumers have just the members that they should, and all are healthy."""
+        """Say what the stream or a consumer of it lacks. Empty if each has just its members, all healthy."""
         family = self._families.get((stream.domain, stream.account, stream.stream), ())
         own, domain = self.group(stream), self.domain_of(stream)
         if own is None or domain is None:
@@ -42,8 +52,8 @@ class Look:
         for group, cohort in family:
             if not group.reported_by_leader:
                 return f"{group.asset} has no leader"
-            if unwell := sorted(set(group.members) - (cohort.healthy or set())):
-                return f"the copy of {group.asset} on {unwell[0]} is not whole"
+            if unhealthy := sorted(set(group.members) - (cohort.healthy or set())):
+                return f"the copy of {group.asset} on {unhealthy[0]} is not complete"
             if group.raft_size:
                 return f"{group.asset} still counts a member that has left; see the runbook group_degraded"
             if group.move or len(group.members) != group.size or set(group.members) - set(own.members):
@@ -51,7 +61,7 @@ class Look:
         for symptom in domain.record.symptoms:
             if symptom.kind == "not_running" and symptom.asset.parent == stream:
                 return f"{symptom.server} does not run {symptom.asset}"
-        return ""
+        return why_in_doubt(doubt for doubt in domain.record.doubts if doubt.asset.parent == stream)
 
     @cached_property
     def _families(self) -> dict[tuple[str, str, str], list[tuple[Group, Cohort]]]:

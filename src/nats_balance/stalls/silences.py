@@ -3,14 +3,16 @@
 import math
 from dataclasses import dataclass, field
 
-MISSED_SECONDS = 1.5
-"""Members of the meta group hear from each other every second."""
-_OVERDUE_SECONDS = 0.5
-_SLACK_SECONDS = 0.2
+HEARTBEAT_SECONDS = 1
+"""Members of the meta group hear from each other this often."""
+_OVERDUE_SECONDS = HEARTBEAT_SECONDS / 2
+MISSED_SECONDS = HEARTBEAT_SECONDS + _OVERDUE_SECONDS
+TICK_SECONDS = 0.2
+"""How often we read our own clock, and so how exact our times are."""
 
 
 @dataclass(frozen=True)
-class Setting:
+class PathTraits:
     """What a poll knows of how we reach a server."""
 
     cluster: str = ""
@@ -36,7 +38,7 @@ class Wait:
 
 
 def before_the_end(moment: float, end: float) -> bool:
-    """In a wait's last moments, the server may already have woken up."""
+    """Whether the moment is clearly before a wait's end, near which the server may have woken up."""
     return moment < end - _OVERDUE_SECONDS
 
 
@@ -51,12 +53,12 @@ class Absence:
 
 
 @dataclass
-class Silences:
-    """Of one process."""
+class ServerSilences:
+    """What is known of one server process."""
 
     id: str
     answered_at: float
-    setting: Setting
+    path: PathTraits
     earlier_process: dict[str, float] = field(default_factory=dict)
     """Its id and its last answer."""
     slowest: float | None = None
@@ -79,7 +81,7 @@ class Silences:
         return max(0, now - self.wait.asked - _OVERDUE_SECONDS) if self.wait else 0
 
     def fell_silent_at(self, now: float) -> float:
-        """The last time that it did, as far as we could tell by any way."""
+        """Return when it last fell silent, as far as we could tell by any path."""
         if self.wait and self.overdue_for(now) and not before_the_end(self.wait.answered_by_detour, now):
             return self.wait.asked
         return self.long_wait_at
@@ -98,17 +100,17 @@ class Silences:
 
     def note_heard(self, at: float) -> None:
         self._in_touch, self._rejoining = True, False
-        if self.wait and at > self.wait.asked + _SLACK_SECONDS:
+        if self.wait and at > self.wait.asked + TICK_SECONDS:
             self.wait.heard_by_peer = min(self.wait.heard_by_peer, at)
         self._end_absence(at)
 
     def note_report(self, witness: str, silence: float, asked: float) -> None:
-        """The witness had not heard from it for `silence`."""
+        """Note that the witness had not heard from it for `silence` seconds."""
         heard_at = asked - silence
         (last_witness, last_heard_at), self._heard_by = self._heard_by, (witness, heard_at)
         if silence < MISSED_SECONDS:
             # A new leader starts its count again, so only a time that moves on proves anything.
-            if witness == last_witness and heard_at > last_heard_at + _SLACK_SECONDS:
+            if witness == last_witness and heard_at > last_heard_at + TICK_SECONDS:
                 self.note_heard(heard_at)
             return
         if self.wait:

@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from nats_balance.model.evidence import Interruption, Timing
 from nats_balance.model.snapshot import ServerName
+from nats_balance.stalls.timing import Interruption, Timing
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Responsiveness:
 
 
 @dataclass
-class StallLog:
+class StallTotals:
     _totals: Counter[tuple[ServerName, str]] = field(default_factory=Counter)
     _seconds: dict[ServerName, float] = field(default_factory=lambda: defaultdict(float))
     _recent: list[Interruption] = field(default_factory=list)

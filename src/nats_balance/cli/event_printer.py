@@ -1,0 +1,122 @@
+"""Prints an operation's events: a line for each, and how far the running tasks have come."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from nats_balance.common.clock import Clock
+from nats_balance.common.text import count, listing, printable, size, span
+from nats_balance.executor import events
+from nats_balance.planner.move_plan import placement_tag_reminder
+from nats_balance.planner.safe_moves import StreamMove
+from nats_balance.report.plans import print_leader_moves, print_move_plan
+from nats_balance.report.terminal import say
+from nats_balance.report.wording import copy_progress
+
+_LINE_EVERY_SECONDS = 10
+"""In a log, which cannot be redrawn."""
+
+
+class EventPrinter:
+    def __init__(self, out: Console, clock: Clock) -> None:
+        self._out, self._clock = out, clock
+        self._live = Live(console=out, transient=True)
+        self._lines: dict[object, str] = {}
+        self._printed_at: dict[object, float] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def print(self, event: events.Event) -> None:
+        out = self._out
+        match event:
+            case events.Notice(text):
+                say(out, text, "yellow")
+            case events.HeldBack(servers, min_uptime):
+                say(out, f"Holding back: {listing(servers)} started less than {span(min_uptime)} ago.")
+            case events.WaitingForCopy(stream, seconds_left):
+                if stream.asset not in self._lines:
+                    say(out, f"Waiting for a copy of {stream.asset} to catch up.", "yellow")
+                self._show_progress(stream.asset, f"{stream.asset}: {copy_progress(stream, seconds_left)}")
+            case events.MovesPlanned(plan):
+                self._end_progress(*self._lines)
+                print_move_plan(plan, out)
+                for note in plan.notes:
+                    say(out, note, "yellow")
+                out.print()
+            case events.StepDownsPlanned(plan):
+                print_leader_moves(plan, out)
+            case events.TaskProgressed(task, waiting):
+                later = f"; then {count(len(waiting), 'move')}, {_size_of(waiting)}" if waiting else ""
+                self._show_progress(task, f"{task.title}: {task.progress}{later}")
+            case events.TaskEnded(task, number, total):
+                self._end_progress(task)
+                line = f"[{number}/{total}] {task.title}: {task.state.value}"
+                say(
+                    out, f"{line}. {task.note}" if task.note else line, "" if task.has_succeeded else "yellow"
+                )
+            case events.TaskLeftRunning(task):
+                say(out, f"{task.title}: still moving. NATS carries on with it.", "yellow")
+            case events.Stopped(reason, succeeded, total, waiting):
+                say(out, f"Stopped after {succeeded} of {total}: {reason}.", "bold red")
+                if streams := dict.fromkeys(
+                    step.group.asset for step in waiting if isinstance(step, StreamMove)
+                ):
+                    say(out, f"The moves that were not begun are those of {listing(streams, 20)}.")
+            case events.MovesEnded(made, over_budget):
+                self._sum_up_moves(made, over_budget)
+            case events.StepDownsEnded(total, missed):
+                done = f"Done: {count(total, 'step-down')}."
+                say(out, f"{missed} of {total} did not land; run it again." if missed else done, "bold")
+            case events.GoalMissed(text):
+                say(out, text, "bold red")
+            case events.ServerEmptied(server):
+                say(
+                    out, f"{server.name} is empty. Before you stop it, ask `nats-balance can-remove`.", "bold"
+                )
+                if reminder := placement_tag_reminder(server):
+                    say(out, reminder, "yellow")
+
+    def _sum_up_moves(self, made: Sequence[StreamMove], over_budget: Sequence[StreamMove]) -> None:
+        moves = f"{count(len(made), 'stream move')}, copying {_size_of(made)}"
+        if over_budget:
+            following, left = over_budget[0].group, count(len(over_budget), "move")
+            say(self._out, f"The budget ends the run after {moves}.", "bold")
+            say(
+                self._out,
+                f"It leaves {left}; the next is that of {following.asset}, {size(following.bytes)}.",
+            )
+        else:
+            say(self._out, f"Done: {moves}.", "bold")
+        self._out.print()
+
+    def _show_progress(self, key: object, line: str) -> None:
+        now = self._clock.now()
+        self._lines[key] = line
+        if self._out.is_terminal:
+            self._live.start()
+            self._redraw()
+        elif now - self._printed_at.setdefault(key, now) >= _LINE_EVERY_SECONDS:
+            self._printed_at[key] = now
+            say(self._out, line)
+
+    def _end_progress(self, *keys: object) -> None:
+        for key in keys:
+            self._lines.pop(key, None)
+        self._redraw()
+        # Or it would draw over a question.
+        if not self._lines:
+            self._live.stop()
+
+    def _redraw(self) -> None:
+        self._live.update(Text("\n".join(map(printable, self._lines.values()))))
+
+
+def _size_of(steps: Sequence[events.Step]) -> str:
+    return size(sum(step.group.bytes for step in steps))

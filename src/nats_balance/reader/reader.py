@@ -1,0 +1,142 @@
+"""Reads a live cluster for as long as a command runs."""
+
+import asyncio
+from dataclasses import replace
+from typing import Self
+
+from nats_balance.analysis.facts import analyse
+from nats_balance.collect.poller import Poll, Poller
+from nats_balance.common.clock import Clock
+from nats_balance.common.failures import Failures
+from nats_balance.config.schema import Config, Filters
+from nats_balance.history.recorder import History
+from nats_balance.model.snapshot import Snapshot
+from nats_balance.reader.cluster_state import ClusterState
+from nats_balance.reconcile.reconciler import Reconciler
+from nats_balance.stalls.prober import Prober
+from nats_balance.stalls.timing import Timing
+from nats_balance.transport.connector import Connector
+from nats_balance.transport.endpoint import Traffic
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 1.5
+_LEAST_POLLS_TO_GIVE_UP = 4
+"""A large system takes long to poll, and a condition needs three polls to be confirmed."""
+_TIMEOUT_IN_CONFIRM_AFTERS = 3
+
+
+class Reader:
+    """Owns the poller, the reconciler and the history, and so all that one poll leaves for the next."""
+
+    def __init__(
+        self, config: Config, clock: Clock, connector: Connector, history: History | None = None
+    ) -> None:
+        """With a `history`, the polls also read the terms and advisories that elections are counted from."""
+        self.config, self.clock, self.connector = config, clock, connector
+        self.latest = ClusterState(Snapshot(taken_at=0), [])
+        self.traffic = Traffic()
+        self.failures = Failures()
+        """Bugs of our own, for the caller to take and report."""
+        self._history, self._reconciler = history, Reconciler()
+        self._poller: Poller | None = None
+        self._replaced: list[Poller] = []
+        """After a reload, the servers are timed through the old poller until the new one has found them."""
+        self._prober: Prober | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def read(self) -> ClusterState:
+        """Poll once. What was right at the previous poll and has only just changed still reads as right."""
+        began = self.clock.now()
+        poll = await self._current_poller().poll()
+        return await self._conclude(poll, self.clock.now() - began, is_confirmed=False)
+
+    async def read_confirmed(self) -> ClusterState:
+        """Poll until no doubt is open.
+
+        If time runs out first, the state is not confirmed, and its domains list the doubts. No gate says yes
+        to such a state, and no plan is made from it.
+        """
+        deadline, pause, polls, polling_seconds = None, _FIRST_PAUSE, 0, 0.0
+        while True:
+            began, polls = self.clock.now(), polls + 1
+            poll = await self._current_poller().poll(confirmation_poll=polls)
+            now = self.clock.now()
+            polling_seconds += now - began
+            if deadline is None:
+                deadline = now + _TIMEOUT_IN_CONFIRM_AFTERS * self.config.confirm_after
+            is_confirmed = not any(domain.doubts for domain in poll.snapshot.domains)
+            is_out_of_time = now >= deadline and polls >= _LEAST_POLLS_TO_GIVE_UP
+            if (is_confirmed and not poll.owners_to_ask) or is_out_of_time:
+                return await self._conclude(poll, polling_seconds, is_confirmed)
+            await self.clock.sleep(pause)
+            pause = min(pause * 2, _LONGEST_PAUSE)
+
+    def time_the_servers(self) -> None:
+        """Watch for stalls between the polls, from the next one on."""
+        self._prober = Prober(self.config, self.clock, self.failures)
+
+    def reconfigure(self, config: Config) -> None:
+        """Connect anew at the next poll. The history stays; with the same targets, all else does too."""
+        if config.targets != self.config.targets:
+            self._reconciler = Reconciler()
+        if self._poller:
+            self._replaced.append(self._poller)
+        self.config, self._poller = config, None
+
+    def use_filters(self, filters: Filters) -> None:
+        if filters != self.config.filters:
+            self.reconfigure(replace(self.config, filters=filters))
+
+    async def close(self) -> None:
+        if self._prober:
+            await self._prober.close()
+        self.reconfigure(self.config)
+        await self._close_replaced()
+
+    def _current_poller(self) -> Poller:
+        if self._poller is None:
+            self._poller = Poller(
+                self.config,
+                self.clock,
+                self.connector,
+                reconciler=self._reconciler,
+                traffic=self.traffic,
+                failures=self.failures,
+                elections=self._history is not None,
+            )
+        return self._poller
+
+    async def _conclude(self, poll: Poll, polling_seconds: float, is_confirmed: bool) -> ClusterState:
+        """Analyse the last poll of a reading, and add it to the history."""
+        timing = await self._take_timing(poll.snapshot)
+        await self._close_replaced()
+        config, now, wall = self.config, self.clock.now(), self.clock.wall()
+        # In a thread, so that scrapes are served meanwhile.
+        domains = await asyncio.to_thread(analyse, poll.snapshot, config.checks)
+        summary = None
+        if self._history:
+            with self.failures.contained("history"):
+                summary = await asyncio.to_thread(
+                    self._history.update, poll.snapshot, domains, poll.evidence, timing, config, now, wall
+                )
+        self.latest = ClusterState(
+            poll.snapshot, domains, is_confirmed, summary, poll.errors, poll.problems, polling_seconds
+        )
+        return self.latest
+
+    async def _take_timing(self, snapshot: Snapshot) -> Timing | None:
+        if self._prober is None:
+            return None
+        if not self.config.checks.server_stalled.enabled:
+            await self._prober.close()
+            return None
+        self._prober.follow(self._current_poller().probe_paths(snapshot), snapshot, self.config)
+        return self._prober.take()
+
+    async def _close_replaced(self) -> None:
+        while self._replaced:
+            await self._replaced.pop().close()

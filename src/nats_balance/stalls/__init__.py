@@ -1,0 +1,1 @@
+"""Times each server between polls, and tells its stalls from other silences."""
