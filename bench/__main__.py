@@ -10,7 +10,7 @@ from pathlib import Path
 from bench.by_load import cpu_by_load
 from bench.commands import cost_of, seconds_to_answer
 from bench.hanging import with_all_but_one_hanging
-from bench.processes import FIRST_RELEASE, first_release, measure, serving
+from bench.processes import measure, serving
 from bench.real_servers import CONSUMERS_EACH, STREAMS, server_cpu
 from bench.timing import timing_cost
 from nats_balance.demo.servers import LocalServer, Ports, start_all
@@ -27,7 +27,7 @@ PROGRAM = Path(".tools/bin/nats-server").absolute()
 MIB = 2**20
 
 
-async def reference(name: str, broker: str, old: Path) -> None:
+async def reference(name: str, broker: str) -> None:
     shape, scale = FLEETS[name]
     print(f"\n{name}", flush=True)
     async with serving(shape, scale, broker) as urls:
@@ -39,16 +39,12 @@ async def reference(name: str, broker: str, old: Path) -> None:
                 f"from {plan['before']:.2f}x the mean to {plan['after']:.2f}x"
             )
         for source, targets in (("HTTP", urls), ("system account", [broker])):
-            # Side by side, because a shared host changes its speed from one minute to the next.
-            ours, first = await asyncio.gather(
-                measure("exporter", targets, POLLS[scale]), measure("exporter", targets, POLLS[scale], old)
-            )
-            cpu = ours["cpu"] + ours["timing"]
+            figures = await measure("exporter", targets, POLLS[scale])
+            cpu = figures["cpu"] + figures["timing"]
             print(
-                f"  {source}: {cpu:.2f} CPU-s an interval, of which timing {ours['timing']:.2f}; "
-                f"{cpu / first['cpu']:.2f}x {FIRST_RELEASE}; peak {ours['peak'] / MIB:.0f} MiB "
-                f"(then {first['peak'] / MIB:.0f}); slowest scrape {ours['slowest'] * 1000:.0f} ms "
-                f"(then {first['slowest'] * 1000:.0f}); {ours['series']} series",
+                f"  {source}: {cpu:.2f} CPU-s an interval, of which timing {figures['timing']:.2f}; "
+                f"peak {figures['peak'] / MIB:.0f} MiB; slowest scrape {figures['slowest'] * 1000:.0f} ms; "
+                f"{figures['series']} series",
                 flush=True,
             )
 
@@ -84,14 +80,13 @@ async def real(parts: list[str], folder: Path, ports: Ports) -> None:
 async def main(parts: list[str]) -> None:
     with tempfile.TemporaryDirectory() as name, contextlib.closing(Ports()) as ports:
         folder = Path(name)
-        old = first_release(folder)
         # A real server carries the simulated system account's requests, in an ordinary account.
         broker = LocalServer("broker", PROGRAM, folder, ports)
         broker.settings["max_payload"] = 32 * MIB
         try:
             await start_all([broker])
             for fleet in filter(FLEETS.__contains__, parts):
-                await reference(fleet, broker.client_url("shop"), old)
+                await reference(fleet, broker.client_url("shop"))
             if "wide" in parts:
                 await wide(broker.client_url("shop"))
         finally:
@@ -103,8 +98,7 @@ async def main(parts: list[str]) -> None:
                 f"and the next poll takes {hung['next_poll']:.1f} s"
             )
         for flag in ("--version", "--help") if "start" in parts else ():
-            ours, first = seconds_to_answer(flag), seconds_to_answer(flag, old / "src")
-            print(f"\n{flag}: {ours:.2f} s, {ours / first:.2f}x {FIRST_RELEASE}", flush=True)
+            print(f"\n{flag}: {seconds_to_answer(flag):.2f} s", flush=True)
         for size in (5, 200) if "timing" in parts else ():
             print(f"\nTiming {size} servers: {(await timing_cost(size))['cores']:.1%} of a core", flush=True)
         await real(parts, folder, ports)

@@ -6,7 +6,6 @@ import statistics
 import subprocess
 import sys
 import time
-from pathlib import Path
 from typing import NamedTuple
 
 
@@ -16,8 +15,8 @@ class Cost(NamedTuple):
     peak: int
 
 
-def _run(arguments: list[str], source: Path | None) -> Cost:
-    env = os.environ | {"NATS_BALANCE_TIMEOUT": "5m"} | ({"PYTHONPATH": str(source)} if source else {})
+def _run(arguments: list[str]) -> Cost:
+    env = os.environ | {"NATS_BALANCE_TIMEOUT": "5m"}
     began = time.perf_counter()
     command = [sys.executable, "-m", "nats_balance", *arguments]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=env) as process:
@@ -28,8 +27,8 @@ def _run(arguments: list[str], source: Path | None) -> Cost:
 
 
 async def cost_of(*arguments: str) -> Cost:
-    return await asyncio.to_thread(_run, list(arguments), None)
+    return await asyncio.to_thread(_run, list(arguments))
 
 
-def seconds_to_answer(flag: str, source: Path | None = None) -> float:
-    return statistics.median(_run([flag], source).seconds for _ in range(5))
+def seconds_to_answer(flag: str) -> float:
+    return statistics.median(_run([flag]).seconds for _ in range(5))

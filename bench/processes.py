@@ -9,24 +9,10 @@ import subprocess
 import sys
 import time
 from collections.abc import AsyncIterator
-from pathlib import Path
 
 import aiohttp
 
 Figures = dict[str, float]
-FIRST_RELEASE = "b080708"
-_AS_IT_MEASURED_ITSELF = (
-    "import asyncio, json, os, sys, bench.subjects as s; s.POLLS = int(os.environ['BENCH_POLLS']); "
-    "print(json.dumps(asyncio.run(s.exporter(sys.argv[2].split(','), []))))"
-)
-
-
-def first_release(folder: Path) -> Path:
-    """Its files, from the git history."""
-    files = subprocess.run(["git", "archive", FIRST_RELEASE, "src", "bench"], check=True, capture_output=True)
-    (folder / FIRST_RELEASE).mkdir()
-    subprocess.run(["tar", "x"], input=files.stdout, cwd=folder / FIRST_RELEASE, check=True)
-    return folder / FIRST_RELEASE
 
 
 @contextlib.asynccontextmanager
@@ -45,17 +31,15 @@ async def serving(shape: str, size: int, broker: str) -> AsyncIterator[list[str]
         await process.wait()
 
 
-async def measure(subject: str, targets: list[str], polls: int = 2, old: Path | None = None) -> Figures:
-    """`old` is the folder of the first release, to measure that instead."""
-    program = ("-c", _AS_IT_MEASURED_ITSELF) if old else ("-m", "bench.subjects")
-    env = os.environ | {"BENCH_POLLS": str(polls)} | ({"PYTHONPATH": str(old / "src")} if old else {})
+async def measure(subject: str, targets: list[str], polls: int = 2) -> Figures:
+    env = os.environ | {"BENCH_POLLS": str(polls)}
     process = await asyncio.create_subprocess_exec(
-        sys.executable, *program, subject, ",".join(targets), stdout=subprocess.PIPE, env=env, cwd=old
+        sys.executable, "-m", "bench.subjects", subject, ",".join(targets), stdout=subprocess.PIPE, env=env
     )
     assert process.stdout
     figures = json.loads(await process.stdout.readline())
     if "scrape" in figures:
-        slowest = await slowest_scrape(figures["scrape"], with_visits=not old)
+        slowest = await slowest_scrape(figures["scrape"])
         figures = {"slowest": slowest} | json.loads(await process.stdout.readline())
         # The first poll also reads every config, and fills every cache.
         figures["cpu"] = (figures["cpu"] * polls - figures["first_cpu"]) / (polls - 1)
@@ -71,12 +55,12 @@ async def visit_pages(session: aiohttp.ClientSession, url: str) -> None:
             await asyncio.sleep(0.5)
 
 
-async def slowest_scrape(url: str, with_visits: bool) -> float:
+async def slowest_scrape(url: str) -> float:
     """Scrapes every 10 ms until the exporter has gone, while someone reads its pages."""
     times = []
     with contextlib.suppress(aiohttp.ClientError):
         async with aiohttp.ClientSession() as session:
-            visits = visit_pages(session, url.removesuffix("/metrics")) if with_visits else asyncio.sleep(0)
+            visits = visit_pages(session, url.removesuffix("/metrics"))
             visiting = asyncio.create_task(visits)
             try:
                 while True:

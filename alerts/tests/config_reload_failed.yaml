@@ -1,6 +1,6 @@
 rule_files: [../rules.yaml]
 tests:
-  - name: refused, then mended
+  - name: refused, then fixed
     interval: 1m
     input_series:
       - series: 'nats_balance_config_last_reload_successful{job="nats-balance", instance="a"}'

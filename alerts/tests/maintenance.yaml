@@ -66,7 +66,7 @@ tests:
         eval_time: 60m
         exp_samples: []
 
-  - name: leaders are lopsided for 20 minutes, and 10 minutes of step-downs mend that
+  - name: leaders are lopsided for 20 minutes, and 10 minutes of step-downs fix that
     interval: 1m
     input_series:
       - series: 'up{job="nats-balance", instance="a"}'

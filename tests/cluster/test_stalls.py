@@ -147,8 +147,11 @@ async def test_a_hanging_proxy_is_no_stall_of_the_server_behind_it(lab):
             flowing[name].set()
         await exporter.next_polls(4)
 
-    told = [event["servers"] for event in await exporter.events("unreachable")]
-    assert (told[:2], sorted(name for names in told[2:] for name in names)) == (cases[:2], cluster.names)
+    reported = [event["servers"] for event in await exporter.events("unreachable")]
+    assert (reported[:2], sorted(name for names in reported[2:] for name in names)) == (
+        cases[:2],
+        cluster.names,
+    )
     assert await stalls(exporter) == {}
 
 
@@ -167,12 +170,12 @@ async def test_a_restart_is_a_stop_and_a_start_and_no_stall(lab):
 
         await eventually(restarted, "the restart to show")
         await exporter.next_polls(3)
-        told = (await run_cli("events", "--exporter", exporter.url, "--server", "n1", "--json")).json[
+        reported = (await run_cli("events", "--exporter", exporter.url, "--server", "n1", "--json")).json[
             "events"
         ]
         kinds = [
             event["type"]
-            for event in told
+            for event in reported
             if event["type"] in ("server_start", "server_stop", "stall", "isolation")
         ]
         assert kinds == ["server_start", "server_stop", "server_start"]

@@ -95,13 +95,13 @@ async def test_events_name_what_is_known_and_can_be_narrowed(simulate):
     simulation.fleet.meta.members.remove("nats-1")
     await site.poll()
 
-    async def told(*arguments):
+    async def reported(*arguments):
         events = (await run_here("events", "--exporter", site.url, "--json", *arguments)).json["events"]
         return [(e["stream"], e["from"], e["to"]) for e in events if e["type"] == "election"]
 
-    assert await told("--stream", "APP/S0") == [("S0", "nats-0", None), ("S0", None, "nats-1")]
-    assert await told("--stream", "APP/S1") == await told("--since", "0s") == []
-    assert await told("--server", "nats-2") == [(None, "nats-0", "nats-2")]
+    assert await reported("--stream", "APP/S0") == [("S0", "nats-0", None), ("S0", None, "nats-1")]
+    assert await reported("--stream", "APP/S1") == await reported("--since", "0s") == []
+    assert await reported("--server", "nats-2") == [(None, "nats-0", "nats-2")]
     assert [(e["server"], e["change"]) for e in await site.events("membership")] == [("nats-1", "left")]
     assert (
         "The meta group elected nats-2, after nats-0."

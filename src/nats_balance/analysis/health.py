@@ -38,7 +38,7 @@ def health_of(group: Group, replica: Replica, servers: Mapping[str, Server], max
 
 
 def is_filling(group: Group, name: str, servers: Mapping[str, Server]) -> bool:
-    """A move has brought the copy in, and nothing is wrong with it that more time could not mend."""
+    """A move has brought the copy in, and nothing is wrong with it that more time could not fix."""
     if not group.move or name not in group.move.arriving:
         return False
     fault = fault_of(group, name)

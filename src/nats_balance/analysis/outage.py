@@ -14,7 +14,7 @@ from nats_balance.model.snapshot import Group, Kind, Server, quorum
 @dataclass
 class Outage:
     meta_has_quorum: bool | None = True
-    """None when that cannot be told."""
+    """None when that is unknown."""
     without_quorum: list[Cohort] = field(default_factory=list)
     unreplicated: list[Cohort] = field(default_factory=list)
     uncertain: list[Cohort] = field(default_factory=list)
@@ -50,10 +50,10 @@ def spare_members(cohort: Cohort, domain: DomainFacts, lost: Collection[str]) ->
         unnamed = cohort.voters - len(cohort.members)
         return Spare(-needed, len(left) + unnamed - needed)
     # Whether a missing route matters depends on who is left.
-    whole = (cohort.healthy | cohort.cut_off) & left
-    hopeful = whole | (cohort.unsure & left)
+    complete = (cohort.healthy | cohort.cut_off) & left
+    hopeful = complete | (cohort.unsure & left)
     return Spare(
-        surely=connected_count(whole, domain.record.cuts) - needed,
+        surely=connected_count(complete, domain.record.cuts) - needed,
         at_best=connected_count(hopeful, domain.record.confirmed_cuts) - needed,
     )
 

@@ -8,7 +8,7 @@ from nats_balance.model.snapshot import Asset
 
 REMEDY = (
     "The server's log says why, usually a storage limit below the stream's max_bytes, or an account without "
-    "JetStream. Mend its config and restart it. Do not delete the stream: its messages are still on the disk."
+    "JetStream. Fix its config and restart it. Do not delete the stream: its messages are still on the disk."
 )
 UPGRADE = "Run a version that is new enough for it again. Its messages are still on the disk."
 

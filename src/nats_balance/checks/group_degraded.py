@@ -25,7 +25,7 @@ REMEDIES = {
         "Wait for the copy to catch up, and restart no other member until `nats-balance can-restart` agrees."
     ),
     "stalled": (
-        "The server is up. Free its disk or mend the error in its log, then restart that server alone."
+        "The server is up. Free its disk or fix the error in its log, then restart that server alone."
     ),
     "damaged": "The server is up. Follow the runbook of replica_diverged or asset_not_running.",
     "cut off": "The servers are up. Restore the route between them; see route_missing.",

@@ -17,8 +17,8 @@ def judge(context: Context) -> Verdict:
     if not meta:
         return Verdict(unknown=NO_META)
     if meta.healthy is not None:
-        well = meta.healthy | meta.unsure
-        faults = {r.server: _fault(r, domain) for r in meta.sample.replicas if r.server not in well}
+        healthy = meta.healthy | meta.unsure
+        faults = {r.server: _fault(r, domain) for r in meta.sample.replicas if r.server not in healthy}
         tally = f"{len(meta.healthy)} of {meta.size} members are healthy, and quorum is {quorum(meta.size)}."
         unknown = f"the health of {listing(sorted(meta.unsure))} is not yet confirmed" if meta.unsure else ""
     elif meta.leader:

@@ -1,4 +1,4 @@
-"""One copy differs from the others in a way that catching up will not mend."""
+"""One copy differs from the others in a way that catching up will not fix."""
 
 from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.checks.groups import (
@@ -17,7 +17,7 @@ _WORDS = {
 _REMEDIES = {
     "diverged": "Rebuild that copy from the others, as the runbook shows. Restart no other member first.",
     "stalled": (
-        "The server is up. Free its disk or mend the error in its log, and restart it. If the copy stays "
+        "The server is up. Free its disk or fix the error in its log, and restart it. If the copy stays "
         "short, rebuild it."
     ),
     "surplus": (

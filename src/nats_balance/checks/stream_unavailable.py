@@ -18,7 +18,7 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
         unreached = [name for name in servers if name in domain.members and not domain.members[name].answered]
         leader_unasked = bool(domain.meta and domain.meta.leader and domain.meta.healthy is None)
         if any(leader_unasked or domain.may_be_well(name) for name in unreached):
-            unknown = f"{listing(unreached)} may be well, and only out of the exporter's reach"
+            unknown = f"{listing(unreached)} may be healthy, and only out of the exporter's reach"
             continue
         findings.append(
             Finding(

@@ -21,7 +21,7 @@ class ExpiringSemaphore:
     @contextlib.asynccontextmanager
     async def take(self) -> AsyncIterator[None]:
         self._takers += 1
-        self._changed.set()  # Whoever is next now has less patience.
+        self._changed.set()  # Whoever is next now has less time to wait.
         holder = object()
         async with self._queue:
             await self._until_free()

@@ -47,7 +47,7 @@ async def until_nothing_moves(guard: HealthGuard, emit: Emit) -> ClusterState:
 
 
 def _stalled(cluster: ClusterState) -> set[Asset]:
-    """With its old copy dropped, a move that pauses looks like any copy that has stalled."""
+    """Return the streams with a stalled copy, which is how a paused move looks once its old copy is gone."""
     return {
         group.asset.parent
         for group in cluster.snapshot.groups
@@ -56,7 +56,7 @@ def _stalled(cluster: ClusterState) -> set[Asset]:
 
 
 def _catching_up(cluster: ClusterState) -> list[Group]:
-    """Once the old copy has been dropped, a move may show only as a copy that catches up."""
+    """Return the streams that move or have a copy behind. A move may show only as the latter."""
     streams = {
         group.asset.parent
         for group in cluster.snapshot.groups

@@ -45,7 +45,7 @@ class ElectionCounter(Struct, gc=False):
     """The winner of the last election that was counted, also during a spell without a leader."""
 
     def is_undisturbed_by(self, group: Group) -> bool:
-        """True for nearly every group at every poll, so it is asked first."""
+        """Whether this poll shows no election. True for nearly every group, so it is asked first."""
         same_tenure = group.leader == self.leader and group.leader_since == self.since
         return (
             same_tenure
@@ -73,7 +73,7 @@ class ElectionCounter(Struct, gc=False):
         return elections
 
     def by_leader(self, group: Group, answered: frozenset[str]) -> int:
-        """A lower bound: A to B to A between two polls is one at most."""
+        """Count elections by changes of leader. A lower bound: A to B to A between polls is one at most."""
         if group.leader is None:
             if self.leader in answered:
                 self.leader = None
@@ -87,7 +87,7 @@ class ElectionCounter(Struct, gc=False):
         return int(changed)
 
     def is_stale(self, term: Term) -> bool:
-        """The term comes from a deposed leader that does not know it yet."""
+        """Whether the term comes from a deposed leader that does not know it yet."""
         if term.leader_term < self.term:
             rebuilt = term.highest < self.term and term.reporters >= quorum(len(self.group.replicas))
             return not rebuilt

@@ -45,7 +45,7 @@ class ElectionLog:
     def add(
         self, found: list[GroupElections], now: float, keep: float
     ) -> list[tuple[Batch, list[GroupElections]]]:
-        """Returns the new batches, with what is in each."""
+        """Log the elections, and return the new batches with what is in each."""
         alike: dict[tuple[ElectionScope, float, bool], list[GroupElections]] = defaultdict(list)
         for item in found:
             scope = ElectionScope(item.asset.domain, item.cluster, item.asset.kind)

@@ -224,7 +224,7 @@ def _by_advisories(counter: ElectionCounter, seen: _Observation) -> int:
 
 
 def _first_sight(group: Group, heard: list[Advisory] | None, in_flux: bool) -> tuple[ElectionCounter, int]:
-    """A new group's first leader is no election."""
+    """Start counting for a group, and return its elections so far. A first leader is no election."""
     heard = [advisory for advisory in heard or () if not _before_creation(advisory, group)]
     if heard:
         return ElectionCounter(group, heard[-1].leader if group.asset.stream else ""), len(heard) - 1

@@ -132,7 +132,7 @@ class Lifecycle:
         return member is not None and member.missed_at >= since
 
     def restarting(self, settings: FrequentElections, now: float) -> set[ServerName]:
-        """The members that keep restarting."""
+        """Return the members that keep restarting."""
         times = Counter(
             (event.what, event.server) for event in self.lifecycle_events if now - event.at <= settings.window
         )

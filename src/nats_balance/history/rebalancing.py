@@ -80,7 +80,7 @@ class RebalancingFinder:
         now: float,
         longest_break: float,
     ) -> None:
-        """Sets `rebalanced` in the new batches, and in the earlier ones of their runs."""
+        """Set `rebalanced` in the new batches, and in the earlier ones of their runs."""
         current = {(cluster.domain, cluster.name): cluster for cluster in clusters if not cluster.absent}
         plans: dict[int, dict[Kind, int]] = {}
 
@@ -115,7 +115,7 @@ class RebalancingFinder:
         self._before = current
 
     def _run_of(self, batch: Batch, longest_break: float) -> _Run | None:
-        """One that goes on, or one whose tries a late reading of the terms has only now shown."""
+        """Return the batch's run: one that goes on, or whose tries a late reading of the terms now shows."""
         for run in reversed(self._runs[batch.scope]):
             if batch.at - run.last_at <= longest_break or batch.after < run.last_at:
                 return run

@@ -212,7 +212,7 @@ def _merely_silent(snapshot: Snapshot, domains: list[DomainFacts], evidence: Evi
 
 
 def _scopes(domains: list[DomainFacts]) -> dict[ElectionScope, list[Server]]:
-    """Where elections can happen, with the servers there that are ready."""
+    """Return where elections can happen, with the servers there that are ready."""
     scopes: dict[ElectionScope, list[Server]] = {}
     for domain in domains:
         if domain.record.clustered and domain.members:

@@ -29,7 +29,7 @@ class ServerCondition:
     ended: float
 
     def is_near(self, after: float, at: float) -> bool:
-        """It may have caused an election between those times."""
+        """Whether it may have caused an election between those times."""
         return self.began <= at and after <= self.ended + _AFTERMATH_SECONDS
 
 
@@ -48,7 +48,7 @@ class ServerConditionLog:
         now: float,
         keep: float,
     ) -> dict[ServerName, list[ServerCondition]]:
-        """Returns the recent ones. `behind` are the servers with a Raft backlog."""
+        """Add this poll's conditions, and return the recent ones. `behind` have a Raft backlog."""
         before, self._lasting = self._lasting, {}
         for domain in domains:
             for kind, name in _at_this_poll(domain, behind):
@@ -95,7 +95,7 @@ def _strains(cluster: ClusterFacts, behind: set[ServerName]) -> Iterator[tuple[C
 
 
 def _most_routes_are_slow(server: Server) -> bool:
-    """One slow route may be the fault of its other end."""
+    """Whether most of its routes are slow. A single one may be the fault of its other end."""
     routes = server.routes or ()
     slow = [r for r in routes if (r.rtt or 0) >= _SLOW_ROUTE_SECONDS or r.pending >= _SLOW_ROUTE_BYTES]
     return 2 * len(slow) > len(routes)

@@ -62,7 +62,7 @@ def _near(batch: Batch, history: HistorySummary) -> list[ServerCondition]:
 
 
 def suspects(counted: list[tuple[Batch, int]], history: HistorySummary) -> list[Suspect]:
-    """The likeliest first. To be in every group proves nothing: it takes a trouble at the right time."""
+    """Return the suspects, likeliest first. Membership proves nothing: it takes a condition at that time."""
     server_conditions: dict[str, dict[ServerCondition, None]] = defaultdict(dict)
     explained: Counter[str] = Counter()
     lost: Counter[str] = Counter()

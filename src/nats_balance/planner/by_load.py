@@ -73,7 +73,7 @@ def _places(spreader: Spreader) -> Leaders:
 def _is_worth_it(
     spreader: Spreader, before: Mapping[str, float], starts: Leaders, settings: LoadImbalance
 ) -> bool:
-    """The check would warn, or the gain is more than wandering rates could make of an even cluster."""
+    """Whether the check would warn, or the gain is more than chance could give an even cluster."""
     cuts = cuts_by_rank(before, spreader.loads)
     if any(cuts[name] >= settings.min_gain for name in too_busy(before, settings)):
         return True

@@ -25,7 +25,7 @@ class Evacuation:
 
 
 def evacuate(layout: Layout, servers: Collection[str], choices: Choices) -> Evacuation:
-    """It leaves the layout as the moves would."""
+    """Find a place for every replica on these servers. The layout is left as the moves would leave it."""
     replicas = [
         (stream, name)
         for stream in layout.streams.values()

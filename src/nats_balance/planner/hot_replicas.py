@@ -16,7 +16,7 @@ _LEAST_GAP = 1.5
 
 
 def carried_rates(cluster: ClusterFacts, rates: Mapping[Asset, float]) -> dict[Asset, float]:
-    """By stream, the messages a second that each replica handles, with its part of the consumers'."""
+    """Return the messages a second that each replica of a stream handles, with its consumers' part."""
     carried: dict[Asset, float] = defaultdict(float)
     sizes = {group.asset: len(group.members) for cohort in cluster.cohorts for group in cohort.groups}
     for asset, members in sizes.items():
@@ -44,7 +44,7 @@ class HotReplicas:
         return loads
 
     def spread(self, may_move: Callable[[Asset], bool]) -> list[StreamMove]:
-        """It leaves the layout as the moves would."""
+        """Return the moves that spread the hot replicas. The layout is left as they would leave it."""
         layout, loads, moves = self._safe_moves.layout, self.loads(), []
         busiest = max((loads[name] for name in self._servers), default=0)
         if busiest < max(self._floor, _START_RATIO * self._mean):
@@ -60,7 +60,7 @@ class HotReplicas:
         return moves
 
     def _next(self, streams: list[Stream], loads: Mapping[str, float]) -> StreamMove | None:
-        """From the busiest server that can give one, the hottest stream, and of equals the smallest."""
+        """Pick the hottest stream of the busiest server that can give one, and of equals the smallest."""
         ranked = sorted(self._servers, key=lambda name: (-loads[name], name))
         streams = sorted(streams, key=lambda stream: (-self._carried[stream.group.asset], stream.bytes))
         for source in (name for name in ranked if loads[name] > self._mean):

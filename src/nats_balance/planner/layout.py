@@ -26,7 +26,7 @@ class Stream:
         return self.replicated_consumers[server] + (1 if self.config.replicas > 1 else 0)
 
     def temporary_raft_groups(self, server: str) -> int:
-        """While it moves, an R1 stream or consumer is a Raft group too, at both ends."""
+        """Count its R1 assets on that server, which are Raft groups at both ends while they move."""
         return self.single_consumers[server] + (0 if self.config.replicas > 1 else 1)
 
 
@@ -60,7 +60,7 @@ class Layout:
         return [self.hosts[name] for name in stream.members if name != source and name in self.hosts]
 
     def move(self, stream: Stream, source: str, destination: str) -> None:
-        """The same call with the two servers exchanged takes it back."""
+        """Move a replica in the model. The same call with the two servers exchanged takes it back."""
         storage, raft_groups = stream.config.storage, stream.raft_groups(source)
         for name, sign in ((source, -1), (destination, 1)):
             if host := self.hosts.get(name):

@@ -49,7 +49,7 @@ class Start:
 def choose_leaders(
     cluster: ClusterFacts, drained: Collection[str], start: Start | None = None
 ) -> dict[Asset, str]:
-    """The next leader of every replicated group."""
+    """Return the next leader of every replicated group."""
     start = start or Start()
     servers = sorted(_planned_servers(cluster, drained))
     leaders = _solve(servers, _by_likeness(cluster, "stream", drained, start), {})

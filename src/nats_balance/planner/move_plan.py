@@ -44,7 +44,7 @@ def move_goal(
     filters: Filters,
     rates: Mapping[Asset, float] | None,
 ) -> MoveGoal:
-    """Every stream takes room, so the domains are unfiltered. The filters say which may move for balance."""
+    """Build the goal from unfiltered domains, since every stream takes room. Filters limit what may move."""
     return MoveGoal(
         emptied=frozenset(find_server(domains, name).full_name for name in evacuate),
         even=even,

@@ -32,7 +32,7 @@ class Host:
         return self.used[storage] / self.limit[storage] if self.limit[storage] else 0
 
     def bytes_to_level_with(self, other: "Host", storage: Storage) -> float:
-        """The bytes to shift to `other` that would leave both as full."""
+        """Return the bytes to shift to `other` that would leave both as full."""
         own, theirs = self.limit[storage], other.limit[storage]
         return (self.used[storage] * theirs - other.used[storage] * own) / (own + theirs)
 
@@ -59,7 +59,7 @@ class Selector:
         return next((tag for tag in host.tags if tag.startswith(self.unique_tag)), None)
 
     def why_no_candidate(self, host: Host, config: StreamConfig, staying: Sequence[Host]) -> str:
-        """For a server that is no member. The words continue a sentence that starts with its name."""
+        """Say why NATS would not pick this non-member, in words that continue a sentence after its name."""
         if NO_PLACEMENT in host.tags:
             return f"has the tag {NO_PLACEMENT}"
         if not self.matches(host.tags, config.tags):
@@ -76,7 +76,7 @@ class Selector:
         return ""
 
     def ranked(self, candidates: Sequence[Host], config: StreamConfig, tags: Iterable[str]) -> list[Host]:
-        """The candidates that it may pick, the likeliest first. `tags` are those added by the request."""
+        """Return the candidates that NATS may pick, the likeliest first. The request adds `tags`."""
 
         def rank(host: Host) -> tuple[int, int, int, str]:
             replicated = host.replicated_streams if config.replicas > 1 else 0

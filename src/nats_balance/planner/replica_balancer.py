@@ -30,7 +30,7 @@ def even_out(safe_moves: SafeMoves, may_move: Callable[[Asset], bool]) -> list[S
             pass
         for storage in STORAGES:
             gap = _START_GAP
-            while balancer.step_for_storage(storage, gap):
+            while balancer.step_for_storage(storage, max(gap * balancer.mean_used(storage), _SMALLEST_GAP)):
                 gap = _END_GAP
         if len(balancer.moves) == made:
             break
@@ -118,16 +118,19 @@ class ReplicaBalancer:
                     self._undo(made)
         return False
 
+    def mean_used(self, storage: Storage) -> float:
+        used = [host.used[storage] for host in self.hosts.values() if host.limit[storage]]
+        return sum(used) / max(1, len(used))
+
     def step_for_storage(self, storage: Storage, least_gap: float, source: Host | None = None) -> bool:
-        """Shift bytes between two servers that differ, from `source` if given. False if no step helps."""
+        """Shift bytes between two servers over `least_gap` bytes apart, from `source` if given."""
         hosts = [host for host in self.hosts.values() if host.limit[storage]]
-        mean = sum(host.used[storage] for host in hosts) / max(1, len(hosts))
         levels = {
             (full, empty): full.bytes_to_level_with(empty, storage)
             for full, empty in permutations(hosts, 2)
             if source in (None, full)
         }
-        pairs = [pair for pair, level in levels.items() if 2 * level > max(least_gap * mean, _SMALLEST_GAP)]
+        pairs = [pair for pair, level in levels.items() if 2 * level > least_gap]
         pairs.sort(key=lambda pair: -levels[pair])
         return any(self._shift(full, empty, storage) for full, empty in pairs)
 

@@ -28,7 +28,7 @@ def carry_forward(
 
 
 def _shown_by(symptom: Symptom, groups: Mapping[Asset, Group], inspection: Inspection) -> list[Asset]:
-    """The groups whose leaders must answer for it to show."""
+    """Return the groups whose leaders must answer for the symptom to show."""
     asset = symptom.asset
     if symptom.kind == "beyond_end":
         return [asset, asset.parent]

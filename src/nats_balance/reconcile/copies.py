@@ -214,7 +214,7 @@ def _holds(record: Group) -> str:
 
 
 def _blame_leader_if_it_lost_messages(faults: list[Fault], group: Group) -> list[Fault]:
-    """Where no copy agrees with the leader and one holds more, it is the leader that has lost something."""
+    """Put the fault on the leader, where no copy agrees with it and one holds more."""
     fuller = [fault for fault in faults if fault.kind == "surplus"]
     if not fuller or not group.leader:
         return faults

@@ -69,7 +69,7 @@ def difference_in_end(then: Pair, now: Pair) -> Difference | None:
 
 
 def difference_in_numbering(now: Pair, leader: Times, copy: Times) -> Difference | None:
-    """After a failed write, a copy can store each new message under too low a sequence, and so keep up.
+    """Find a copy that keeps up, but stores each message under too low a sequence since a failed write.
 
     Every copy of a message has the time that its leader gave it, so equal times mean the same message.
     """
@@ -85,7 +85,7 @@ def difference_in_numbering(now: Pair, leader: Times, copy: Times) -> Difference
 def difference_in_messages(
     then: Pair, now: Pair, config: StreamConfig | None, expiring: bool
 ) -> Difference | None:
-    """`expiring` says that the clocks of the two servers explain a difference at the start."""
+    """Compare what the two hold. With `expiring`, their clocks explain a difference at the start."""
     if not expiring:
         for figure in ("start", "removed"):
             leader_then, copy_then, leader, copy = (
@@ -121,7 +121,7 @@ def _unexplained_by_writes(pair: Pair) -> int:
 
 
 def is_expiring(config: StreamConfig, one: ServerView, other: ServerView) -> bool:
-    """Each server expires messages by its own clock, so one that runs ahead rightly holds fewer."""
+    """Whether expiry explains a difference. A server whose clock runs ahead rightly holds fewer messages."""
     asset = config.asset
     fuller, emptier = sorted((one, other), key=lambda view: figures_of(view.groups[asset]).start)
     left = emptier.groups[asset].messages

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from nats_balance.model.peers import real_names
 from nats_balance.model.snapshot import Asset, Domain, Group, Replica, Server, ServerName, StreamConfig
-from nats_balance.reconcile.merge import merge_groups, renamed, settle
+from nats_balance.reconcile.merge import merge_groups, merge_records, renamed
 from nats_balance.reconcile.server_view import ServerView
 from nats_balance.reconcile.unrelated_systems import why_unrelated, without_duplicate_names
 
@@ -58,7 +58,7 @@ class Membership:
         self._clustered.discard(domain)
 
     def _domain_of_disabled(self, server: Server, by_domain: Mapping[str, list[ServerView]]) -> str:
-        """With JetStream off, a server no longer says which domain it is in."""
+        """Work out the domain of a server with JetStream off, which no longer reports it."""
 
         def likelihood(domain: str) -> tuple[bool, bool, bool]:
             views, before = by_domain[domain], self._members.get(domain, {}).get(server.name)
@@ -130,7 +130,7 @@ class Membership:
 def _settle_meta(metas: Mapping[str, Group]) -> Group | None:
     if not metas:
         return None
-    meta = settle(metas)
+    meta = merge_records(metas)
     if meta.reported_by_leader:
         return meta
     return replace(meta, wanted=statistics.mode(meta_view.size for meta_view in metas.values()))
@@ -139,7 +139,7 @@ def _settle_meta(metas: Mapping[str, Group]) -> Group | None:
 def _members_without_leader(
     meta: Group | None, enabled: Mapping[str, ServerView], before: set[str], names: Mapping[str, str]
 ) -> set[str]:
-    """Before 2.15 only the meta leader lists the peers, so gather their names from wherever they show."""
+    """Gather the members' names from wherever they show: before 2.15 only the meta leader lists them."""
     if meta and len(meta.replicas) == meta.size:
         return set(meta.members)
     replica_sets = {group.replicas for view in enabled.values() for group in view.streams}

@@ -9,8 +9,8 @@ from nats_balance.model.snapshot import Asset, Group, Replica, StreamConfig
 from nats_balance.reconcile.server_view import ServerView
 
 
-def settle(records: Mapping[str, Group]) -> Group:
-    """One group from the records of it, by server. They differ during elections and partitions."""
+def merge_records(records: Mapping[str, Group]) -> Group:
+    """Make one group from each server's record of it. They differ during elections and partitions."""
     # A starting server lists a replicated asset as its own R1.
     shared = {name: record for name, record in records.items() if len(record.replicas) > 1} or records
     votes = Counter(record.leader for record in shared.values() if record.leader)
@@ -55,7 +55,7 @@ def renamed(group: Group, names: Mapping[str, str]) -> Group:
 def merge_groups(
     views: Sequence[ServerView], names: Mapping[str, str]
 ) -> tuple[list[Group], dict[Asset, StreamConfig]]:
-    """The groups of one domain. `names` has the real names of peers that some server could not name."""
+    """Merge one domain's groups. `names` has the real names of peers that some server could not name."""
     merged: dict[Asset, Group] = {}
     disputed: set[Asset] = set()
     stream_configs: dict[Asset, StreamConfig] = {}
@@ -80,7 +80,7 @@ def merge_groups(
         if heard is None:
             heard = all_heard[group.replicas] = all(replica.contact == "heard" for replica in group.replicas)
         if not (heard and group.reported_by_leader) or asset in disputed:
-            group = settle({name: r.groups[asset] for name, r in by_name.items() if asset in r.groups})
+            group = merge_records({name: r.groups[asset] for name, r in by_name.items() if asset in r.groups})
             group = renamed(group, names)
         own_config = None if asset.consumer else stream_configs.get(asset)
         if own_config and own_config.replicas != len(group.replicas):

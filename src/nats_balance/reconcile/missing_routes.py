@@ -51,7 +51,7 @@ def _without_route(cluster: list[ServerView]) -> Iterator[tuple[ServerView, Serv
 def _without_gateway(
     here: list[ServerView], there: list[ServerView]
 ) -> Iterator[tuple[ServerView, ServerView]]:
-    """Each server sends to another cluster over a connection of its own, so one side's lack is enough."""
+    """Yield the pairs without a gateway. Each side has a connection of its own, so one lack is enough."""
 
     def lacks(view: ServerView, other: ServerView) -> bool:
         return other.has_gateway and view.gateways is not None and other.server.cluster not in view.gateways

@@ -27,7 +27,7 @@ def _flat(inspection: Inspection, filters: Filters) -> Iterator[Quota]:
 
 
 def _tiered(groups: Iterable[Group], inspection: Inspection) -> Iterator[Quota]:
-    """No page shows a tier's use, so it is added up from the streams."""
+    """Yield the quotas of tiers. No page shows a tier's use, so it is added up from the streams."""
     tiers = {account: own for view in inspection.views.values() for account, own in view.tiers.items()}
     if not tiers:
         return

@@ -8,7 +8,7 @@ from nats_balance.reconcile.server_view import ServerView
 
 
 def without_duplicate_names(views: list[ServerView]) -> tuple[list[ServerView], tuple[str, ...]]:
-    """In one system: the views with only the oldest server of each name, and the names that were shared."""
+    """Keep only the oldest server of each name in one system. Also returns the names that were shared."""
     enabled = [view for view in views if view.server.state != "disabled"]
     times = Counter(view.server.name for view in enabled)
     shared = tuple(sorted(name for name in times if times[name] > 1))
@@ -37,7 +37,7 @@ def _are_one_system(views: list[ServerView], shared: tuple[str, ...]) -> bool:
 
 
 def why_unrelated(views: Sequence[ServerView]) -> str:
-    """Why these servers, which share a domain, cannot be one system."""
+    """Say why these servers, which share a domain, cannot be one system."""
     remedy = "Run one exporter for each system, or give each system its own JetStream domain."
     twins = [name for name, times in Counter(view.server.name for view in views).items() if times > 1]
     if twins:

@@ -127,9 +127,7 @@ class Catalog:
         for loss in self.assessment.losses:
             if (loss.name, bool(loss.server)) == wanted and selection.domain in (None, loss.domain):
                 if loss.outage is None:
-                    raise UnanswerableError(
-                        f"what the loss of {loss.name} would stop cannot be told just now"
-                    )
+                    raise UnanswerableError(f"what the loss of {loss.name} would stop is unknown just now")
                 return loss.outage.unreplicated if selection.effect == "r1" else loss.outage.without_quorum
         raise UnanswerableError(f"no server or zone of a cluster is named {wanted[0]}")
 

@@ -80,7 +80,7 @@ class Paged(Struct):
 class StreamsAnswer(Paged):
     streams: list[ListedGroup]
     unknown: list[str]
-    """Why the list may not be whole."""
+    """Why the list may not be complete."""
 
 
 class FindingsAnswer(Paged):

@@ -76,7 +76,7 @@ def print_prediction(prediction: Prediction, room: Replacement, out: Console) ->
         )
         _print_groups(fate, room.without_room, STYLES["warning"], out)
     else:
-        say(out, "Whether the servers that remain have room for what is lost cannot be told just now.")
+        say(out, "Whether the servers that remain have room for what is lost is unknown just now.")
 
 
 def restart_summary(verdict: RestartVerdict) -> str:

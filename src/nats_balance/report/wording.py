@@ -61,7 +61,7 @@ def worst_next_loss(report: Report) -> LossRow | None:
 def margin_summary(loss: LossRow) -> str:
     """The one answer to "can we lose another server?", for the meta group and all other groups together."""
     if loss.meta_has_quorum is None:
-        return "Whether another server may be lost cannot be told just now."
+        return "Whether another server may be lost is unknown just now."
     stopped = [] if loss.meta_has_quorum else ["the meta group"]
     if loss.groups_without_quorum:
         stopped.append(count(loss.groups_without_quorum, "group"))
