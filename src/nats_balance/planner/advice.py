@@ -51,8 +51,8 @@ def advise(domain: DomainFacts, cluster: ClusterFacts, findings: list[Finding], 
         for index, finding in enumerate(findings)
         if not finding.forced
     }
-    # Always from the first goal: a move for one server can change which server NATS picks next.
-    while len(balancer.moves) < MOST_MOVES and any(_advance(goal, balancer) for goal in goals.values()):
+    # In rounds, because a move for one server can change which server NATS picks next.
+    while sum(_advance(goal, balancer) for goal in goals.values()):
         pass
     notes = []
     for index, finding in enumerate(findings):
@@ -100,14 +100,15 @@ def _even_count(host: Host, balancer: ReplicaBalancer, settings: Checks) -> _Goa
     )
 
 
-def _advance(goal: _Goal, balancer: ReplicaBalancer) -> bool:
-    made = len(balancer.moves)
-    if not (goal.is_open() and goal.step()):
-        return False
-    goal.has_moved = True
-    # The server refuses a second move of a stream while one is under way.
-    balancer.pin({move.group.asset for move in balancer.moves[made:]})
-    return True
+def _advance(goal: _Goal, balancer: ReplicaBalancer) -> int:
+    """Take steps towards the goal while any helps, and return the number of moves."""
+    first = made = len(balancer.moves)
+    while made < MOST_MOVES and goal.is_open() and goal.step():
+        goal.has_moved = True
+        # The server refuses a second move of a stream while one is under way.
+        balancer.pin({move.group.asset for move in balancer.moves[made:]})
+        made = len(balancer.moves)
+    return made - first
 
 
 def _why_open(goal: _Goal, moves: int, safe_moves: SafeMoves) -> str:
@@ -118,5 +119,11 @@ def _why_open(goal: _Goal, moves: int, safe_moves: SafeMoves) -> str:
         for stream in safe_moves.layout.streams.values()
         for source in stream.members & goal.sources
     )
-    why = goal.obstacle if placement_allows_some else "tags, zones or the number of servers allow none"
+    hosts = safe_moves.open_hosts.values()
+    if not placement_allows_some:
+        why = "tags, zones or the number of servers allow none"
+    elif len({host.tags for host in hosts}) < len(hosts):
+        why = f"{goal.obstacle}. Or NATS would pick other servers: a tag of its own on each lets a plan steer"
+    else:
+        why = goal.obstacle
     return f"No {'further ' if goal.has_moved else ''}move helps {goal.what}: {why}."

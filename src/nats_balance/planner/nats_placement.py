@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from nats_balance.model.snapshot import Storage, StreamConfig
 
@@ -75,12 +76,15 @@ class Selector:
             return "has reached max_ha_assets"
         return ""
 
+    def rank(self, host: Host, config: StreamConfig) -> tuple[int, int, int, str]:
+        """Return a key that is lowest for the candidate which NATS prefers."""
+        replicated = host.replicated_streams if config.replicas > 1 else 0
+        return replicated, -host.free(config.storage), host.streams, host.name
+
     def ranked(self, candidates: Sequence[Host], config: StreamConfig, tags: Iterable[str]) -> list[Host]:
         """Return the candidates that NATS may pick, the likeliest first. The request adds `tags`."""
 
-        def rank(host: Host) -> tuple[int, int, int, str]:
-            replicated = host.replicated_streams if config.replicas > 1 else 0
-            return replicated, -host.free(config.storage), host.streams, host.name
+        rank = partial(self.rank, config=config)
 
         def surely_beats(one: Host, other: Host) -> bool:
             if config.replicas > 1:

@@ -7,7 +7,7 @@ So it ends, and where it ends a second plan finds nothing.
 import bisect
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
-from itertools import pairwise, permutations, product
+from itertools import pairwise, product
 
 from nats_balance.model.snapshot import STORAGES, Asset, Storage
 from nats_balance.planner.layout import Stream
@@ -127,8 +127,8 @@ class ReplicaBalancer:
         hosts = [host for host in self.hosts.values() if host.limit[storage]]
         levels = {
             (full, empty): full.bytes_to_level_with(empty, storage)
-            for full, empty in permutations(hosts, 2)
-            if source in (None, full)
+            for full, empty in product([source] if source else hosts, hosts)
+            if full.limit[storage]
         }
         pairs = [pair for pair, level in levels.items() if 2 * level > least_gap]
         pairs.sort(key=lambda pair: -levels[pair])
@@ -181,8 +181,13 @@ class ReplicaBalancer:
         rows = [
             row
             for row in self._index.of(full.name)
-            if row[0].config.storage == storage and empty.name not in row[0].members
+            if row[0].config.storage == storage
+            and empty.name not in row[0].members
+            # Where the smallest of a row cannot go, none of it can.
+            and self._safe_move(row[0], full, empty)
         ]
+        if not rows:
+            return False
         returns: list[Stream | None] = [None] if full.streams > empty.streams else []
         returns += [row[0] for row in self._index.of(empty.name) if full.name not in row[0].members]
         steps = []
@@ -194,9 +199,13 @@ class ReplicaBalancer:
                 if gain >= max(_LEAST_GAIN * copied, level / 1000):
                     steps.append((abs(stream.bytes - offset - wanted) + copied - stream.bytes, stream, back))
         made, before = len(self.moves), self._unevenness()
+        cannot_return: set[Stream] = set()
         for _, stream, back in sorted(steps, key=lambda step: (step[0], step[2] is not None)):
-            is_possible = self._try(stream, full, empty) and (back is None or self._try(back, empty, full))
-            if is_possible and self._unevenness() < before:
+            if back in cannot_return or not self._try(stream, full, empty):
+                continue
+            if back and not self._try(back, empty, full):
+                cannot_return.add(back)
+            elif self._unevenness() < before:
                 return True
             self._undo(made)
         return False
@@ -219,13 +228,15 @@ class ReplicaBalancer:
             total += sum(host.used[storage] ** 2 / host.limit[storage] for host in hosts) * limits / used**2
         return total
 
+    def _safe_move(self, stream: Stream, source: Host, destination: Host) -> StreamMove | None:
+        move = self._safe_moves.move_to(stream, source.name, destination)
+        return move if move and not move.crowds_a_zone else None
+
     def _try(self, stream: Stream, source: Host, destination: Host) -> bool:
-        for move in self._safe_moves.moves(stream, source.name, [destination.name]):
-            if not move.crowds_a_zone:
-                self._relocate(stream, move.source, move.destination)
-                self.moves.append(move)
-                return True
-        return False
+        if move := self._safe_move(stream, source, destination):
+            self._relocate(stream, move.source, move.destination)
+            self.moves.append(move)
+        return move is not None
 
     def _undo(self, keep: int) -> None:
         while len(self.moves) > keep:

@@ -79,6 +79,21 @@ class SafeMoves:
                     found[name] = self._described(stream, source, name, tags, candidates)
         return list(found.values())
 
+    def move_to(self, stream: Stream, source: str, destination: Host) -> StreamMove | None:
+        """Return a safe move for which the server would pick this destination."""
+        config, staying = stream.config, self.layout.staying(stream, source)
+        own_rank = self._selector.rank(destination, config)
+        # No request can rule out a better candidate with the same tags. That is common, and cheap to see.
+        for host in self.layout.hosts.values():
+            is_better = host.tags == destination.tags and self._selector.rank(host, config) < own_rank
+            if (
+                is_better
+                and host.name not in stream.members
+                and not self._selector.why_no_candidate(host, config, staying)
+            ):
+                return None
+        return next(iter(self.moves(stream, source, [destination.name])), None)
+
     def move_towards(self, stream: Stream, source: str, destination: str) -> StreamMove | None:
         """Return a safe request that allows the destination, although the server may prefer another."""
         if not self._why_immovable(stream, source):
