@@ -163,7 +163,7 @@ async def test_the_next_run_waits_for_the_move_of_one_that_was_killed(lab):
 
     async with applying(*arguments) as process:
         with held_back(network):
-            await until_said(process, "Waiting for SHOP/BIG")
+            await until_said(process, "Waiting for a copy of SHOP/BIG")
         await until_said(process, "n0 is empty")
         assert (await damage.own_copy(cluster[3], "BIG"))["state"]["messages"] == 20 * 50
         assert await process.wait() == 0
