@@ -142,3 +142,15 @@ def test_an_answer_by_a_detour_clears_a_server_only_if_it_comes_early(detour_ans
     for name in names:
         detector.answered(name, "first", True, 8)
     assert [each.kind for each in detector.take(8).interruptions] == [found, "unreachable"]
+
+
+@pytest.mark.parametrize(("usual_reading", "found"), [(0, ["stall"]), (3, ["unreachable"])])
+def test_a_wait_that_our_own_poll_explains_is_no_stall(usual_reading, found):
+    detector, name = StallDetector(3, 0), ServerName("", "n0")
+    detector.follow(name, "first", PathTraits(usual_reading=usual_reading), 0)
+    for tenth in range(1, 51):
+        detector.tick(now := tenth / 10)
+        if now == 1:
+            detector.asked(name, now)
+    detector.answered(name, "first", True, 5)
+    assert [each.kind for each in detector.take(5).interruptions] == found
