@@ -19,7 +19,7 @@ from tools.dashboards.queries import (
     highest,
     lowest,
     lowest_in_step,
-    recent_rise,
+    recent_rise_while_exported,
     share_over_fair_share,
     storage_fill,
     worst_status,
@@ -65,14 +65,14 @@ def dashboard() -> Dashboard:
             number(
                 "Elections",
                 "In the last 15 minutes, with those of restarts. The Raft dashboard says where.",
-                f"sum without (domain, nats_cluster, kind) ({recent_rise('elections_total')})",
+                f"sum without (domain, nats_cluster, kind) ({recent_rise_while_exported('elections_total')})",
                 legend="elections",
             ),
             number(
                 "Stalls",
                 "In the last 15 minutes, on all servers together. They are the usual cause of elections.",
                 "sum without (domain, nats_cluster, server_name) "
-                f"({recent_rise('server_stalls_total')} and {highest('server_stalls_total')})",
+                f"({recent_rise_while_exported('server_stalls_total')})",
                 legend="stalls",
                 steps={0: "green", 1: "blue"},
             ),

@@ -49,6 +49,11 @@ def recent_rise(counter: str) -> str:
     return across_copies("max", f"round(increase({selector(counter)}[15m]))")
 
 
+def recent_rise_while_exported(counter: str) -> str:
+    """For a headline, which must not keep its last value for 15 minutes after the exporter has gone."""
+    return f"{recent_rise(counter)} and {highest(counter)}"
+
+
 def across_copies(operator: str, expression: str, over: str = "") -> str:
     return f"{operator} without ({COPY_LABELS}{over and ', '}{over}) ({expression})"
 

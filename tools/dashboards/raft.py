@@ -90,8 +90,8 @@ def dashboard() -> Dashboard:
         [
             graph(
                 "Elections in the last 15 minutes",
-                "Step-downs and restarts count here, though the check excuses restarts. The count starts "
-                "again with the exporter.",
+                "Step-downs and restarts count here, though the check excuses restarts. Nothing is counted "
+                "while the exporter is down.",
                 {_SCOPE: recent_rise("elections_total")},
             ),
             graph(
