@@ -122,7 +122,7 @@ def assess(
     notices = [
         f"Left out {listing(dict.fromkeys(checks), 10)}: {reason}." for reason, checks in left_out.items()
     ]
-    if doubts := why_in_doubt(doubt for domain in snapshot.domains for doubt in domain.doubts):
+    if doubts := why_in_doubt(snapshot.doubts):
         notices.append(f"Cannot tell everything: {doubts}. Ask again.")
     return Assessment(snapshot, domains, settings, history, results, notices, failures.take())
 

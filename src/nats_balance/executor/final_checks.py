@@ -27,7 +27,7 @@ def confirm_empty(state: ClusterState, names: Sequence[str], emit: Emit) -> bool
         elif verdict.server.state != "ready":
             reason = "it does not answer"
         else:
-            reason = _why_unconfirmed(state)
+            reason = why_in_doubt(state.snapshot.doubts)
         if reason:
             emit(GoalMissed(f"The evacuation of {name} is not complete: {reason}."))
             return False
@@ -51,8 +51,4 @@ def _why_not_drained(state: ClusterState, names: Sequence[str]) -> str:
     )
     if led:
         return f"{listing(names)} still leads {listing(group.asset for group in led)}"
-    return _why_unconfirmed(state)
-
-
-def _why_unconfirmed(state: ClusterState) -> str:
-    return why_in_doubt(doubt for domain in state.snapshot.domains for doubt in domain.doubts)
+    return why_in_doubt(state.snapshot.doubts)

@@ -382,6 +382,10 @@ class Snapshot(Struct, frozen=True):
     """Every account that a server lists, whatever the filters."""
 
     @property
+    def doubts(self) -> list[Doubt]:
+        return [doubt for domain in self.domains for doubt in domain.doubts]
+
+    @property
     def problems(self) -> list[str]:
         """Why targets gave no data."""
         return [f"{status.target}: {each.message}" for status in self.targets for each in status.failures]

@@ -68,7 +68,7 @@ class Reader:
             polling_seconds += now - began
             if deadline is None:
                 deadline = now + _TIMEOUT_IN_CONFIRM_AFTERS * self.config.confirm_after
-            is_confirmed = not any(domain.doubts for domain in poll.snapshot.domains)
+            is_confirmed = not poll.snapshot.doubts
             is_out_of_time = now >= deadline and polls >= _LEAST_POLLS_TO_GIVE_UP
             if (is_confirmed and not poll.owners_to_ask) or is_out_of_time:
                 return await self._conclude(poll, polling_seconds, is_confirmed)
