@@ -138,11 +138,17 @@ filters:
 # Servers that are being worked on: left out of balance, never a target, and their elections expected.
 #maintenance: []
 
+# Streams that block no restart and no plan, with their consumers, each as ACCOUNT/STREAM.
+#accept: []
+
+# How often a server before NATS 2.11.5 is asked about all its assets: once, always or never.
+#full_healthz: once
+
 # How long a whole domain may be silent, while another answers, before it counts as retired.
 #forget_after: 1d
 
 # By account id: url and the keys of the nats section, or context; also fallback_urls and api_prefix. For
-# apply, and to list lost streams.
+# apply, and to compare what is assigned with what runs.
 #accounts: {}
 
 # Bounds on the load we cause and the input we accept.
@@ -358,6 +364,14 @@ checks:
     #warning: 90%
     # Critical from this part of the limit.
     #critical: 98%
+
+  # An account that has streams has expired.
+  account_expired:
+    #enabled: true
+
+  # Nothing listens on the subjects of a stream that has a leader. Disabling it spares /subsz.
+  stream_not_listening:
+    #enabled: true
 
   # A stream's move makes no progress.
   move_stuck:

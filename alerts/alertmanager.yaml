@@ -40,7 +40,7 @@ inhibit_rules:
   - source_matchers: ['alertname=~"NatsMetaNoLeader|NatsSystemUnreachable"']
     target_matchers:
       # `make generate` lists what follows from lost quorum.
-      - check=~"meta_peer_lost|frequent_elections|group_leaderless|stream_unavailable|group_degraded|replica_lag|server_unreachable|zone_fragile|asset_not_running|mirror_stalled|raft_backlog|api_backlog"
+      - check=~"meta_peer_lost|frequent_elections|group_leaderless|stream_unavailable|group_degraded|replica_lag|server_unreachable|zone_fragile|asset_not_running|mirror_stalled|raft_backlog|api_backlog|stream_not_listening"
     equal: [cluster, namespace, job, nats_system, domain]
 
   # A missing server explains why checks cannot be judged and why a target is silent.

@@ -246,7 +246,7 @@ groups:
       # Lost service.
 
       - alert: NatsSystemUnreachable
-        # No working JetStream server of a domain can be reached
+        # The exporter reaches no working JetStream server of a domain
         expr: |
           (domain:nats_balance_blind:bool{job!=""} == 1)
             * ignoring (nats_cluster) group_left (nats_cluster) sole_cluster:nats_balance_server_up:group{job!=""}
@@ -258,11 +258,11 @@ groups:
           severity: critical
         annotations:
           summary: >-
-            {{ or $labels.nats_cluster $labels.domain $labels.job }}: no working JetStream server can be
-            reached
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: the exporter reaches no working
+            JetStream server
           description: >-
-            Either JetStream is down, or the exporter is cut off from it. Its status page says why each
-            target fails.
+            Either JetStream is down, or only the exporter's targets are, or the way to them. Its status
+            page says why each target fails.
           runbook_url: http://localhost:7778/runbooks/system_unreachable
 
       - alert: NatsMetaNoLeader
@@ -313,20 +313,53 @@ groups:
           runbook_url: http://localhost:7778/runbooks/group_leaderless
 
       - alert: NatsStreamUnavailable
-        # No server that holds a stream answers
-        expr: system:nats_balance_finding:max{job!="", check="stream_unavailable"}
+        # No server that answers runs a stream or a durable consumer
+        expr: system:nats_balance_finding:max{job!="", check="stream_unavailable", severity="critical"}
         for: 5m
         keep_firing_for: 1m
         labels:
           severity: critical
         annotations:
           summary: >-
-            {{ or $labels.nats_cluster $labels.domain $labels.job }}: stream
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}:
+            {{ if eq $labels.kind "consumer" }}a consumer of {{ end }}stream
             {{ $labels.account }}/{{ or $labels.stream "*" }} is unavailable
           description: >-
             No server that holds it answers. Bring the server back with its disk; peer-remove destroys
             an R1 stream.
           runbook_url: http://localhost:7778/runbooks/stream_unavailable
+
+      - alert: NatsStreamNotListening
+        # A stream has a leader, and nothing listens on its subjects
+        expr: system:nats_balance_finding:max{job!="", check="stream_not_listening"}
+        for: 2m
+        keep_firing_for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: stream
+            {{ $labels.account }}/{{ or $labels.stream "*" }} takes no write
+          description: >-
+            Its leader does not listen on its subjects, so publishers get no responders. Step that
+            leader down.
+          runbook_url: http://localhost:7778/runbooks/stream_not_listening
+
+      - alert: NatsAccountExpired
+        # The JWT of an account that has streams has expired
+        expr: system:nats_balance_finding:max{job!="", check="account_expired"}
+        for: 1m
+        keep_firing_for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: account {{ $labels.account }} has
+            expired
+          description: >-
+            Its clients cannot connect. Renew its JWT before you restart any server, which would not
+            load its streams.
+          runbook_url: http://localhost:7778/runbooks/account_expired
 
       - alert: NatsJetStreamDisabled
         # A member runs with JetStream off

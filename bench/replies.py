@@ -26,6 +26,8 @@ def answer(fleet: Fleet, name: str, page: str, query: Mapping[str, Any]) -> Repl
         return _varz(fleet, name)
     if page == "healthz":
         return {"status": "ok"}
+    if page == "subsz":
+        return _subsz(fleet, name, query)
     if page == "routez":
         routes = [{"remote_id": server_id(fleet, peer), "remote_name": peer} for peer in _peers(fleet, name)]
         return {"server_id": server_id(fleet, name), "routes": routes}
@@ -39,6 +41,12 @@ def _now(fleet: Fleet) -> datetime:
 def _peers(fleet: Fleet, name: str) -> list[str]:
     others = (peer for peer, server in fleet.servers.items() if peer != name and not server.dead)
     return [peer for peer in others if {name, peer} not in fleet.cut_routes]
+
+
+def _subsz(fleet: Fleet, name: str, query: Mapping[str, Any]) -> Reply:
+    stream = fleet.accounts.get(query["acc"], {}).get(query["test"])
+    found = [{"account": query["acc"], "subject": query["test"]}] if stream and stream.leader == name else []
+    return {"server_id": server_id(fleet, name), "subscriptions_list": found}
 
 
 def _varz(fleet: Fleet, name: str) -> Reply:
@@ -132,6 +140,7 @@ def _stream(
             "stream_name": stream_name,
             "name": consumer_name,
             "created": _created(consumer),
+            **({"config": {"durable_name": consumer_name}} if query.get("config") else {}),
             "delivered": _position(stream, consumer),
             "ack_floor": _position(stream, consumer),
             **dict.fromkeys(("num_ack_pending", "num_redelivered", "num_waiting", "num_pending"), 0),

@@ -7,15 +7,13 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.clock import counting_only_idle_time
 from tests.support.lab import Lab
-from tests.support.programs import need
+from tests.support.programs import VERSIONS, server_program
 from tests.support.simulated import Simulation
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-
-VERSIONS = {"2.9": "nats-server-2.9", "2.10": "nats-server-2.10", "newest": "nats-server"}
 
 
 def pytest_addoption(parser):
@@ -57,7 +55,7 @@ async def lab(request, tmp_path, version):
 
         lab = Lab(tmp_path, image, ContainerServer)
     else:
-        lab = Lab(tmp_path, need(VERSIONS[version]))
+        lab = Lab(tmp_path, server_program(version))
     async with lab.stack:
         yield lab
 

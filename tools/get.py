@@ -58,6 +58,9 @@ def ways() -> dict[str, list[ProbePath]]:
         "nats-server": [on_path("nats-server"), from_debian("sid", "nats-server"), from_release("2.12.8")],
         "nats-server-2.9": [from_debian("bookworm", "nats-server"), from_release("2.9.25")],
         "nats-server-2.10": [from_debian("trixie", "nats-server"), from_release("2.10.27")],
+        # Debian has no build of these.
+        "nats-server-2.11": [from_release("2.11.17")],
+        "nats-server-2.12": [from_release("2.12.15")],
         "prometheus": [on_path("prometheus"), from_debian("sid", "prometheus")],
         "promtool": [on_path("promtool"), from_debian("sid", "promtool")],
         # Debian's build reads its templates from /usr/share, so it must be installed, not unpacked.

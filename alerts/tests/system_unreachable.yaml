@@ -19,9 +19,9 @@ tests:
               nats_cluster: east
               severity: critical
             exp_annotations:
-              summary: "east: no working JetStream server can be reached"
+              summary: "east: the exporter reaches no working JetStream server"
               description: >-
-                Either JetStream is down, or the exporter is cut off from it. Its status page says why
+                Either JetStream is down, or only the exporter's targets are, or the way to them. Its status page says why
                 each target fails.
               runbook_url: http://localhost:7778/runbooks/system_unreachable
       - {alertname: NatsSystemUnreachable, eval_time: 12m, exp_alerts: []}
@@ -42,9 +42,9 @@ tests:
               job: nats-balance
               severity: critical
             exp_annotations:
-              summary: "nats-balance: no working JetStream server can be reached"
+              summary: "nats-balance: the exporter reaches no working JetStream server"
               description: >-
-                Either JetStream is down, or the exporter is cut off from it. Its status page says why
+                Either JetStream is down, or only the exporter's targets are, or the way to them. Its status page says why
                 each target fails.
               runbook_url: http://localhost:7778/runbooks/system_unreachable
 
@@ -65,9 +65,9 @@ tests:
               job: nats-balance
               severity: critical
             exp_annotations:
-              summary: "nats-balance: no working JetStream server can be reached"
+              summary: "nats-balance: the exporter reaches no working JetStream server"
               description: >-
-                Either JetStream is down, or the exporter is cut off from it. Its status page says why
+                Either JetStream is down, or only the exporter's targets are, or the way to them. Its status page says why
                 each target fails.
               runbook_url: http://localhost:7778/runbooks/system_unreachable
 
@@ -93,9 +93,9 @@ tests:
               domain: edge
               severity: critical
             exp_annotations:
-              summary: "edge: no working JetStream server can be reached"
+              summary: "edge: the exporter reaches no working JetStream server"
               description: >-
-                Either JetStream is down, or the exporter is cut off from it. Its status page says why
+                Either JetStream is down, or only the exporter's targets are, or the way to them. Its status page says why
                 each target fails.
               runbook_url: http://localhost:7778/runbooks/system_unreachable
 

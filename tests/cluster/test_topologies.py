@@ -32,6 +32,7 @@ async def test_a_standalone_server(lab):
         "mirror_stalled": "ok",
         "account_pressure": "ok",
         "placement_headroom": "ok",
+        "stream_not_listening": "ok",
     }
     assert scrape.by("kind", "server_replicas") == {"stream": 1, "consumer": 1}
     assert not scrape.select("meta_peers") + scrape.select("elections_total")

@@ -103,7 +103,7 @@ async def test_lost_quorum_is_one_page_and_so_is_losing_the_last_server(chain):
     assert (update["groupKey"], update["status"]) == (page["groupKey"], "firing")
     assert {item["annotations"]["summary"] for item in update["alerts"]} - {
         alert["annotations"]["summary"]
-    } == {"east: no working JetStream server can be reached"}
+    } == {"east: the exporter reaches no working JetStream server"}
     await chain.prometheus.assert_every_rule_ran_without_error()
 
 

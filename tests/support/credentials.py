@@ -1,6 +1,7 @@
 """Keys, JWTs and certificates, made afresh for each test."""
 
 import base64
+import itertools
 import json
 import os
 import re
@@ -10,8 +11,10 @@ import trustme
 
 from tests.support.programs import ROOT
 
-OPTIONAL = [f"$SYS.REQ.SERVER.*.{page}" for page in ("HEALTHZ", "ROUTEZ", "GATEWAYZ", "ACCOUNTZ")]
+OPTIONAL = [f"$SYS.REQ.SERVER.*.{page}" for page in ("HEALTHZ", "ROUTEZ", "GATEWAYZ", "ACCOUNTZ", "SUBSZ")]
 """The first release did not ask for these."""
+_ISSUED_AT = itertools.count(1)
+"""A resolver keeps the JWT that was issued later."""
 
 
 def documented_permissions(optional=True):
@@ -30,13 +33,14 @@ class Key:
         self._pair = nkeys.from_seed(bytearray(self.seed.encode()))
         self.public = self._pair.public_key.decode()
 
-    def issue(self, subject, name, audience="", **nats):
+    def issue(self, subject, name, audience="", expires=0, **nats):
         def encode(data):
             return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
 
         claims = {
             "jti": name,
-            "iat": 1,
+            "iat": next(_ISSUED_AT),
+            "exp": expires,
             "iss": self.public,
             "sub": subject,
             "aud": audience,
@@ -70,6 +74,21 @@ class Operator:
             limits |= dict.fromkeys(("mem_storage", "disk_storage", "streams", "consumer"), -1)
         self._accounts[key.public] = self._key.issue(key.public, name, type="account", limits=limits)
         return key
+
+    def reissue(self, account, expires=0, **limits):
+        """Returns the account's new JWT."""
+        claims = claims_of(self._accounts[account.public].encode())
+        limits = claims["nats"]["limits"] | limits
+        name = f"{claims['name']}+"
+        jwt = self._key.issue(account.public, name, expires=expires, type="account", limits=limits)
+        self._accounts[account.public] = jwt
+        return jwt
+
+    def govern_with_pushes(self, server):
+        """The server knows only the system account, and stores the others as they are pushed."""
+        self.govern(server)
+        server.settings["resolver"] = {"type": "full", "dir": str(server.folder / "jwt")}
+        server.settings["resolver_preload"] = {self.system.public: self._accounts[self.system.public]}
 
     def govern(self, server):
         del server.settings["accounts"]

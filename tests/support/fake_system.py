@@ -20,7 +20,7 @@ class _Connector(InMemoryConnector):
             reply = self.system.reply(login.url.user.value, subject, json.loads(payload or b"{}"))
             return SimpleNamespace(data=json.dumps(reply).encode())
 
-        return SimpleNamespace(request=request, is_connected=True, close=mock.AsyncMock())
+        return SimpleNamespace(request=request, is_connected=True, last_error=None, close=mock.AsyncMock())
 
     async def server_id(self, login, timeout):
         return self.system.stranger or replies.server_id(self.system.fleet, "n0")
@@ -95,6 +95,9 @@ class FakeSystem:
             if not self.allowed.get(user, lambda _: False)(words[-2]):
                 raise TimeoutError
             return self._move(words[-1], body) if "MOVE" in words else self._cancel(words[-1])
+        if "CONSUMER" in words and "NAMES" in words:
+            names = list(self.estate.streams[words[-1]].consumers)
+            return {"total": len(names), "consumers": names}
         if "NAMES" in words:
             names = [name for name, stream in self.estate.streams.items() if stream.account == user.upper()]
             return {"total": len(names), "streams": names}

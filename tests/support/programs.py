@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+VERSIONS = {"2.9": "nats-server-2.9", "2.10": "nats-server-2.10", "newest": "nats-server"}
+"""Those that Debian builds."""
 
 
 def missing(reason, only_on_x86=False):
@@ -19,5 +21,16 @@ def missing(reason, only_on_x86=False):
 
 def need(name, only_on_x86=False):
     """The path of a program from .tools/bin or PATH."""
+    return _find(name) or missing(f"{name} is not installed", only_on_x86)
+
+
+def server_program(version):
+    """The middle versions come only as official releases, which not every machine can download."""
+    if version in VERSIONS:
+        return need(VERSIONS[version])
+    return _find(f"nats-server-{version}") or pytest.skip(f"nats-server {version} is not installed")
+
+
+def _find(name):
     found = shutil.which(name, path=f"{ROOT / '.tools' / 'bin'}{os.pathsep}{os.environ.get('PATH', '')}")
-    return Path(found) if found else missing(f"{name} is not installed", only_on_x86)
+    return Path(found) if found else None

@@ -6,9 +6,8 @@ import json
 import tempfile
 from pathlib import Path
 
-from tests.conftest import VERSIONS
 from tests.support.lab import Lab
-from tests.support.programs import ROOT, need
+from tests.support.programs import ROOT, VERSIONS, need
 from tests.support.workload import ask_the_api, populate
 
 FOLDER = ROOT / "tests" / "recorded"

@@ -11,6 +11,7 @@ import nats.errors
 from nats.js.errors import ServiceUnavailableError
 
 from nats_balance.demo.servers import eventually
+from tests.support import damage
 
 
 @dataclass
@@ -154,3 +155,48 @@ async def unreadable(account, stream, sequences):
         if "error" in await eventually(answer, f"an answer about message {sequence} of {stream}"):
             lost.append(sequence)
     return lost
+
+
+async def add_consumer_on(account, server, stream, name, durable=True, **config):
+    """An R1 consumer lands on any member of its stream, so it is made again until it is on that one."""
+    naming = {"durable_name": name} if durable else {"name": name, "inactive_threshold": 3600 * 10**9}
+    body = {
+        "stream_name": stream,
+        "config": {"ack_policy": "explicit", "num_replicas": 1, **naming, **config},
+    }
+
+    async def landed():
+        if (await account.insist(f"CONSUMER.CREATE.{stream}.{name}", body))["cluster"]["leader"] == server:
+            return True
+        await account.insist(f"CONSUMER.DELETE.{stream}.{name}")
+        return False
+
+    await eventually(landed, f"{name} to land on {server}")
+
+
+async def acknowledge(account, stream, consumer, messages):
+    subscription = await account.client.jetstream().pull_subscribe_bind(consumer, stream)
+    while messages > 0:
+        for message in await fetch(subscription, messages):
+            await message.ack_sync(timeout=30)
+            messages -= 1
+    await subscription.unsubscribe()
+
+
+async def set_replicas(account, stream, replicas):
+    """As `nats stream edit STREAM --replicas N` does."""
+    config = (await account.insist(f"STREAM.INFO.{stream}"))["config"]
+    await account.insist(f"STREAM.UPDATE.{stream}", config | {"num_replicas": replicas})
+
+
+async def rebuild_without_a_restart(account, servers, stream, healthy):
+    """The guide's way: the copy on `healthy` leads, and is for a moment the only one."""
+    replicas = (await account.insist(f"STREAM.INFO.{stream}"))["config"]["num_replicas"]
+    await account.lead_from(healthy, stream)
+    await set_replicas(account, stream, 1)
+
+    async def is_alone():
+        return [server.name for server in servers if await damage.own_copy(server, stream)] == [healthy]
+
+    await eventually(is_alone, f"{stream} to have one copy")
+    await set_replicas(account, stream, replicas)

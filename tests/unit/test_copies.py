@@ -294,3 +294,49 @@ async def test_a_follower_that_falls_behind_on_old_routes_is_lagging_and_not_mov
 
     assert (result.code, result.json["moving"]) == (1, [])
     assert result.findings("replica_lag", "server_name") == {("nats-2",)}
+
+
+@pytest.mark.parametrize("odd_one", ["nats-0", "nats-2"], ids=["the leader", "a follower"])
+@pytest.mark.parametrize("time", ["first_ts", "last_ts"])
+async def test_an_idle_copy_with_equal_figures_and_another_time_is_damaged(simulation, time, odd_one):
+    serve(simulation, states(lambda name, _: {time: "2025-06-01T00:00:00Z"} if name == odd_one else {}))
+    assert await verdicts(simulation) == ([odd_one], [odd_one])
+
+
+@pytest.mark.parametrize(
+    ("common", "own"),
+    [
+        ({}, {"first_ts": "0001-01-01T00:00:00Z"}),
+        ({}, {"last_ts": "2026-01-01T13:00:00.123456789+01:00"}),
+        ({"messages": 40}, {"last_ts": "2025-06-01T00:00:00Z"}),
+        (
+            {"messages": 0, "first_seq": 46},
+            {"first_ts": "2025-06-01T00:00:00Z", "last_ts": "2025-06-01T00:00:00Z"},
+        ),
+    ],
+    ids=["not looked up", "another time zone", "the last may be a hole", "empty"],
+)
+async def test_a_time_that_belongs_to_no_other_message_is_no_damage(simulation, common, own):
+    serve(simulation, states(lambda name, _: common | (own if name == "nats-2" else {})))
+    assert (await verdicts(simulation))[0] == []
+
+
+@pytest.mark.parametrize(("clock_ahead", "polls_allowed"), [(100, 7), (0, 0), (-100, 0)])
+async def test_messages_with_their_own_ttl_may_expire_as_early_as_a_clock_runs_ahead(
+    simulation, clock_ahead, polls_allowed
+):
+    serve(simulation, states(lambda name, _: holding(1, 45, lost=9 * (name == "nats-2"))), allow_msg_ttl=True)
+    change_state = simulation.edit["nats-2"]
+
+    def also_the_clock(page, reply):
+        change_state(page, reply)
+        if "now" in reply:
+            reply["now"] = (datetime.fromisoformat(reply["now"]) + timedelta(seconds=clock_ahead)).isoformat()
+
+    simulation.edit["nats-2"] = also_the_clock
+    watcher = simulation.watch()
+    statuses = [(await watcher.poll()).status("replica_diverged") for _ in range(11)]
+
+    assert statuses[:polls_allowed] == ["ok"] * polls_allowed
+    assert statuses[polls_allowed + 2 * bool(polls_allowed) :].count("ok") == 0
+    assert statuses[-1] == "warning"

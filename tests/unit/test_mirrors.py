@@ -1,4 +1,4 @@
-"""A mirror that stands still."""
+"""A mirror or a source that stands still."""
 
 import pytest
 
@@ -10,21 +10,40 @@ async def simulation(simulate):
     return await simulate(one_stream())
 
 
+def as_follower(simulation, role, silent_seconds, **state):
+    """FOLLOWER has had 10 of the 45 messages of S, and reports no lag."""
+    simulation.fleet.add_stream("FOLLOWER", [0, 1, 2], size=10_000)
+    origin = {"name": "S", "lag": 0, "active": silent_seconds * 10**9}
+
+    def change(_name, _poll, stream, _reply):
+        if stream["name"] == "FOLLOWER":
+            stream |= {"mirror": origin} if role == "mirror" else {"sources": [origin]}
+            stream["state"] |= state
+            stream.get("config", {}).update({"mirror": origin} if role == "mirror" else {"sources": [origin]})
+
+    serve(simulation, change)
+
+
+@pytest.mark.parametrize("role", ["mirror", "source"])
 @pytest.mark.parametrize(
-    ("silent_seconds", "statuses"), [(1, ["ok", "ok", "ok", "warning"]), (31, ["warning"] * 4)]
+    ("silent_seconds", "statuses"),
+    [(1, ["warning"] * 4), (8, ["unknown", "ok", "ok", "warning"]), (31, ["warning"] * 4)],
+    ids=["in touch", "out of touch for a moment", "out of touch"],
 )
-async def test_a_mirror_that_stands_still_has_stalled_after_30_s_whatever_its_lag(
-    simulation, silent_seconds, statuses
+async def test_one_that_stands_still_short_of_its_origin_has_stalled_whatever_its_lag(
+    simulation, role, silent_seconds, statuses
 ):
-    simulation.fleet.add_stream("MIRROR", [0, 1, 2], size=10_000)
-
-    def as_mirror(_name, _poll, stream, _reply):
-        if stream["name"] == "MIRROR":
-            stream["mirror"] = {"name": "S", "lag": 0, "active": silent_seconds * 10**9}
-
-    serve(simulation, as_mirror, mirror={"name": "S"})
+    as_follower(simulation, role, silent_seconds)
     watcher, seen = simulation.watch(), []
     for _ in statuses:
         simulation.tick(-4)
         seen.append((await watcher.poll()).status("mirror_stalled"))
     assert seen == statuses
+
+
+@pytest.mark.parametrize(("newest", "status"), [("11:59:59", "ok"), ("11:00:00", "warning")])
+async def test_a_source_that_has_had_more_than_its_origin_holds_is_judged_by_its_newest_message(
+    simulation, newest, status
+):
+    as_follower(simulation, "source", 1, first_seq=991, last_seq=1000, last_ts=f"2026-01-01T{newest}Z")
+    assert (await simulation.watch().poll()).status("mirror_stalled") == status

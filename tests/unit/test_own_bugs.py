@@ -6,7 +6,7 @@ import pytest
 
 from bench.fleet import Fleet
 from nats_balance.checks import assessment
-from nats_balance.collect.server_reader import ServerReader
+from nats_balance.collect.configs import ConfigReader
 from nats_balance.daemon.loop import PollLoop
 from nats_balance.daemon.service import note_lost_error
 from nats_balance.history.recorder import History
@@ -68,13 +68,11 @@ async def test_in_one_metric_family(poll_twice, monkeypatch):
 
 
 async def test_in_reading_one_server(poll_twice, monkeypatch):
-    read = ServerReader.read
+    add_to = ConfigReader.add_to
     monkeypatch.setattr(
-        ServerReader,
-        "read",
-        lambda self, endpoint, varz, known: (
-            bug() if varz.server_name == "nats-2" else read(self, endpoint, varz, known)
-        ),
+        ConfigReader,
+        "add_to",
+        lambda self, view, *more: bug() if view.server.name == "nats-2" else add_to(self, view, *more),
     )
     scrape = await poll_twice()
     assert scrape.by_server("server_up") == {"nats-0": 1, "nats-1": 1, "nats-2": 0}

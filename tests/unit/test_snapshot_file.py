@@ -30,7 +30,7 @@ from tests.support.programs import ROOT
 from tests.support.scrape import Scrape
 
 SAMPLES = ROOT / "tests" / "samples"
-SAMPLE, SECOND = SAMPLES / "snapshot-1.json", SAMPLES / "snapshot-2.json"
+SAMPLE, SECOND, THIRD = (SAMPLES / f"snapshot-{number}.json" for number in (1, 2, 3))
 
 
 def test_every_format_has_a_sample():
@@ -47,7 +47,7 @@ async def test_the_first_format_opens_whole():
     stored = json.loads(SAMPLE.read_text())["snapshot"]
     loaded = as_stored(SAMPLE)
     assert all("jsz" in server.pop("unread") for server in loaded["servers"])
-    assert loaded == stored | {"notices": [], "accounts": []}
+    assert loaded == stored | {"notices": [], "accounts": [], "consumer_configs": []}
 
     report = (await run_here("check", "--json", "--from", SAMPLE)).json
     assert {check["id"] for check in report["checks"] if check["status"] == "warning"} == {
@@ -68,7 +68,11 @@ def test_the_first_format_stays_marked_as_not_read_when_it_is_saved_again(tmp_pa
 
 async def test_the_second_format_opens_whole():
     """It shows three real servers, a copy that lost a block, and a mirror without an origin."""
-    assert as_stored(SECOND) | {"compared": True} == json.loads(SECOND.read_text())["snapshot"]
+    loaded = as_stored(SECOND)
+    assert all("subsz" in server.pop("unread") for server in loaded["servers"])
+    assert loaded | {"compared": True} == json.loads(SECOND.read_text())["snapshot"] | {
+        "consumer_configs": []
+    }
 
     report = (await run_here("check", "--json", "--from", SECOND)).json
     assert {check["id"] for check in report["checks"] if check["status"] == "warning"} == {
@@ -76,7 +80,40 @@ async def test_the_second_format_opens_whole():
         "group_degraded",
         "mirror_stalled",
     }
+    assert "stream_not_listening: this snapshot is of format 2" in report["notices"][0]
     assert (await run_here("can-restart", "--server", "n1", "--from", SECOND)).code == 1
+
+
+async def test_the_third_format_opens_whole():
+    """It shows an upgrade from 2.10 with a work queue, and an R1 stream and a durable in memory on n1."""
+    assert as_stored(THIRD) == json.loads(THIRD.read_text())["snapshot"]
+
+    report = await run_here("check", "--json", "--from", THIRD)
+    assert (report.findings("replica_diverged", "stream", "server_name"), report.json["notices"]) == (
+        {("JOBS", "n2")},
+        [],
+    )
+    answer = (await run_here("can-restart", "--json", "--server", "n1", "--from", THIRD)).json
+    assert [(row["stream"], row["consumer"]) for row in answer["blocking"] + answer["rewound"]] == [
+        ("CACHE", None),
+        ("CACHE", "reader"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "question", [["can-restart", "--server"], ["can-remove", "--server"], ["what-if", "--lose-server"]]
+)
+async def test_an_answer_from_a_snapshot_says_first_of_what_time_it_speaks(question):
+    arguments = *question, "n2", "--from", SECOND
+    assert "a snapshot of 2026-12-26T09:59:25Z" in (await run_here(*arguments)).out.splitlines()[0]
+    answer = (await run_here(*arguments, "--json")).json
+    assert (answer["taken_at"], answer["saved"]) == ("2026-12-26T09:59:25Z", True)
+
+
+async def test_the_first_format_compared_no_copies_so_it_gives_no_yes():
+    names = [server.name for server in snapshot_file.load(SAMPLE).servers]
+    answers = [await run_here("can-restart", "--server", name, "--from", SAMPLE) for name in names]
+    assert {(answer.code, "format 1" in answer.out) for answer in answers} == {(3, True)}
 
 
 @pytest.mark.slow
@@ -93,7 +130,8 @@ async def test_every_read_only_command_says_the_same_from_a_snapshot(simulate, t
         ["what-if", "--lose-zone", "a,b"],
         ["can-restart", "--server", "nats-0"],
     ):
-        assert await run_here(*command, "--from", file) == await run_here(*command, *urls)
+        saved, live = await run_here(*command, "--from", file), await run_here(*command, *urls)
+        assert (saved.code, saved.out.split("not about the cluster now.\n")[-1]) == (live.code, live.out)
     assert (await run_here("apply", "--from", file)).code == 3
     with daemon(tmp_path, "--from", file) as exporter:
         scrape = await exporter.until_ready()
@@ -108,7 +146,7 @@ async def test_every_read_only_command_says_the_same_from_a_snapshot(simulate, t
         (lambda _: b"", "is damaged"),
         (lambda _: b'{"x":' + b"[" * 10**6, "is damaged"),
         (lambda _: b'{"server_id": "N"}', "is not a snapshot"),
-        (lambda data: data.replace(b'"version":1,', b'"version":3,'), "format 3, newer than this release"),
+        (lambda data: data.replace(b'"version":1,', b'"version":4,'), "format 4, newer than this release"),
         (lambda data: data.replace(b'"leader":"nats-0"', b'"leader":"other"'), "not one of its members"),
     ],
 )
@@ -143,7 +181,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
 @settings(max_examples=300)
 @given(chance=st.randoms(use_true_random=True))
 def test_a_mutated_snapshot_is_refused_or_works_everywhere(tmp_path_factory, chance):
-    document = json.loads(chance.choice((SAMPLE, SECOND)).read_text())
+    document = json.loads(chance.choice((SAMPLE, SECOND, THIRD)).read_text())
     mutate(
         document["snapshot"]
         if chance.random() < 0.5

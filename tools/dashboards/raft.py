@@ -143,6 +143,16 @@ def dashboard() -> Dashboard:
                 STATUS,
             ),
         ],
+        [
+            timeline(
+                "Can clients write?",
+                "An account that has expired, and a stream that does not listen, leave every group healthy. "
+                "account_expired appears only in operator mode.",
+                worst_status('check=~"account_expired|stream_not_listening"', over="domain", in_step=True),
+                "{{nats_cluster}} {{check}}",
+                STATUS,
+            ),
+        ],
         "Servers and their connections",
         [
             timeline(

@@ -1,7 +1,7 @@
 """A snapshot, arranged by domain and cluster, with each derived figure computed once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -105,6 +105,11 @@ class ClusterFacts:
     def why_partial(self) -> str:
         return f"no data from {listing(self.absent)}" if self.absent else ""
 
+    @property
+    def why_leaders_are_unknown(self) -> str:
+        leaderless = sum(len(cohort.groups) for cohort in self.replicated() if cohort.leader is None)
+        return f"there is no leader in {count(leaderless, 'group')}" if leaderless else ""
+
 
 @dataclass(frozen=True)
 class DomainFacts:
@@ -113,6 +118,8 @@ class DomainFacts:
     meta: Cohort | None
     cohorts: list[Cohort]
     clusters: list[ClusterFacts]
+    outsiders: Sequence[Server] = ()
+    """They run JetStream in this domain, and are no members of its meta group."""
 
     @property
     def name(self) -> str:
@@ -120,7 +127,7 @@ class DomainFacts:
 
     @property
     def answering(self) -> bool:
-        return any(server.answered for server in self.members.values())
+        return any(server.answered for server in self.members.values()) or bool(self.meta and self.outsiders)
 
     @property
     def not_ready(self) -> list[str]:
@@ -149,6 +156,17 @@ class DomainFacts:
         for symptom in self.record.symptoms:
             found[symptom.asset].append(symptom)
         return dict(found)
+
+    @cached_property
+    def expired_accounts(self) -> set[str]:
+        return {each.asset.account for each in self.record.symptoms if each.kind == "account_expired"}
+
+    @cached_property
+    def accepted_and_unhealthy(self) -> set[Asset]:
+        """The accepted streams that would otherwise block. An operation leaves them where they are."""
+        unhealthy = (cohort for cohort in self.cohorts if self.record.accepted and cohort.state != "healthy")
+        streams = {group.asset.parent for cohort in unhealthy for group in cohort.groups}
+        return streams.intersection(self.record.accepted)
 
     def cluster_of(self, server: str) -> str:
         """For a member that has never answered, the cluster of the groups that name it."""
@@ -204,7 +222,10 @@ def analyse(snapshot: Snapshot, settings: Checks) -> list[DomainFacts]:
         meta = cohort_of([record.meta], members, (), max_lag) if record.meta else None
         cuts = record.confirmed_cuts
         cohorts = [cohort_of(groups, members, cuts, max_lag) for groups in alike.get(record.name, ())]
-        domain = DomainFacts(record, members, meta, cohorts, [])
+        outsiders = [
+            s for s in snapshot.servers if s.domain == record.name and s.state == "ready" and not s.member
+        ]
+        domain = DomainFacts(record, members, meta, cohorts, [], outsiders)
         domain.clusters.extend(_clusters(domain, snapshot.stream_configs, settings))
         domains.append(domain)
     return domains

@@ -16,8 +16,8 @@ def leader_calls_it_healthy(replica: Replica, max_lag: int) -> bool:
 
 
 def fault_of(group: Group, server: str) -> Fault | None:
-    """What is wrong with that copy. A server that is too old to lead still holds a good one."""
-    return next((fault for fault in group.faults if fault.server == server and fault.kind != "too_old"), None)
+    """What is wrong with that copy, apart from what leaves it complete."""
+    return next((fault for fault in group.faults if fault.server == server and not fault.is_harmless), None)
 
 
 def health_of(group: Group, replica: Replica, servers: Mapping[str, Server], max_lag: int) -> Health:

@@ -81,4 +81,7 @@ def possible_leaders(cohort: Cohort, open_servers: set[str]) -> tuple[str, ...]:
     # A group with more members than it should have is being moved, and we cannot tell which will leave.
     if len(cohort.members) != cohort.size:
         return ()
+    # Before NATS 2.11, a step-down could hand the lead to the copy that is not healthy.
+    if cohort.state != "healthy":
+        return ()
     return tuple(sorted(open_servers.intersection(cohort.healthy or ()) - cohort.too_old))

@@ -17,20 +17,20 @@ def require_healthy(snapshot: Snapshot, domains: Sequence[DomainFacts]) -> None:
     """Raise UnanswerableError unless a plan may be made."""
     require_a_view(snapshot, domains)
     if reason := why_unhealthy(domains):
-        raise UnanswerableError(f"refusing to plan: {reason}. See `nats-balance check`")
+        raise UnanswerableError(f"refusing to plan: {reason}. `nats-balance check` says what to do")
 
 
 def why_unhealthy(domains: Sequence[DomainFacts], worked_on: Collection[Subject] = ()) -> str:
     """Name the first thing that is wrong or in doubt. Empty if there is none.
 
-    A stream that is `worked_on` may be unhealthy, with its consumers. Such a server may be away, and its
-    groups may lack its copy.
+    A stream that is accepted or `worked_on` may be unhealthy, with its consumers. A server that is
+    `worked_on` may be away, and its groups may lack its copy.
     """
     return next(filter(None, (_why_domain_is_unhealthy(domain, worked_on) for domain in domains)), "")
 
 
 def _why_domain_is_unhealthy(domain: DomainFacts, worked_on: Collection[Subject]) -> str:
-    record = domain.record
+    record, worked_on = domain.record, {*worked_on, *domain.record.accepted}
     away = {name for name in domain.members if ServerName(domain.name, name) in worked_on}
     if absent := [name for name in domain.not_ready if name not in away]:
         return f"no data from {listing(absent)}"

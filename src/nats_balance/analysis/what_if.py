@@ -1,15 +1,13 @@
 """What would stop if given servers were lost."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import DomainFacts
-from nats_balance.analysis.outage import count_groups, groups_in, keeps_quorum, outage
-from nats_balance.common.text import count, listing
-from nats_balance.model.snapshot import Group, Server, Snapshot, why_in_doubt
-
-FILTERED = "the snapshot was taken with filters, so it lacks some streams"
+from nats_balance.analysis.outage import groups_in, keeps_quorum, outage
+from nats_balance.common.text import listing
+from nats_balance.model.snapshot import Asset, Group, Server, Snapshot, why_in_doubt
 
 
 @dataclass
@@ -27,9 +25,7 @@ class Prediction:
 
 
 def predict(snapshot: Snapshot, domains: Sequence[DomainFacts], lost: Sequence[Server]) -> Prediction:
-    prediction = Prediction(list(lost))
-    if snapshot.filtered:
-        prediction.doubts.append(FILTERED)
+    prediction = Prediction(list(lost), doubts=gaps_in(snapshot))
     for domain in domains:
         names = {server.name for server in lost if server.domain == domain.name}
         if not names:
@@ -75,8 +71,21 @@ def may_risk_messages(cohort: Cohort, lost: Collection[str]) -> bool:
     return bool(unconfirmed.difference(lost))
 
 
-def doubts_about(domain: DomainFacts, meta_has_quorum: bool | None, uncertain: list[Cohort]) -> list[str]:
-    doubts = [why_in_doubt(domain.record.doubts)] if domain.record.doubts else []
+def gaps_in(snapshot: Snapshot) -> list[str]:
+    """Say what a saved snapshot lacks, which no answer can do without."""
+    gaps = ["the snapshot was taken with filters, so it lacks some streams"] if snapshot.filtered else []
+    reasons = (server.unread["jsz"].why for server in snapshot.servers if "jsz" in server.unread)
+    return [*gaps, *(f"no copies were compared: {why}" for why in dict.fromkeys(reasons))]
+
+
+def doubts_about(
+    domain: DomainFacts,
+    meta_has_quorum: bool | None,
+    uncertain: list[Cohort],
+    accepted: Collection[Asset] = (),
+) -> list[str]:
+    still_open = [doubt for doubt in domain.record.doubts if doubt.asset.parent not in accepted]
+    doubts = [why_in_doubt(still_open)] if still_open else []
     if domain.record.shared_names:
         doubts.append(f"more than one server is named {listing(domain.record.shared_names)}")
     cause = f"; no data from {listing(domain.not_ready)}" if domain.not_ready else ""
@@ -84,10 +93,12 @@ def doubts_about(domain: DomainFacts, meta_has_quorum: bool | None, uncertain: l
         doubts.append(f"the health of some meta peers is not yet confirmed{cause}")
     elif meta_has_quorum is None:
         doubts.append("no meta leader answers, so its peers' health is not known")
-    if unasked := count_groups(cohort for cohort in uncertain if cohort.healthy is None):
-        doubts.append(f"no leader answers for {count(unasked, 'group')}{cause}")
-    if unconfirmed := count_groups(cohort for cohort in uncertain if cohort.healthy is not None):
-        doubts.append(
-            f"the copies of {count(unconfirmed, 'group')} are not confirmed by their servers{cause}"
-        )
+    if unasked := _names_in(cohort for cohort in uncertain if cohort.healthy is None):
+        doubts.append(f"no leader answers for {unasked}{cause}")
+    if unconfirmed := _names_in(cohort for cohort in uncertain if cohort.healthy is not None):
+        doubts.append(f"the copies of {unconfirmed} are not confirmed by their servers{cause}")
     return doubts
+
+
+def _names_in(cohorts: Iterable[Cohort]) -> str:
+    return listing((group.asset for group in groups_in(cohorts)), 3)

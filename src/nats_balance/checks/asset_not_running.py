@@ -1,15 +1,14 @@
 """Something is assigned to a server that is up and does not run it."""
 
 from nats_balance.analysis.facts import ClusterFacts
+from nats_balance.analysis.removal import possible_holders
 from nats_balance.checks.groups import about, one_for_each_label_set, symptoms_in, why_unconfirmed, why_unread
 from nats_balance.checks.model import Check, Context, Finding, Verdict
+from nats_balance.checks.remedies import REMEDIES
 from nats_balance.common.text import listing
 from nats_balance.model.snapshot import Asset
 
-REMEDY = (
-    "The server's log says why, usually a storage limit below the stream's max_bytes, or an account without "
-    "JetStream. Fix its config and restart it. Do not delete the stream: its messages are still on the disk."
-)
+_INVALID_JWT = ("account expired", "account validation failed")
 UPGRADE = "Run a version that is new enough for it again. Its messages are still on the disk."
 
 
@@ -25,21 +24,40 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
         if symptom.confirmed:
             errors.setdefault(symptom.asset, {})[symptom.server] = symptom.detail
     findings = _findings(errors, context) if errors else []
-    if context.history:
-        for stream in cluster.own(context.history.streams.too_new):
-            words = f"runs nowhere: it needs a newer version than {listing(stream.members)} now run"
-            findings.append(about(stream.asset, "critical", words, UPGRADE))
+    for asset, servers in _too_new(context, cluster).items():
+        words = f"runs nowhere: it needs a newer version than runs on {servers}"
+        findings.append(about(asset, "critical", words, UPGRADE))
     in_doubt = {symptom.server for symptom in symptoms if not symptom.confirmed}
     sure = {
         server.name for server in cluster.ready if "healthz" not in server.unread and not server.just_started
     } - in_doubt
-    unknown = why_unread(cluster.ready, "healthz") or why_unconfirmed(symptoms) or cluster.why_partial
+    unsupported = [symptom for symptom in context.domain.record.symptoms if symptom.kind == "unsupported"]
+    unknown = (
+        why_unread(cluster.ready, "healthz") or why_unconfirmed(symptoms + unsupported) or cluster.why_partial
+    )
     return Verdict(
         one_for_each_label_set(findings),
         unknown,
         conclusive=not unknown and not any(cohort.unsure for cohort in cluster.cohorts),
         sure_of_servers=sure,
     )
+
+
+def _too_new(context: Context, cluster: ClusterFacts) -> dict[Asset, str]:
+    """Return the streams that a rollback has stopped, each with the servers that hold it or may hold it."""
+    domain = context.domain
+    remembered = context.history.streams.too_new if context.history else []
+    found = {stream.asset: listing(stream.members) for stream in cluster.own(remembered)}
+    for symptom in domain.record.symptoms:
+        if (
+            symptom.kind == "unsupported"
+            and symptom.confirmed
+            and all(s.asset != symptom.asset for s in remembered)
+        ):
+            holders = possible_holders(symptom, domain)
+            if domain.cluster_of(holders[0]) == cluster.name:
+                found[symptom.asset] = holders[0] if len(holders) == 1 else f"one of {listing(holders)}"
+    return found
 
 
 def _findings(errors: dict[Asset, dict[str, str]], context: Context) -> list[Finding]:
@@ -54,12 +72,16 @@ def _findings(errors: dict[Asset, dict[str, str]], context: Context) -> list[Fin
             continue
         error = next((f" ({by_server[server]})" for server in servers if by_server[server]), "")
         sole = servers[0] if len(servers) == 1 else None
+        has_expired = asset.account in context.domain.expired_accounts or any(
+            w in error for w in _INVALID_JWT
+        )
+        remedy = REMEDIES["expired" if has_expired else "not_running"]
         if not asset.stream:
             findings.append(
                 Finding(
                     severity="critical",
                     message=f"No stream of account {asset.account} runs on {listing(servers)}{error}.",
-                    remedy=REMEDY,
+                    remedy=remedy,
                     server_name=sole,
                     account=asset.account,
                 )
@@ -67,13 +89,13 @@ def _findings(errors: dict[Asset, dict[str, str]], context: Context) -> list[Fin
         elif asset in running:
             findings += [
                 about(
-                    asset, "warning", f"is assigned to {server}, which does not run it{error}", REMEDY, server
+                    asset, "warning", f"is assigned to {server}, which does not run it{error}", remedy, server
                 )
                 for server in servers
             ]
         else:
             words = f"runs nowhere, although it is assigned to {listing(servers)}{error}"
-            findings.append(about(asset, "warning" if asset.consumer else "critical", words, REMEDY, sole))
+            findings.append(about(asset, "warning" if asset.consumer else "critical", words, remedy, sole))
     return findings
 
 

@@ -21,7 +21,8 @@ SUSPECT_REMEDY = (
 )
 _CONDITIONS: dict[ConditionKind, str] = {
     "no route": "lacked a route to its peers",
-    "restart": "is restarting again and again",
+    "restart": "restarted",
+    "stopped": "stopped",
     "cpu": "used 90% or more of its CPU",
     "slow route": "had slow or backed-up routes",
     "backlog": "had a Raft backlog",
@@ -49,14 +50,14 @@ def _finding(
     scope: ElectionScope, counted: list[tuple[Batch, int]], history: HistorySummary, window: float
 ) -> Finding:
     elections, named = sum(elections for _, elections in counted), suspects(counted, history)
+    restarting = sorted(name for domain, name in history.keep_restarting if domain == scope.domain)
     sentences = [f"The last {span(window)} had {count(elections, f'{scope.kind} election')}."]
-    sentences += [_accusation(suspect) for suspect in named[:3]] or [NO_SUSPECT]
+    sentences += [_accusation(own, own.server in restarting) for own in named[:3]] or [NO_SUSPECT]
     if scope.kind != "meta":
         groups = busiest([batch for batch, _ in counted], 3)
         sentences.append(
             f"The busiest groups were {listing(f'{asset} ({times})' for asset, times in groups)}."
         )
-    restarting = sorted(name for domain, name in history.keep_restarting if domain == scope.domain)
     if others := [name for name in restarting if name not in {suspect.server for suspect in named}]:
         sentences.append(f"There were also repeated restarts of {listing(others)}.")
     return Finding(
@@ -70,15 +71,16 @@ def _finding(
     )
 
 
-def _accusation(suspect: Suspect) -> str:
+def _accusation(suspect: Suspect, keeps_restarting: bool) -> str:
+    evidence = _evidence(suspect.server_conditions, keeps_restarting)
     return (
-        f"The suspect is {suspect.server}, which {' and '.join(_evidence(suspect.server_conditions))}. "
+        f"The suspect is {suspect.server}, which {' and '.join(evidence)}. "
         f"Its groups held {suspect.explained:,} of the elections at those times, "
         f"and it lost the leadership in {suspect.lost:,}."
     )
 
 
-def _evidence(server_conditions: list[ServerCondition]) -> list[str]:
+def _evidence(server_conditions: list[ServerCondition], keeps_restarting: bool) -> list[str]:
     times = Counter(condition.kind for condition in server_conditions)
     evidence = []
     outages: dict[ConditionKind, str] = {"stall": "stalled", "isolation": "was cut off from its peers"}
@@ -89,6 +91,8 @@ def _evidence(server_conditions: list[ServerCondition]) -> list[str]:
             )
             how_often = "once" if times[kind] == 1 else f"{times[kind]:,} times"
             evidence.append(f"{verb} {how_often} ({span(round(seconds))} in all)")
+    if keeps_restarting and times.pop("restart", 0) + times.pop("stopped", 0):
+        evidence.append("is restarting again and again")
     return evidence + [words for kind, words in _CONDITIONS.items() if times[kind]]
 
 

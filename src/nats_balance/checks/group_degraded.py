@@ -1,10 +1,8 @@
 """A stream or consumer has fewer healthy members than it should."""
 
-from typing import NamedTuple
-
+from nats_balance.analysis.causes import Cause, CauseKind, causes_in
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
-from nats_balance.analysis.health import fault_of
 from nats_balance.checks.groups import (
     GroupFault,
     findings_by_stream,
@@ -13,32 +11,25 @@ from nats_balance.checks.groups import (
     why_health_is_unknown,
 )
 from nats_balance.checks.model import Check, Context, Verdict
+from nats_balance.checks.remedies import REMEDIES
 from nats_balance.common.text import listing
-from nats_balance.model.snapshot import Replica, quorum
+from nats_balance.model.snapshot import quorum
 
-REMEDIES = {
-    "down": (
-        "Bring the missing server back; NATS does not replace a dead replica. "
-        "`nats-balance what-if` shows what one more loss would stop."
-    ),
-    "behind": (
-        "Wait for the copy to catch up, and restart no other member until `nats-balance can-restart` agrees."
-    ),
-    "stalled": (
-        "The server is up. Free its disk or fix the error in its log, then restart that server alone."
-    ),
-    "damaged": "The server is up. Follow the runbook of replica_diverged or asset_not_running.",
-    "cut off": "The servers are up. Restore the route between them; see route_missing.",
-    "stale peer": "Restart none of its servers. The runbook says how to make it forget that member.",
-    "dropped": "Add a server that fits the stream's placement, or lower its number of replicas.",
+_DIFFERS = "has a copy on {server} that differs from the others"
+_WORDS: dict[CauseKind, str] = {
+    "down": "has lost its replica on {server}",
+    "behind": "has a copy on {server} that is still catching up",
+    "out_of_touch": "has a replica on {server}, which is up, out of touch with its leader",
+    "stalled": "has a copy on {server} that has stalled ({detail})",
+    "not_running": "is not running on {server}",
+    "expired": "is not running on {server}, because its account has expired",
+    "diverged": _DIFFERS,
+    "surplus": _DIFFERS,
+    "may_keep_acked": _DIFFERS,
+    "sourced": _DIFFERS,
+    "cut_off": "has a replica on {server} that cannot reach every other member",
+    "dropped": "has had a replica dropped and not replaced",
 }
-
-
-class _Cause(NamedTuple):
-    remedy: str
-    """A key of REMEDIES."""
-    words: str
-    server: str | None = None
 
 
 def judge(context: Context, cluster: ClusterFacts) -> Verdict:
@@ -59,45 +50,25 @@ def _with_stale_peer(cohort: Cohort) -> GroupFault:
         f"still counts a member that has left, so its quorum is {quorum(cohort.voters)} "
         f"of its {len(cohort.members)} members"
     )
-    return GroupFault(cohort, "warning", words, REMEDIES["stale peer"], weight=1)
+    return GroupFault(cohort, "warning", words, REMEDIES["stale_peer"], weight=1)
 
 
-def _described(cohort: Cohort, cause: _Cause) -> GroupFault:
+def _described(cohort: Cohort, cause: Cause) -> GroupFault:
     healthy = sorted(cohort.healthy or ())
     verb = "are" if len(healthy) > 1 else "is"
-    words = f"{cause.words}; {listing(healthy) or 'no replica'} {verb} healthy"
+    words = _WORDS[cause.kind].format(server=cause.server, detail=cause.fault.detail if cause.fault else "")
+    words += f"; {listing(healthy) or 'no replica'} {verb} healthy"
     if len(healthy) + len(cohort.unsure) < quorum(cohort.voters):
         words += ". That is short of a quorum"
     streams_first = 0.5 if cohort.kind == "stream" else 0
     weight = cohort.size - len(healthy) + streams_first
-    return GroupFault(cohort, "warning", words, REMEDIES[cause.remedy], weight, cause.server)
+    return GroupFault(cohort, "warning", words, REMEDIES[cause.kind], weight, cause.server)
 
 
-def _causes(cohort: Cohort, domain: DomainFacts) -> list[_Cause]:
-    not_at_fault = cohort.unsure | cohort.filling | (cohort.healthy or frozenset())
-    causes = [
-        _cause(replica, cohort, domain)._replace(server=replica.server)
-        for replica in cohort.sample.replicas
-        if replica.server not in not_at_fault
+def _causes(cohort: Cohort, domain: DomainFacts) -> list[Cause]:
+    return [own for own in causes_in(cohort, domain) if own.server not in cohort.filling] or [
+        Cause("dropped")
     ]
-    return causes or [_Cause("dropped", "has had a replica dropped and not replaced")]
-
-
-def _cause(replica: Replica, cohort: Cohort, domain: DomainFacts) -> _Cause:
-    name, fault = replica.server, fault_of(cohort.sample, replica.server)
-    if name not in domain.members or domain.members[name].state != "ready":
-        return _Cause("down", f"has lost its replica on {name}")
-    if fault and fault.kind == "stalled":
-        return _Cause("stalled", f"has a copy on {name} that has stalled ({fault.detail})")
-    if fault and fault.kind == "not_running":
-        return _Cause("damaged", f"is not running on {name}")
-    if fault and fault.kind in ("diverged", "surplus"):
-        return _Cause("damaged", f"has a copy on {name} that differs from the others")
-    if name in cohort.cut_off:
-        return _Cause("cut off", f"has a replica on {name} that cannot reach every other member")
-    if replica.contact != "heard" or (fault and fault.kind == "adrift"):
-        return _Cause("behind", f"has a replica on {name}, which is up, out of touch with its leader")
-    return _Cause("behind", f"has a copy on {name} that is still catching up")
 
 
 CHECK = Check(

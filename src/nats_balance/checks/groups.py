@@ -99,7 +99,7 @@ def why_unread(servers: Iterable[Server], *pages: str) -> str:
     for server in servers:
         for page in pages:
             if (unread := server.unread.get(page)) and not unread.refused:
-                return f"/{page} of {server.name} does not tell ({unread.why})"
+                return f"/{page.split()[0]} of {server.name} does not tell ({unread.why})"
     return ""
 
 

@@ -27,7 +27,8 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
             )
             for item in cluster.balance.colocations
             if item.ratio > settings.threshold
-        ]
+        ],
+        cluster.why_leaders_are_unknown,
     )
 
 

@@ -37,7 +37,7 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
                     kind=kind,
                 )
             )
-    return Verdict(findings)
+    return Verdict(findings, cluster.why_leaders_are_unknown)
 
 
 CHECK = Check(

@@ -23,13 +23,14 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
     settings, rates = context.settings.load_imbalance, context.history.rates
     if not cluster.balance:
         return Verdict(unknown=cluster.why_partial)
+    unknown = cluster.why_leaders_are_unknown
     if rates.seconds < settings.window:
-        return Verdict(conclusive=False)
+        return Verdict(unknown=unknown, conclusive=False)
     everyone = led_rates(cluster, rates.smoothed)
     loads = {server.name: everyone[server.name] for server in cluster.balanced}
     mean = sum(loads.values()) / len(loads)
     if not (overloaded := too_busy(loads, settings)):
-        return Verdict()
+        return Verdict(unknown=unknown)
     spreader = spreader_of(cluster, rates.smoothed, hot_groups(cluster, rates.smoothed), {})
     spreader.spread()
     cuts, findings = cuts_by_rank(loads, spreader.loads), []
@@ -49,7 +50,7 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
                 server_name=name,
             )
         )
-    return Verdict(findings)
+    return Verdict(findings, unknown)
 
 
 def _hottest(cluster: ClusterFacts, rates: Mapping[Asset, float], server: str) -> str:

@@ -1,6 +1,8 @@
 """The meta group has no leader."""
 
+from nats_balance.analysis.absence import what_is_gone
 from nats_balance.checks.model import NO_META, Check, Context, Finding, Verdict
+from nats_balance.common.text import listing
 from nats_balance.model.snapshot import quorum
 
 REMEDY = (
@@ -11,29 +13,44 @@ ROUTE_LIST = (
     "Unless servers are down, look at the route list: before a first leader each entry counts as a member, "
     "so no server may stand in it twice. Otherwise the group has stale peers."
 )
+RENAMED = (
+    "A server's name is its identity in Raft. Stop them, and start each with its old server_name and its own "
+    "disk. Delete nothing."
+)
 
 
 def judge(context: Context) -> Verdict:
-    meta = context.domain.meta
+    domain, meta = context.domain, context.domain.meta
     if not meta:
         return Verdict(unknown=NO_META)
-    if meta.leader:
+    if meta.healthy is not None:
         return Verdict()
-    ready = sum(server.state == "ready" for server in context.domain.members.values())
-    message = (
-        "The meta group has no leader, so no stream or consumer can be created, changed or deleted. "
-        f"{ready} of {meta.size} members answer, and quorum is {quorum(meta.size)}."
-    )
-    if context.domain.expects_strangers:
-        message += " Every connected server answers, and none knows of the others."
-    remedy = ROUTE_LIST if context.domain.expects_strangers else REMEDY
-    return Verdict([Finding(severity="critical", message=message, remedy=remedy)])
+    if meta.leader:
+        return Verdict(unknown=f"the others name {meta.leader} as the meta leader, and it does not answer")
+    ready = len(domain.members) - len(domain.not_ready)
+    sentences = ["The meta group has no leader, so no stream or consumer can be created, changed or deleted."]
+    remedy = REMEDY
+    if domain.outsiders and domain.not_ready:
+        answering = listing(server.name for server in domain.outsiders)
+        sentences.append(
+            f"The servers that answer are not the members that Raft expects: it expects "
+            f"{listing(domain.not_ready)}, and does not count {answering}."
+        )
+        remedy = RENAMED
+    else:
+        sentences.append(f"{ready} of {meta.size} members answer, and quorum is {quorum(meta.size)}.")
+    if gone := what_is_gone(domain):
+        sentences.append(gone)
+    elif domain.expects_strangers:
+        sentences.append("Every connected server answers, and none knows of the others.")
+        remedy = ROUTE_LIST
+    return Verdict([Finding(severity="critical", message=" ".join(sentences), remedy=remedy)])
 
 
 CHECK = Check(
     "meta_no_leader",
     title="The meta group has no leader",
-    fires_when="Critical",
+    fires_when="Critical. Unknown while the others name a leader that does not answer",
     topic="meta",
     rank=10,
     per_domain=judge,

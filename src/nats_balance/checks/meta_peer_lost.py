@@ -7,7 +7,7 @@ from nats_balance.common.text import count, listing
 from nats_balance.model.snapshot import Replica, quorum
 
 REMEDY = (
-    "Bring the server back under its own name; NATS never replaces it by itself. "
+    "Bring the server back under its own name, or retire it; NATS never replaces it by itself. "
     "Restart no other until `nats-balance can-restart` agrees."
 )
 

@@ -5,6 +5,11 @@ from nats_balance.checks.model import NO_META, Check, Context, Finding, Verdict
 REMEDY = (
     "Add or remove one server. If this size is meant, set checks.meta_size_decreased.expected_peers to it."
 )
+TWO_CLUSTERS = (
+    "Losing either cluster costs the meta group its quorum. One more server in one of them lets only that "
+    "one outlive the other: two clusters cannot both be spared. For that, add a server in a third place. If "
+    "this size is meant, set checks.meta_size_decreased.expected_peers to it."
+)
 
 
 def judge(context: Context) -> Verdict:
@@ -18,7 +23,9 @@ def judge(context: Context) -> Verdict:
     message = (
         f"The meta group has {meta.size} members, and survives no more losses than {meta.size - 1} would."
     )
-    return Verdict([Finding(severity="warning", message=message, remedy=REMEDY)])
+    sizes = [len(cluster.members) for cluster in context.domain.clusters]
+    remedy = TWO_CLUSTERS if sizes == [meta.size // 2] * 2 else REMEDY
+    return Verdict([Finding(severity="warning", message=message, remedy=remedy)])
 
 
 CHECK = Check(

@@ -5,7 +5,8 @@ from nats_balance.checks.groups import about, one_for_each_label_set, symptoms_i
 from nats_balance.checks.model import Check, Context, Verdict
 
 REMEDY = (
-    "Bring back the origin or the way to it. If the origin was made again, the mirror must be made again too."
+    "Bring back the origin or the way to it. If the origin was made again, the mirror must be made again "
+    "too. From another account, it also needs to import the service $JS.FC.>, or it stops after a burst."
 )
 
 
@@ -24,7 +25,7 @@ CHECK = Check(
     title="A mirror or source has stopped",
     fires_when=(
         "Warning: an origin is gone, was never reached or has been silent for 30 s, or a mirror is beyond "
-        "its origin's end or, in `serve`, stuck short of it for as long"
+        "its origin's end; or a mirror or source stands still although its origin holds more"
     ),
     topic="groups",
     rank=58,

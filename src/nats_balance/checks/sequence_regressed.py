@@ -3,12 +3,14 @@
 from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.checks.groups import about, one_for_each_label_set, symptoms_in, why_unconfirmed
 from nats_balance.checks.model import Check, Context, Verdict
-from nats_balance.common.text import span
+from nats_balance.common.text import listing, span
+from nats_balance.history.removals import LostStream
 
 REMEDY = (
     "Messages were lost. Restore the stream if you can, and make its consumers again, or they skip new "
     "messages."
 )
+LOST_REMEDY = "Restore it from that server's disk or from a backup, as the guide to replacing a server shows."
 MEMORY_REMEDY = (
     "Every restart empties an R1 memory stream. If that matters, give it three replicas or file storage."
 )
@@ -40,6 +42,9 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
                 findings.append(about(stream.asset, "info", words, MEMORY_REMEDY, stream.leader))
             else:
                 findings.append(about(stream.asset, "warning", words, REMEDY, stream.leader))
+        for lost in history.streams.lost:
+            if cluster.own([lost.stream]):
+                findings.append(about(lost.stream.asset, "warning", _described(lost), LOST_REMEDY))
     return Verdict(
         one_for_each_label_set(findings),
         why_unconfirmed(symptoms) or cluster.why_partial,
@@ -47,12 +52,18 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
     )
 
 
+def _described(lost: LostStream) -> str:
+    server = lost.servers[0] if len(lost.servers) == 1 else f"one of {listing(lost.servers)}"
+    words = f"has lost its messages: its only server, {server}, was removed while it was down"
+    return words + (f", and NATS has made it again, empty, on {lost.stream.members[0]}" * lost.was_made_again)
+
+
 CHECK = Check(
     "sequence_regressed",
     title="A stream's end has fallen",
     fires_when=(
-        "Warning for an hour after a stream's end fell although it was not made again, and while a "
-        "consumer is beyond its stream's end. Only info for an R1 memory stream"
+        "Warning for an hour after a stream's end fell although it was not made again, or its only server "
+        "was removed, and while a consumer is beyond its stream's end. Only info for an R1 memory stream"
     ),
     topic="groups",
     rank=38,

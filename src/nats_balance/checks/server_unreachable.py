@@ -1,8 +1,10 @@
 """A member does not answer the exporter."""
 
+from nats_balance.analysis.absence import every_connected_server_answers, is_down, what_is_gone
 from nats_balance.analysis.facts import DomainFacts
 from nats_balance.checks.model import Check, Context, Finding, Severity, Verdict
 from nats_balance.common.text import listing
+from nats_balance.model.peers import is_stand_in
 from nats_balance.model.snapshot import Server
 
 ADD_TARGETS = (
@@ -10,6 +12,14 @@ ADD_TARGETS = (
     "or use dns+http://NAME:8222, or the system account: nats://USER:PASSWORD@HOST:4222."
 )
 REVIVE = "Check that the server runs, and bring it back under its own name."
+REVIVE_OR_RETIRE = (
+    "Bring it back under its own name, or retire it: NATS counts it as a member until it is removed. The "
+    "guide to replacing a server says how."
+)
+OLD_NAMES = (
+    "No server has been heard from under that name since the others started. If one was renamed, give it its "
+    "old server_name back. Otherwise bring it back, or retire it."
+)
 REACH = "Check the way from the exporter to it: address, port, firewall and TLS."
 JOIN = "If it was removed, stop it or rename it. If it is new and stays out, restart it with an empty store."
 STRAY_TARGET = "Remove the target if its server is gone for good; otherwise bring the server back."
@@ -18,22 +28,26 @@ STRAY_TARGET = "Remove the target if its server is gone for good; otherwise brin
 def judge(context: Context) -> Verdict:
     domain = context.domain
     absent = [server for server in domain.members.values() if not server.answered]
-    findings = [_absent_member(server, domain) for server in absent]
-    uncovered = sum(server.state == "uncovered" for server in absent)
+    gone = what_is_gone(domain)
+    findings = [_absent_member(server, domain, gone) for server in absent]
+    uncovered = sum(server.state == "uncovered" and not is_down(server.name, domain) for server in absent)
     strays = [
         f"{status.target} ({failure.message})"
         for status in context.snapshot.targets
         for failure in status.failures
         if not failure.server
     ]
-    findings += [_outsider(server) for server in context.snapshot.servers if _merely_answers(server, domain)]
-    if domain.meta and (domain.unnamed or uncovered > 1) and not domain.expects_strangers:
+    # With members missing and no leader, meta_no_leader says what to do about them.
+    if domain.meta and (domain.meta.leader or not absent):
+        findings += map(_outsider, domain.outsiders)
+    unnamed = 0 if every_connected_server_answers(domain) else domain.unnamed
+    if domain.meta and (unnamed or uncovered > 1) and not domain.expects_strangers:
         message = (
             f"{len(absent) + domain.unnamed} of the {domain.meta.size} servers "
             "are missing from the targets that answer."
         )
         findings.append(Finding(severity="warning", message=message, remedy=ADD_TARGETS, weight=1))
-    elif strays and not absent and domain.record is context.snapshot.domains[0]:
+    elif strays and not (absent or gone) and domain.record is context.snapshot.domains[0]:
         # With a meta group we know that no member is behind it. Without one, it must be another server.
         severity: Severity = "info" if domain.meta else "warning"
         findings.append(
@@ -46,12 +60,6 @@ def judge(context: Context) -> Verdict:
     return Verdict(findings)
 
 
-def _merely_answers(server: Server, domain: DomainFacts) -> bool:
-    return (
-        server.domain == domain.name and server.state == "ready" and not server.member and bool(domain.meta)
-    )
-
-
 def _outsider(server: Server) -> Finding:
     message = f"{server.name} answers and runs JetStream, but is not a member of the meta group."
     return Finding(
@@ -59,8 +67,11 @@ def _outsider(server: Server) -> Finding:
     )
 
 
-def _absent_member(server: Server, domain: DomainFacts) -> Finding:
-    if server.state == "uncovered":
+def _absent_member(server: Server, domain: DomainFacts, gone: str) -> Finding:
+    if server.state == "uncovered" and is_down(server.name, domain):
+        message = f"{server.name} is down, and no target covers it."
+        remedy = OLD_NAMES if is_stand_in(server.name) else REVIVE_OR_RETIRE
+    elif server.state == "uncovered":
         message, remedy = f"No target covers {server.name}.", ADD_TARGETS
     else:
         message = f"{server.name} does not answer{f' ({server.error})' if server.error else ''}."
@@ -71,11 +82,13 @@ def _absent_member(server: Server, domain: DomainFacts) -> Finding:
         message += " Whether it is down is not yet confirmed: its peers take 10 s or more to miss it."
     elif domain.meta and domain.meta.healthy is not None:
         message += " Its peers miss it too."
+    elif domain.record.clustered and is_down(server.name, domain):
+        message += " No server that answers is connected to it."
     elif domain.record.clustered:
         message += " No meta leader answers to say whether its peers miss it too."
     return Finding(
         severity="warning",
-        message=message,
+        message=f"{message} {gone}".rstrip(),
         remedy=remedy,
         server_name=server.name,
         nats_cluster=domain.cluster_of(server.name),

@@ -1,61 +1,105 @@
-"""A stream has no member left that answers."""
+"""A stream or a durable consumer has no member left that answers."""
 
+from nats_balance.analysis.absence import may_be_out_of_reach
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
+from nats_balance.checks.groups import about, one_for_each_label_set, why_unconfirmed
 from nats_balance.checks.model import Check, Context, Finding, Verdict
 from nats_balance.common.text import listing
-from nats_balance.model.snapshot import Asset
+from nats_balance.model.snapshot import Asset, Group, Symptom
 
 REMEDY = "Bring the server back with its disk. Do not peer-remove it: that destroys an R1 stream."
+CONSUMER_REMEDY = "Bring the server back with its disk. If you remove it, the consumer loses its position."
+ON_NO_MEMBER = (
+    "Every member answers, so its server has probably been removed, and their logs say if not. To restore "
+    "it, see the guide to replacing a server."
+)
 
 
 def applies(context: Context) -> bool:
-    return context.history is not None or bool(context.domain.not_ready or context.domain.unnamed)
+    domain = context.domain
+    return context.history is not None or bool(
+        domain.not_ready or domain.unnamed or _only_owners_list(domain)
+    )
 
 
 def judge(context: Context, cluster: ClusterFacts) -> Verdict:
     domain, findings, unknown = context.domain, [], ""
-    for asset, (servers, size) in _missing(context, cluster).items():
-        unreached = [name for name in servers if name in domain.members and not domain.members[name].answered]
-        leader_unasked = bool(domain.meta and domain.meta.leader and domain.meta.healthy is None)
-        if any(leader_unasked or domain.may_be_well(name) for name in unreached):
+    history = context.history
+    vanished = [*history.streams.vanished, *history.consumers.vanished] if history else []
+    remembered = {group.asset: group for group in vanished}
+    for asset, servers in _missing(context, cluster, remembered).items():
+        if unreached := may_be_out_of_reach(servers, domain):
             unknown = f"{listing(unreached)} may be healthy, and only out of the exporter's reach"
-            continue
-        findings.append(
-            Finding(
-                severity="critical",
-                message=f"Stream {asset} is unavailable: no server but {listing(servers)} can hold it.",
-                remedy=REMEDY,
-                weight=size,
-                server_name=servers[0] if len(servers) == 1 else None,
-                account=asset.account,
-                stream=asset.stream,
-            )
-        )
+        else:
+            findings.append(_finding(asset, servers, remembered.get(asset), domain))
     if context.history and (awaited := cluster.own(context.history.streams.awaited)):
         unknown = f"the server of {awaited[0].asset} has just started, and does not list it yet"
-    in_doubt = bool(unknown)
-    if any(not server.id for server in domain.members.values()) or domain.unnamed or context.history is None:
+    unknown = unknown or why_unconfirmed(_only_owners_list(domain))
+    # A warning does not tell whether a critical finding from before the exporter's start has ended.
+    listed = set() if unknown else set(domain.record.listed_accounts)
+    listed -= {finding.account or "" for finding in findings if finding.severity == "warning"}
+    never_seen = [name for name in domain.not_ready if context.history is None or not domain.members[name].id]
+    if never_seen or domain.unnamed:
         unknown = _why_unseen(domain)
     sure = {server.name for server in cluster.ready if not server.just_started}
-    all_confirmed = all(symptom.confirmed for symptom in domain.record.symptoms if symptom.kind == "unlisted")
-    listed = domain.record.listed_accounts if all_confirmed and not in_doubt else ()
-    return Verdict(findings, unknown, sure_of_servers=sure, sure_of_accounts=listed)
+    return Verdict(one_for_each_label_set(findings), unknown, sure_of_servers=sure, sure_of_accounts=listed)
 
 
-def _missing(context: Context, cluster: ClusterFacts) -> dict[Asset, tuple[list[str], int]]:
-    """The streams that no server lists, with the servers that hold or may hold them, and their size."""
-    domain = context.domain
-    missing = {}
-    remembered = context.history.streams.vanished if context.history else []
-    for stream in cluster.own(remembered):
-        missing[stream.asset] = list(stream.members), stream.bytes
-    # The owner does not say where a stream is, so the first cluster that misses a member gets it.
-    if cluster is next((other for other in domain.clusters if other.absent), None):
-        seen_before = {stream.asset for stream in remembered}
-        for asset, symptoms in domain.symptoms_by_asset.items():
-            if asset not in seen_before and all(s.kind == "unlisted" and s.confirmed for s in symptoms):
-                missing[asset] = domain.not_ready, 0
-    return missing
+def _finding(asset: Asset, servers: list[str], last_seen: Group | None, domain: DomainFacts) -> Finding:
+    sole = servers[0] if len(servers) == 1 else None
+    where = f"it is on {sole}, which is down" if sole else f"it is on {listing(servers)}, which are down"
+    if not servers:
+        errors = [symptom.detail for symptom in domain.symptoms_by_asset[asset] if symptom.detail]
+        where = "its owner lists it, and no server runs it" + "".join(f" ({error})" for error in errors[:1])
+    elif not last_seen and not sole:
+        where = f"it is on one or more of {listing(servers)}, which are down"
+    if not asset.consumer:
+        return Finding(
+            severity="critical",
+            message=f"Stream {asset} is unavailable: {where}.",
+            remedy=REMEDY if servers else ON_NO_MEMBER,
+            weight=last_seen.bytes if last_seen else 0,
+            server_name=sole,
+            account=asset.account,
+            stream=asset.stream,
+        )
+    if last_seen:
+        return about(asset, "critical", f"is unavailable: {where}", CONSUMER_REMEDY, sole)
+    words = f"is unavailable: {where}. If it is ephemeral, its client has made another"
+    return about(asset, "warning", words, CONSUMER_REMEDY if servers else ON_NO_MEMBER, sole)
+
+
+def _missing(
+    context: Context, cluster: ClusterFacts, remembered: dict[Asset, Group]
+) -> dict[Asset, list[str]]:
+    """Return the assets that no server lists, with the servers that hold or may hold them."""
+    domain, history = context.domain, context.history
+    missing = {group.asset: list(group.members) for group in cluster.own(remembered.values())}
+    # The owner does not say where an asset is, so the first cluster that misses a member gets it.
+    if cluster is next((other for other in domain.clusters if other.absent), domain.clusters[0]):
+        explained = remembered.keys() | (history.consumers.ephemeral if history else set())
+        for symptom in _only_owners_list(domain):
+            if symptom.confirmed and symptom.asset not in explained:
+                missing[symptom.asset] = domain.not_ready
+    return {
+        asset: servers
+        for asset, servers in missing.items()
+        if not asset.consumer or asset.parent not in missing
+    }
+
+
+def _only_owners_list(domain: DomainFacts) -> list[Symptom]:
+    """Leave out what asset_not_running reports, with the server's own reason."""
+    symptoms = domain.record.symptoms
+    not_running = {symptom.asset for symptom in symptoms if symptom.kind == "not_running"}
+    return [
+        symptom
+        for symptom in symptoms
+        if symptom.kind == "unlisted"
+        and not_running.isdisjoint(
+            (symptom.asset, symptom.asset.parent, Asset(domain.name, symptom.asset.account))
+        )
+    ]
 
 
 def _why_unseen(domain: DomainFacts) -> str:
@@ -70,8 +114,9 @@ CHECK = Check(
     "stream_unavailable",
     title="A stream is unavailable",
     fires_when=(
-        "Critical: a stream that was seen earlier, or that its owner lists, has no member left that answers. "
-        "Unknown until the meta leader misses that member too"
+        "Critical: a stream or durable consumer that was seen earlier, or a stream that its owner lists, "
+        "runs on no server that answers. Warning for a consumer that only its owner lists. Unknown until the "
+        "meta leader misses that member too"
     ),
     topic="groups",
     rank=23,

@@ -6,7 +6,10 @@ from nats_balance.checks.model import Check, Context, Finding, Verdict
 from nats_balance.common.text import listing
 from nats_balance.model.snapshot import Asset
 
-REMEDY = "Finish the upgrade, and use no feature of the newer version until then."
+REMEDY = (
+    "Finish the upgrade, and ask `nats-balance can-restart` before each server. Use no feature of the newer "
+    "version until then."
+)
 UPGRADE = (
     "Upgrade that server. Until then it must not lead these streams, and `nats-balance plan` never picks it."
 )

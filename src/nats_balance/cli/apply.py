@@ -23,7 +23,7 @@ from nats_balance.planner.plan import StepDown
 from nats_balance.report.terminal import console, say
 
 
-@with_shared_options(takes_accounts=True)
+@with_shared_options(takes_accounts=True, takes_accept=True)
 def apply(
     invocation: Invocation,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,

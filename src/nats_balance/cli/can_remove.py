@@ -8,11 +8,12 @@ from nats_balance.cli.exits import BY_ANSWER, Finished
 from nats_balance.cli.invocation import Invocation
 from nats_balance.cli.options import AsJson, with_shared_options
 from nats_balance.cli.output import print_json
+from nats_balance.report.answer_parts import Moment
 from nats_balance.report.removal import print_removal, removal_json
 from nats_balance.report.terminal import console
 
 
-@with_shared_options()
+@with_shared_options(takes_accounts=True)
 def can_remove(
     invocation: Invocation,
     server: Annotated[str, typer.Option(metavar="NAME", help="The server to remove.")],
@@ -21,6 +22,7 @@ def can_remove(
     """Say whether removing a server for good loses nothing.
 
     It must hold no replica, and the meta group must keep a quorum. Ask while the server still runs.
+    With --account, it also finds that account's streams that the server holds and does not run.
     Exits 0 for yes, 1 for no, and 3 when it cannot tell.
 
     \b
@@ -31,8 +33,9 @@ def can_remove(
     snapshot, domains = state.snapshot, state.domains
     require_a_view(snapshot, domains)
     verdict = judge_removal(snapshot, domains, find_server(domains, server))
+    moment = Moment(snapshot.time, saved=invocation.saved_file is not None)
     if as_json:
-        print_json(removal_json(verdict))
+        print_json(removal_json(verdict, moment))
     else:
-        print_removal(verdict, console())
+        print_removal(verdict, moment, console())
     raise Finished(BY_ANSWER[verdict.safe])

@@ -10,14 +10,16 @@ from nats_balance.cli.invocation import Invocation
 from nats_balance.cli.options import AsJson, seconds, with_shared_options
 from nats_balance.cli.output import print_json
 from nats_balance.common.text import span
+from nats_balance.reader.cluster_state import ClusterState
 from nats_balance.reader.restart_gate import restart_verdict, wait_until_safe
-from nats_balance.report.outages import print_restart, restart_json, restart_summary
+from nats_balance.report.answer_parts import Moment
+from nats_balance.report.restart import print_restart, restart_json, restart_progress
 from nats_balance.report.terminal import console, say
 
 _REPEAT_PROGRESS_SECONDS = 30
 
 
-@with_shared_options()
+@with_shared_options(takes_accounts=True, takes_accept=True)
 def can_restart(
     invocation: Invocation,
     server: Annotated[str, typer.Option(metavar="NAME", help="The server to restart.")],
@@ -31,7 +33,8 @@ def can_restart(
 ) -> None:
     """Say whether a server can restart without costing a quorum or a message.
 
-    Exits 0 for yes, 1 for no, and 3 when it cannot tell. R1 and R2 assets are listed and do not block.
+    Exits 0 for yes, 1 for no, and 3 when it cannot tell. A no gives its reasons, each with a step to take.
+    R1 and R2 assets that only pause are listed, and do not block.
 
     \b
     Example:
@@ -40,32 +43,30 @@ def can_restart(
     """
     timeout, invocation = seconds(wait, "--wait"), invocation.unfiltered()
     if not timeout:
-        verdict = restart_verdict(invocation.state(), server)
+        state = invocation.state()
+        verdict = restart_verdict(state, server)
     elif invocation.saved_file:
         raise CannotTellError("a snapshot does not change, so --wait cannot go with --from")
     else:
-        verdict = asyncio.run(_wait(invocation, server, timeout))
+        verdict, state = asyncio.run(_wait(invocation, server, timeout))
+    moment = Moment(state.snapshot.time, saved=invocation.saved_file is not None)
     if as_json:
-        print_json(restart_json(verdict))
+        print_json(restart_json(verdict, moment))
     else:
-        print_restart(verdict, console())
+        print_restart(verdict, moment, console())
     raise Finished(BY_ANSWER[verdict.safe])
 
 
-async def _wait(invocation: Invocation, name: str, timeout: float) -> RestartVerdict:
+async def _wait(invocation: Invocation, name: str, timeout: float) -> tuple[RestartVerdict, ClusterState]:
     progress, clock = console(stderr=True), invocation.clock
     said, said_at = "", 0.0
 
     def print_progress(answer: RestartVerdict | UnanswerableError, seconds_left: float) -> None:
         nonlocal said, said_at
-        text = (
-            " ".join([restart_summary(answer), *answer.doubts])
-            if isinstance(answer, RestartVerdict)
-            else str(answer)
-        )
+        text = restart_progress(answer) if isinstance(answer, RestartVerdict) else str(answer)
         if text != said or clock.now() - said_at > _REPEAT_PROGRESS_SECONDS:
             say(progress, f"Waiting, {span(round(seconds_left))} left. {text}")
             said, said_at = text, clock.now()
 
     async with invocation.reader() as reader:
-        return await wait_until_safe(reader, name, timeout, print_progress)
+        return await wait_until_safe(reader, name, timeout, print_progress), reader.latest

@@ -1,6 +1,9 @@
+import sys
+
 from nats_balance.cli.invocation import Invocation
 from nats_balance.cli.options import with_shared_options
-from nats_balance.config.describe import differences
+from nats_balance.common.text import printable
+from nats_balance.config.describe import differences, lone_target_notice
 
 
 @with_shared_options(serves=True)
@@ -16,3 +19,5 @@ def check_config(invocation: Invocation) -> None:
     print("The config is valid.")
     for key, value in differences(invocation.config):
         print(f"{key}: {value}")
+    if notice := lone_target_notice(invocation.config):
+        print(printable(f"note: {notice}"), file=sys.stderr)

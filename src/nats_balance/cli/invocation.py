@@ -15,7 +15,7 @@ from nats_balance.config.schema import Config, Filters
 from nats_balance.model import snapshot_file
 from nats_balance.model.snapshot import Snapshot
 from nats_balance.reconcile.filtering import filtered, require_a_matching_account, with_filter_notices
-from nats_balance.reconcile.server_settings import with_server_settings
+from nats_balance.reconcile.settings import with_settings
 from nats_balance.transport.connector import Connector
 
 # These are imported late, for the commands that only ask an exporter.
@@ -37,7 +37,7 @@ class Invocation:
         if not self.saved_file:
             return None
         snapshot = filtered(snapshot_file.load(self.saved_file), self.config.filters)
-        return with_filter_notices(with_server_settings(snapshot, self.config), self.config.filters)
+        return with_filter_notices(with_settings(snapshot, self.config), self.config.filters)
 
     def unfiltered(self) -> "Invocation":
         """Drop the filters, because a stream that is filtered out can lose its quorum all the same."""

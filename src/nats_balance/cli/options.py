@@ -5,6 +5,7 @@ import inspect
 import os
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,7 +20,7 @@ from nats_balance.config.document import Node
 from nats_balance.config.fields import specs
 from nats_balance.config.loader import FILE_VARIABLE, ConfigInputs
 from nats_balance.config.schema import LOG_FORMATS, LOG_LEVELS, Config
-from nats_balance.config.values import duration
+from nats_balance.config.values import duration, stream_names
 from nats_balance.transport.connector import Connector
 
 Command = Callable[..., None]
@@ -31,6 +32,15 @@ _Accounts = Annotated[
         metavar="ID=URL",
         help="An account's id, and its own nats:// URL or context:NAME. Repeat it for more accounts, "
         "or use `accounts` in the config.",
+    ),
+]
+
+_Accept = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--accept",
+        metavar="ACCOUNT/STREAM",
+        help="A last resort: this stream and its consumers do not block. Repeat it for more streams.",
     ),
 ]
 
@@ -67,6 +77,7 @@ def with_shared_options(
     serves: bool = False,
     reads: bool = True,
     takes_accounts: bool = False,
+    takes_accept: bool = False,
     prepare: Callable[[dict[str, Any]], None] | None = None,
 ) -> Callable[[Command], Command]:
     """Replace a command's first parameter, an Invocation, with the shared arguments.
@@ -84,6 +95,8 @@ def with_shared_options(
         shared = _shared_parameters(serves, reads)
         if takes_accounts:
             shared = {"accounts": _Accounts} | shared
+        if takes_accept:
+            shared = {"accept": _Accept} | shared
         own = [
             p.replace(kind=p.KEYWORD_ONLY) for p in list(inspect.signature(command).parameters.values())[1:]
         ]
@@ -141,6 +154,13 @@ def _shared_parameters(serves: bool, reads: bool) -> dict[str, Any]:
     return shared
 
 
+def _accepted(values: list[str]) -> list[str]:
+    try:
+        return [name for value in values for name in stream_names(value)]
+    except ValueError as error:
+        raise CannotTellError(f"--accept: {error}") from None
+
+
 def _invocation(arguments: dict[str, Any], clock: Clock | None, connector: Connector | None) -> Invocation:
     """Take the shared arguments out of `arguments`."""
     flags = {
@@ -164,6 +184,7 @@ def _invocation(arguments: dict[str, Any], clock: Clock | None, connector: Conne
     for name, nearest in inputs.misspelt_variables().items():
         print(f"warning: {name} is not a setting; did you mean {nearest}?", file=sys.stderr)
     config = inputs.load() if saved else load_config(inputs)
+    config = replace(config, accept=(*config.accept, *_accepted(arguments.pop("accept", None) or [])))
     if config.context not in (None, contexts.CURRENT) and (
         names := contexts.overriding_variables(os.environ)
     ):

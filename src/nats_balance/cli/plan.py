@@ -39,7 +39,7 @@ def servers_to_evacuate(evacuate: list[str] | None) -> list[str]:
     return split_names(evacuate)
 
 
-@with_shared_options()
+@with_shared_options(takes_accept=True)
 def plan(
     invocation: Invocation,
     drain: Drain = None,

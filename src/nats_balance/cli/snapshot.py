@@ -11,7 +11,7 @@ from nats_balance.common.text import count, listing, printable
 from nats_balance.model import snapshot_file
 
 
-@with_shared_options()
+@with_shared_options(takes_accounts=True)
 def snapshot(
     invocation: Invocation,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write it.")],

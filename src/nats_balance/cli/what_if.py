@@ -9,11 +9,12 @@ from nats_balance.cli.invocation import Invocation
 from nats_balance.cli.options import AsJson, split_names, with_shared_options
 from nats_balance.cli.output import print_json
 from nats_balance.planner.replacement import find_room
-from nats_balance.report.outages import prediction_json, print_prediction
+from nats_balance.report.answer_parts import Moment
+from nats_balance.report.prediction import prediction_json, print_prediction
 from nats_balance.report.terminal import console
 
 
-@with_shared_options()
+@with_shared_options(takes_accounts=True)
 def what_if(
     invocation: Invocation,
     servers: Annotated[
@@ -47,8 +48,9 @@ def what_if(
         snapshot, domains, list({(server.domain, server.name): server for server in lost}.values())
     )
     room = find_room(snapshot, domains, prediction.lost)
+    moment = Moment(snapshot.time, saved=invocation.saved_file is not None)
     if as_json:
-        print_json(prediction_json(prediction, room))
+        print_json(prediction_json(prediction, room, moment))
     else:
-        print_prediction(prediction, room, console())
+        print_prediction(prediction, room, moment, console())
     raise Finished(NO if prediction.stops_something else CANNOT_TELL if prediction.doubts else YES)

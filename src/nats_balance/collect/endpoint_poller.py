@@ -6,8 +6,9 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from nats_balance.collect.configs import ConfigReader
 from nats_balance.collect.schedule import PageSchedule
-from nats_balance.collect.server_reader import ServerReader
+from nats_balance.collect.server_reader import read_server
 from nats_balance.collect.sharing import Shared
 from nats_balance.collect.side_pages import SidePages
 from nats_balance.collect.terms import Account, RaftReadings, read_terms
@@ -107,14 +108,15 @@ class EndpointPoller:
 
     def _forget_server(self) -> None:
         self._schedule = PageSchedule(self._clock)
-        self._reader = ServerReader(self._config, self._schedule)
-        self.side_pages = SidePages(self._config, self._schedule)
+        self._configs = ConfigReader(self._schedule)
+        self.side_pages = SidePages(self._config, self._clock, self._schedule, self._configs)
 
     async def _read(self, this_round: Round) -> ServerView | None:
         timeout, began = self._config.timeout, self._clock.now()
         with bugs_as_read_errors(self._failures, "server"):
             varz = await within(timeout, read_page(self.endpoint, pages.IDENTITY))
             spent = self._clock.now() - began
+            clock_ahead = varz.now.timestamp() - self._clock.wall() if varz.now else None
             if varz.server_id != self.server_id:
                 # A restart can change what the server offers and holds.
                 self.server_id = varz.server_id
@@ -122,7 +124,9 @@ class EndpointPoller:
             async with this_round.locks[varz.server_id]:
                 if varz.server_id in this_round.read:
                     return None
-                view = await within(timeout, self._reader.read(self.endpoint, varz, this_round.shared), spent)
+                reading = read_server(self.endpoint, varz, self._config, self._configs, this_round.shared)
+                view = await within(timeout, reading, spent)
+                view.clock_ahead = clock_ahead
                 this_round.read.add(varz.server_id)
                 self._reading_times.append(self._clock.now() - began)
                 return view

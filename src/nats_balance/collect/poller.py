@@ -7,21 +7,23 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from nats_balance.collect.accounts import AccountReader
 from nats_balance.collect.endpoint_poller import EndpointPoller, Round
 from nats_balance.collect.sharing import Shared
 from nats_balance.collect.target_poller import TargetPoller
 from nats_balance.collect.terms import Account, AccountRotation, RaftReadings, replicated_accounts
-from nats_balance.collect.tiers import TierReader
 from nats_balance.common.clock import Clock
 from nats_balance.common.expiring_semaphore import ExpiringSemaphore
 from nats_balance.common.failures import Failures
+from nats_balance.config.describe import lone_target_notice
 from nats_balance.config.schema import Config
 from nats_balance.model.evidence import Evidence
 from nats_balance.model.snapshot import Asset, Group, ServerName, Snapshot, TargetStatus
+from nats_balance.reconcile.assignments import OwnersLists
 from nats_balance.reconcile.filtering import with_filter_notices
 from nats_balance.reconcile.membership import Absences
-from nats_balance.reconcile.reconciler import OwnedStreams, PollInput, Reconciler
-from nats_balance.reconcile.server_settings import with_server_settings
+from nats_balance.reconcile.reconciler import PollInput, Reconciler
+from nats_balance.reconcile.settings import with_settings
 from nats_balance.stalls.prober import ProbePath
 from nats_balance.transport.connector import Connector, SourceContext
 from nats_balance.transport.endpoint import Traffic
@@ -41,8 +43,6 @@ class Poll:
     """By reason."""
     problems: tuple[str, ...]
     """Faults that cost no server's data."""
-    owners_to_ask: bool
-    """A member has just gone missing, and the next poll will ask the accounts' owners what it held."""
 
 
 class Poller:
@@ -58,19 +58,23 @@ class Poller:
         elections: bool,
     ) -> None:
         """`elections` adds the terms and advisories that only a series of polls can use."""
-        self._connector, self._reconciler, self._failures = connector, reconciler, failures
+        self._reconciler, self._failures = reconciler, failures
         self._config, self._clock, self._elections = config, clock, elections
         self._inbox = AdvisoryInbox()
         # A poller that replaces another has not heard what was announced in between.
         self._inbox.note_gap()
         self._rotation = AccountRotation(config.limits.term_accounts_per_poll, config.interval)
-        self._tiers = TierReader(config, clock)
+        self._accounts = AccountReader(config, clock)
+        self._owners = None
+        if config.accounts:
+            # The NATS client is slow to import, and most commands need none.
+            from nats_balance.collect.owners import OwnerReader
+
+            self._owners = OwnerReader(config, clock, connector)
         self._accounts_behind: set[Account] = set()
         self._accounts_in_doubt: set[Account] = set()
         self._paths_by_system: dict[ServerName, ProbePath] = {}
         self._groups: Mapping[Asset, Group] = {}
-        self._incomplete: set[str] = set()
-        """The domains in which the last poll missed a member."""
         self._large_replies = LargeReplies(config.timeout, clock)
         context = SourceContext(
             config, clock, failures, traffic, self._large_replies, self._inbox if elections else None
@@ -91,12 +95,12 @@ class Poller:
                 poller.read_all_pages_next()
         advisories, taken_at, began = self._inbox.take(), self._clock.wall(), self._clock.now()
         await self._read_servers()
-        ended, incomplete_before = self._clock.now(), self._incomplete
+        ended = self._clock.now()
         readings, with_terms = await self._read_terms(confirmation_poll == 1 and not self._elections)
-        if self._config.checks.account_pressure.enabled:
-            with self._failures.contained("account limits"):
-                await self._tiers.add_to_views(self._endpoints)
-        snapshot = await self._reconcile(taken_at, began, ended, confirmation_poll)
+        notices = []
+        with self._failures.contained("account limits"):
+            notices = await self._accounts.add_to_views(self._endpoints)
+        snapshot = await self._reconcile(taken_at, began, ended, confirmation_poll, notices)
         evidence = Evidence(
             terms=readings.terms,
             began=began,
@@ -113,8 +117,7 @@ class Poller:
         )
         errors.update(error.reason for _, error in side_errors)
         problems = tuple(f"{where}: {error}" for where, error in side_errors)
-        owners_to_ask = bool(self._config.accounts and self._incomplete - incomplete_before)
-        return Poll(snapshot, evidence, errors, problems, owners_to_ask)
+        return Poll(snapshot, evidence, errors, problems)
 
     def probe_paths(self, snapshot: Snapshot) -> dict[ServerName, ProbePath]:
         """Return a path to each server that has answered, if possible one that worked at the last poll."""
@@ -177,29 +180,22 @@ class Poller:
         return readings, frozenset(with_terms)
 
     async def _reconcile(
-        self, taken_at: float, began: float, ended: float, confirmation_poll: int
+        self, taken_at: float, began: float, ended: float, confirmation_poll: int, notices: list[str]
     ) -> Snapshot:
         views = [poller.view for poller in self._endpoints if poller.view]
         for poller in self._endpoints:
             poller.view = None
-        asked = self._incomplete if self._config.accounts else set()
-        owned: OwnedStreams = {}
-        notices: list[str] = []
-        if asked:
-            from nats_balance.collect.owners import read_owned_streams
-
+        owned = OwnersLists()
+        if self._owners:
             with self._failures.contained("list of streams"):
-                owned, notices = await read_owned_streams(
-                    self._config,
-                    self._connector,
-                    asked,
-                    [view for view in views if view.server.domain in asked],
-                )
+                owned = await self._owners.read(views, is_for_a_gate=confirmation_poll == 1)
+            notices += self._owners.notices
         polled = PollInput(views, self._absences(), owned, began, ended, confirmation_poll)
         # In a thread, so that scrapes are served meanwhile. Nothing else holds the views now.
         merged = await asyncio.to_thread(self._reconciler.reconcile, polled, self._config)
         self._groups, self._accounts_in_doubt = merged.groups, merged.accounts_to_read_again
-        self._incomplete = _incomplete_domains(merged.snapshot)
+        if self._elections and len(merged.snapshot.servers) > 1:
+            notices += filter(None, [lone_target_notice(self._config)])
         for poller in self._endpoints:
             poller.last_seen = merged.names_by_id.get(poller.server_id, poller.last_seen)
             if poller.last_seen in merged.read_again:
@@ -211,7 +207,7 @@ class Poller:
             filtered=self._config.filters.active,
             notices=tuple(notices),
         )
-        return with_filter_notices(with_server_settings(snapshot, self._config), self._config.filters)
+        return with_filter_notices(with_settings(snapshot, self._config), self._config.filters)
 
     def _absences(self) -> Absences:
         errors: dict[ServerName, str] = {}
@@ -251,9 +247,3 @@ class Poller:
             for poller in target.endpoints.values()
             if poller.last_seen
         )
-
-
-def _incomplete_domains(snapshot: Snapshot) -> set[str]:
-    """Those with a member that is not ready, and with a meta leader to answer for it."""
-    led = {domain.name for domain in snapshot.domains if domain.meta and domain.meta.leader}
-    return led & {server.domain for server in snapshot.servers if server.member and server.state != "ready"}

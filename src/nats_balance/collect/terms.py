@@ -80,6 +80,10 @@ def _note_terms(view: ServerView, account: str, nodes: dict[str, wire.RaftNode],
     for name, node in nodes.items():
         if node.size != _USUAL_SIZE and name != META_GROUP:
             view.raft_sizes[account, name] = node.size
+        if node.wal_error is not None:
+            view.wal_errors[name] = _described(node.wal_error)
+        if node.paused or node.catching_up:
+            view.catching_up.add(name)
         key = server.domain, "" if name == META_GROUP else account, name
         term = into.terms.get(key)
         if term is None:
@@ -91,6 +95,11 @@ def _note_terms(view: ServerView, account: str, nodes: dict[str, wire.RaftNode],
                 term.leader, term.leader_term = server.name, node.term
         elif node.term - node.pterm >= 2 and (node.state == "CANDIDATE" or not node.leader):
             term.runaway = True
+
+
+def _described(wal_error: object) -> str:
+    number = wal_error.get("Err") if isinstance(wal_error, dict) else None
+    return "its Raft log cannot be written" + (f", with errno {number}" if isinstance(number, int) else "")
 
 
 def _backlog(raft_group: str, node: wire.RaftNode) -> Backlog | None:

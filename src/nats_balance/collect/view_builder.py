@@ -1,12 +1,13 @@
 """Decodes one server's replies into its view. HTTP and the system account share it."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 from msgspec.structs import replace
 
 from nats_balance.collect.sharing import Shared, once
 from nats_balance.config.schema import Config
-from nats_balance.model.peers import is_stand_in, short_name
+from nats_balance.model.peers import is_stand_in, own_names, short_name
 from nats_balance.model.snapshot import (
     Asset,
     Group,
@@ -18,8 +19,8 @@ from nats_balance.model.snapshot import (
     Usage,
 )
 from nats_balance.reconcile.filtering import largest_of
-from nats_balance.reconcile.server_settings import zone_of
-from nats_balance.reconcile.server_view import AccountUse, Origin, ServerView, Times
+from nats_balance.reconcile.server_view import AccountUse, Acks, Origin, ServerView, Times
+from nats_balance.reconcile.settings import zone_of
 from nats_balance.transport import wire
 from nats_balance.transport.errors import ReadError
 
@@ -27,8 +28,17 @@ _SILENCE_NANOSECONDS = 10e9  # Raft's own limit for counting a peer towards quor
 
 
 class ViewBuilder:
-    def __init__(self, varz: wire.Varz, address: str, config: Config, shared: Shared) -> None:
+    def __init__(
+        self,
+        varz: wire.Varz,
+        address: str,
+        config: Config,
+        shared: Shared,
+        removes_on_ack: Callable[[Asset], bool],
+    ) -> None:
         self._varz, self._config, self._shared = varz, config, shared
+        self._removes_on_ack = removes_on_ack
+        self._acks: dict[Asset, Acks] = {}
         # An unnamed server goes by its id, which changes at every start.
         self._name = varz.server_name if varz.server_name not in ("", varz.server_id) else address
         self._cluster = varz.cluster.name or varz.gateway.name
@@ -81,7 +91,8 @@ class ViewBuilder:
         if len(group.replicas) > 1:
             self._replicated_accounts.add(account)
         if group.reported_by_leader and (stream.mirror or stream.sources):
-            self._origins[asset] = _origins_of(stream)
+            self._origins[asset] = _origins_of(stream, asset)
+        wants_acks = self._removes_on_ack(asset)
         # The names that are held already, which are quicker to look up than new ones.
         domain, account, name = asset.domain, asset.account, asset.stream
         for consumer in filter(None, stream.consumer_detail or ()):
@@ -90,6 +101,8 @@ class ViewBuilder:
                 asset, consumer.cluster, consumer.created, 0, delivered.consumer_seq, delivered.stream_seq
             )
             groups[group.asset] = group
+            if wants_acks and group.reported_by_leader:
+                self._acks[group.asset] = _acks_of(consumer)
         if len(groups) > self._config.limits.groups:
             raise ReadError(
                 "too_large",
@@ -142,13 +155,14 @@ class ViewBuilder:
             varz.system_account,
             has_route_port=bool(varz.cluster.cluster_port),
             has_gateway=bool(varz.gateway.name),
+            configured_gateways=frozenset(remote.name for remote in varz.gateway.gateways or ()),
             stand_ins=self._stand_ins,
             accounts=accounts,
         )
         if state == "ready":
             view.server = self._with_usage(server, jsz)
             view.groups, view.streams = self._groups, self._streams
-            view.times, view.origins = self._times, self._origins
+            view.times, view.origins, view.acks = self._times, self._origins, self._acks
             view.replicated_accounts = self._replicated_accounts
             if meta := jsz.meta_cluster:
                 view.meta = self._meta_group(meta, server.domain)
@@ -177,6 +191,10 @@ class ViewBuilder:
     def _meta_group(self, meta: wire.MetaCluster, domain: str) -> Group:
         leads = meta.leader == self._name
         leader, replicas = self._replicas(meta.leader, meta.replicas or [], leads)
+        listed = {short_name(peer.name) for peer in meta.replicas or ()}
+        # Without a leader, 2.15 lists every member. A server that is not among them has been renamed.
+        if not leader and len(listed) == meta.cluster_size and listed.isdisjoint(own_names(self._name)):
+            replicas = tuple(replica for replica in replicas if replica.server != self._name)
         return Group(Asset(domain), "", leader, leads, replicas, wanted=max(meta.cluster_size, len(replicas)))
 
     def _group(
@@ -313,18 +331,27 @@ def _with_api_figures(view: ServerView, meta: wire.MetaCluster) -> Server:
     )
 
 
-def _origins_of(stream: wire.Stream) -> list[Origin]:
-    return [
-        Origin(
-            stream=origin.name,
-            is_mirror=origin is stream.mirror,
-            external=origin.external is not None,
-            silent_for=origin.active / 1e9 if origin.active >= 0 else None,
-            error=origin.error.description if origin.error else "",
+def _acks_of(consumer: wire.Consumer) -> Acks:
+    awaited = max(0, consumer.num_ack_pending)
+    is_idle = not (awaited or consumer.num_pending)
+    return Acks(consumer.ack_floor.stream_seq, consumer.delivered.stream_seq, awaited, is_idle)
+
+
+def _origins_of(stream: wire.Stream, asset: Asset) -> list[Origin]:
+    origins = []
+    for origin in filter(None, (stream.mirror, *(stream.sources or ()))):
+        api = origin.external.api if origin.external else ""
+        origins.append(
+            Origin(
+                stream=origin.name,
+                is_mirror=origin is stream.mirror,
+                api=api,
+                account=asset.account if api in ("", f"$JS.{asset.domain}.API") else "",
+                silent_for=origin.active / 1e9 if origin.active >= 0 else None,
+                error=origin.error.description if origin.error else "",
+            )
         )
-        for origin in (stream.mirror, *(stream.sources or ()))
-        if origin
-    ]
+    return origins
 
 
 def as_its_leader_sees_it(name: str, peer: wire.Peer) -> Replica:

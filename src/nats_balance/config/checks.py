@@ -187,6 +187,10 @@ class Checks:
         PlacementHeadroom, "A server has little room for new streams."
     )
     account_pressure: AccountPressure = section(AccountPressure, "An account is near its storage limit.")
+    account_expired: Switch = section(Switch, "An account that has streams has expired.")
+    stream_not_listening: Switch = section(
+        Switch, "Nothing listens on the subjects of a stream that has a leader. Disabling it spares /subsz."
+    )
     move_stuck: MoveStuck = section(MoveStuck, "A stream's move makes no progress.")
     load_imbalance: LoadImbalance = section(
         LoadImbalance, "A server leads far more messages than the others."

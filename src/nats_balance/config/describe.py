@@ -6,6 +6,7 @@ from typing import Any
 
 from nats_balance.common.text import printable
 from nats_balance.config.fields import specs
+from nats_balance.config.schema import Config
 from nats_balance.config.targets import Target
 from nats_balance.config.values import Address, Secret
 
@@ -43,3 +44,14 @@ def _text(value: object) -> str:
         case float():
             return f"{value:g}"
     return printable(str(value))
+
+
+def lone_target_notice(config: Config) -> str:
+    """Warn if one address is the only way to all servers. Empty otherwise."""
+    target, *others = config.targets
+    if others or target.resolves_each_poll or not (target.is_system_account or config.discover):
+        return ""
+    return (
+        f"{target.label} is the only target. If it is one server and not a Service or load balancer, add "
+        "others: an exporter that starts while that server is down reaches none."
+    )

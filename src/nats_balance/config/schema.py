@@ -15,6 +15,7 @@ from nats_balance.config.values import (
     duration,
     one_of,
     path,
+    stream_names,
     switch,
     whole,
     word,
@@ -123,6 +124,16 @@ class Config:
             "expected."
         ),
     )
+    accept: tuple[str, ...] = several(
+        "",
+        stream_names,
+        "Streams that block no restart and no plan, with their consumers, each as ACCOUNT/STREAM.",
+    )
+    full_healthz: str = setting(
+        "once",
+        one_of("once", "always", "never"),
+        "How often a server before NATS 2.11.5 is asked about all its assets: once, always or never.",
+    )
     forget_after: float = setting(
         "1d",
         duration(1, 365 * 86400),
@@ -131,7 +142,7 @@ class Config:
     accounts: dict[str, AccountLogin] = named(
         AccountLogin,
         "By account id: url and the keys of the nats section, or context; also fallback_urls and api_prefix. "
-        "For apply, and to list lost streams.",
+        "For apply, and to compare what is assigned with what runs.",
     )
     limits: Limits = section(Limits, "Bounds on the load we cause and the input we accept.")
     checks: Checks = section(Checks, "Thresholds.")

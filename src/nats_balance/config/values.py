@@ -131,6 +131,14 @@ def words(text: str) -> tuple[str, ...]:
     return tuple(filter(None, re.split(r"[,\s]+", text)))
 
 
+def stream_names(text: str) -> tuple[str, ...]:
+    for name in words(text):
+        account, _, stream = name.rpartition("/")
+        if not account or not stream or not set(stream).isdisjoint("*>."):
+            raise ValueError(f"expected ACCOUNT/STREAM, without wildcards, and not {name!r}")
+    return words(text)
+
+
 def path(text: str) -> Path:
     if "\0" in text:
         raise ValueError("a path cannot hold a NUL character")

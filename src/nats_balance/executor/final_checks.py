@@ -49,6 +49,7 @@ def _why_not_drained(state: ClusterState, names: Sequence[str]) -> str:
             (domain.name, name) in drained for name in ([cohort.leader] if cohort.leader else cohort.members)
         )
     )
-    if led:
+    left_alone = {stream for domain in state.domains for stream in domain.accepted_and_unhealthy}
+    if led := [group for group in led if group.asset.parent not in left_alone]:
         return f"{listing(names)} still leads {listing(group.asset for group in led)}"
     return why_in_doubt(state.snapshot.doubts)

@@ -61,5 +61,5 @@ def _catching_up(cluster: ClusterState) -> list[Group]:
         group.asset.parent
         for group in cluster.snapshot.groups
         if group.move or any(fault.kind in ("behind", "unproven") for fault in group.faults)
-    }
+    }.difference(*(domain.accepted for domain in cluster.snapshot.domains))
     return list(filter(None, map(cluster.group, sorted(streams))))

@@ -110,6 +110,8 @@ class EventBuilder:
             for condition in server_conditions
             if condition.is_near(change.at or elected.after, at)
         }
+        if "stopped" in circumstances:
+            circumstances.discard("silent")
         subject = f"{asset.kind.capitalize()} {asset}" if asset.stream else "The meta group"
         message = f"{subject} elected {change.winner or 'a leader'}"
         if change.loser:

@@ -99,7 +99,8 @@ class MoveTracker:
             if stream.move:
                 self._follow(stream, stream.move, before, now, summary)
             elif followed := self._followed.pop(asset, None):
-                summary.changes.append(_ending(stream, followed))
+                if (ending := _ending(stream, followed)).move != OngoingMove():
+                    summary.changes.append(ending)
             elif before and (quick := _between_polls(before, stream)):
                 summary.changes.append(MoveChange(stream, "finished", quick))
         absent = absent_members(domains)
@@ -116,7 +117,9 @@ class MoveTracker:
         if stream.asset not in self._followed:
             members = set(before.members if before else ())
             self._followed[stream.asset] = _Followed(move, members, Progress(now, now))
-            summary.changes.append(MoveChange(stream, "started", move))
+            # When its only server is removed, 2.15 makes a stream again by a move from nowhere to nowhere.
+            if before or move != OngoingMove():
+                summary.changes.append(MoveChange(stream, "started", move))
         followed = self._followed[stream.asset]
         followed.move = move
         followed.members.update(stream.members)

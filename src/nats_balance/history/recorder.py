@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from nats_balance.analysis.facts import DomainFacts
 from nats_balance.config.schema import Config
 from nats_balance.history.backlogs import BacklogTracker, ServerBacklog
+from nats_balance.history.consumers import ConsumerSummary, ConsumerTracker
 from nats_balance.history.election_log import RATE_SECONDS, Batch, ElectionLog, ElectionScope
 from nats_balance.history.elections import TERMS_LATE_SECONDS, ElectionFinder, GroupElections
 from nats_balance.history.event_builder import EventBuilder
@@ -56,6 +57,7 @@ class HistorySummary:
     retracted: list[Event]
     """Stops that have turned out to be none."""
     streams: StreamSummary
+    consumers: ConsumerSummary
     moves: MoveSummary
     rates: Rates
     largest_meta_size: dict[str, int]
@@ -79,6 +81,7 @@ class History:
         self._lifecycle, self._log = Lifecycle(), ElectionLog()
         self._finders: dict[str, ElectionFinder] = {}
         self._streams: dict[str, StreamTracker] = {}
+        self._consumers = ConsumerTracker()
         self._meta_sizes: dict[str, dict[int, float]] = {}
         """By domain: when each size was last seen."""
         self._watched_since: dict[ElectionScope, float] = {}
@@ -104,7 +107,7 @@ class History:
         backlogs = self._backlogs.update(evidence.backlogs, ready, config, now)
         behind = {name for name, backlog in backlogs.items() if backlog.lasting}
         server_conditions = self._server_conditions.update(
-            domains, behind, timing, self._lifecycle.lifecycle_events, now, keep
+            domains, behind, timing, self._lifecycle, now, keep
         )
         moves = self._moves.update(domains, now)
         self._moved_at = {asset: at for asset, at in self._moved_at.items() if now - at <= TERMS_LATE_SECONDS}
@@ -141,6 +144,7 @@ class History:
             keep_restarting=self._lifecycle.restarting(settings, now)
             - {server.full_name for server in snapshot.servers if server.maintenance},
             streams=self._stream_summary(snapshot, domains, config, now),
+            consumers=self._consumers.update(snapshot, domains, config.filters),
             moves=moves,
             rates=rates,
             largest_meta_size={d.name: self._largest_meta_size(d, config, now) for d in domains},

@@ -7,11 +7,13 @@ from typing import Literal
 
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
 from nats_balance.analysis.health import cut_off
-from nats_balance.history.lifecycle import LifecycleEvent
+from nats_balance.history.lifecycle import Lifecycle
 from nats_balance.model.snapshot import Server, ServerName
 from nats_balance.stalls.timing import Timing
 
-ConditionKind = Literal["stall", "isolation", "no route", "restart", "silent", "cpu", "slow route", "backlog"]
+ConditionKind = Literal[
+    "stall", "isolation", "no route", "restart", "stopped", "silent", "cpu", "slow route", "backlog"
+]
 OUTAGES: tuple[ConditionKind, ...] = ("stall", "isolation", "no route")
 """These upset every group that the server is in. The other kinds can only cost it its own leaderships."""
 
@@ -44,7 +46,7 @@ class ServerConditionLog:
         domains: list[DomainFacts],
         behind: set[ServerName],
         timing: Timing | None,
-        lifecycle_events: list[LifecycleEvent],
+        lifecycle: Lifecycle,
         now: float,
         keep: float,
     ) -> dict[ServerName, list[ServerCondition]]:
@@ -65,8 +67,11 @@ class ServerConditionLog:
                 self._ended.append(
                     ServerCondition(each.kind, each.server, each.began, each.began + each.seconds)
                 )
+        still_down = lifecycle.unproven
         restarts = [
-            ServerCondition("restart", t.server, t.at, t.at) for t in lifecycle_events if t.what != "silence"
+            ServerCondition("stopped" if event in still_down else "restart", event.server, event.at, event.at)
+            for event in lifecycle.lifecycle_events
+            if event.what != "silence"
         ]
         by_server = defaultdict(list)
         for condition in (*self._ended, *self._lasting.values(), *restarts):

@@ -8,6 +8,7 @@ from msgspec import Struct
 from nats_balance.analysis.facts import DomainFacts
 from nats_balance.common.debounce import Condition, Debouncer
 from nats_balance.config.schema import Config
+from nats_balance.history.removals import LostStream, RemovalTracker
 from nats_balance.model.snapshot import Asset, Group, StreamConfig
 
 _POLLS_UNTIL_DELETED = 4
@@ -45,6 +46,7 @@ class StreamSummary:
     too_new: list[Group] = field(default_factory=list)
     """Stopped, because they need a higher API level than their servers now have."""
     regressions: list[Regression] = field(default_factory=list)
+    lost: list[LostStream] = field(default_factory=list)
 
 
 class _Known(Struct, gc=False):
@@ -54,6 +56,7 @@ class _Known(Struct, gc=False):
     """Shared by all streams: the ids of the domain's members when it was last listed."""
     end: int = 0
     stopped: bool = False
+    vanished: bool = False
     regression: Regression | None = None
 
 
@@ -62,6 +65,7 @@ class StreamTracker:
 
     def __init__(self) -> None:
         self._known: dict[Asset, _Known] = {}
+        self._removals = RemovalTracker()
         self._ends, self._unlisted = Debouncer(polls=_POLLS_BELOW_END), Debouncer(polls=_POLLS_UNTIL_DELETED)
 
     def update(
@@ -77,21 +81,32 @@ class StreamTracker:
         self._ends.next_poll(now)
         self._unlisted.next_poll(now)
         ids = frozenset(server.id for server in domain.members.values())
+        self._removals.next_poll(domain, now)
         for group in _streams(domain):
             known = before.pop(group.asset, None)
+            if known is None:
+                self._removals.note_new(group)
             if known is None or not known.group.is_same_stream(group):
                 known = _Known(group)
-            known.group, known.holder_ids, known.stopped = group, ids, False
+            known.group, known.holder_ids, known.stopped, known.vanished = group, ids, False, False
             known.config = configs.get(group.asset, known.config)
             _follow_end(known, self._ends, now)
             self._known[group.asset] = known
             if known.regression and now - known.regression.at < config.checks.sequence_regressed.window:
                 summary.regressions.append(known.regression)
         for asset, known in before.items():
-            if config.filters.admits(asset.account, asset.stream) and _may_still_exist(
-                known, domain, self._unlisted, summary
-            ):
+            if not config.filters.admits(asset.account, asset.stream):
+                continue
+            if known.vanished:
+                self._removals.note_vanished(known.group)
+            if _may_still_exist(known, domain, self._unlisted, summary):
                 self._known[asset] = known
+        window = config.checks.sequence_regressed.window
+        for lost in self._removals.lost_since(now - window):
+            known = self._known.get(lost.stream.asset)
+            # One that has been restored is another stream, and one whose end fell is reported as such.
+            if known is None or (known.group.is_same_stream(lost.stream) and not known.regression):
+                summary.lost.append(lost)
 
 
 def _streams(domain: DomainFacts) -> Iterator[Group]:
@@ -101,7 +116,8 @@ def _streams(domain: DomainFacts) -> Iterator[Group]:
 def _follow_end(known: _Known, ends: Debouncer, now: float) -> None:
     """Note the stream's last sequence, or a regression once it has stayed lower."""
     group = known.group
-    if not group.reported_by_leader:
+    # Each copy of an empty mirror has a last sequence of its own.
+    if not group.reported_by_leader or (known.config and known.config.mirror and not group.messages):
         ends.keep(EndFell(group.asset))
     elif group.last_seq >= known.end:
         known.end = group.last_seq
@@ -117,11 +133,13 @@ def _may_still_exist(known: _Known, domain: DomainFacts, unlisted: Debouncer, su
     holders = [domain.members[name] for name in group.members if name in domain.members]
     ready = [server for server in holders if server.state == "ready"]
     symptoms = {symptom.kind for symptom in domain.symptoms_by_asset.get(group.asset, ())}
-    if group.asset.account in record.listed_accounts and "unlisted" not in symptoms:
+    # While a member is missing, its list is from this very poll.
+    if domain.not_ready and group.asset.account in record.listed_accounts and not symptoms:
         return False
     was_deleted = unlisted.previous(Unlisted(group.asset)) is not None and not known.stopped
     if not was_deleted and (record.conflict or (holders and not ready)):
         summary.vanished.append(group)
+        known.vanished = True
         return True
     if (
         not was_deleted
@@ -136,5 +154,5 @@ def _may_still_exist(known: _Known, domain: DomainFacts, unlisted: Debouncer, su
         return True
     # A ready member that does not list it means that it was deleted or moved.
     is_gone = unlisted.observe(Unlisted(group.asset)).confirmed
-    known.stopped = "not_running" in symptoms
+    known.stopped = "not_running" in symptoms or group.asset.account in domain.expired_accounts
     return known.stopped or not is_gone

@@ -87,7 +87,7 @@ def _could_cause(condition: ServerCondition, batch: Batch, history: HistorySumma
     name = condition.server.name
     if condition.kind in OUTAGES:
         return batch.involved[name]
-    if condition.kind == "restart":
-        return batch.involved[name] if condition.server in history.keep_restarting else 0
+    if condition.kind in ("restart", "stopped") and condition.server in history.keep_restarting:
+        return batch.involved[name]
     # Silence alone may be a planned stop, or a fault on our way to it.
     return 0 if condition.kind == "silent" else batch.lost[name]

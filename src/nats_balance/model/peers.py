@@ -22,6 +22,11 @@ def short_name(name: str) -> str:
     return _STAND_IN + match[1] if match else name
 
 
+def own_names(name: str) -> tuple[str, str]:
+    """Return a server's name, and the stand-in for it."""
+    return name, _STAND_IN + peer_id(name)
+
+
 def is_stand_in(name: str) -> bool:
     return name.startswith(_STAND_IN)
 

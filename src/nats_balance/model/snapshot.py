@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct, field
@@ -24,7 +25,16 @@ Contact = Literal["heard", "silent", "offline", "unknown"]
 ServerState = Literal["ready", "booting", "disabled", "silent", "uncovered"]
 """`silent` did not answer; `uncovered` is a member that no target leads to."""
 
+EXPIRY = "accountz expiry"
+"""A key of `Server.unread`, for the part of that page that says whether an account has expired."""
+
 _JUST_STARTED_SECONDS = 15
+_ACCOUNT_KEY = re.compile(r"A[A-Z2-7]{55}")
+
+
+def is_account_key(account: str) -> bool:
+    """Whether the account comes from a JWT, in operator mode."""
+    return _ACCOUNT_KEY.fullmatch(account) is not None
 
 
 def quorum(members: int) -> int:
@@ -60,7 +70,7 @@ class Replica(Struct, frozen=True, gc=False, cache_hash=True, array_like=True):
 
 
 FaultKind = Literal[
-    "unproven", "not_running", "adrift", "behind", "stalled", "diverged", "surplus", "too_old"
+    "unproven", "not_running", "adrift", "behind", "stalled", "diverged", "surplus", "keeps_acked", "too_old"
 ]
 """
 unproven: it differs, and has not been watched for long enough to tell whether that lasts.
@@ -69,6 +79,7 @@ adrift: it runs, and does not follow the leader.
 behind, stalled: it lacks the newest entries, and is or is not catching up.
 diverged: it lacks older messages, or belongs to another Raft group.
 surplus: it holds what the leader and another copy do not.
+keeps_acked: it is complete, and also holds messages that every consumer has acknowledged.
 too_old: it is complete, but its server is too old to lead it.
 """
 
@@ -80,6 +91,17 @@ class Fault(Struct, frozen=True, gc=False, omit_defaults=True):
     kind: FaultKind
     detail: str = ""
     behind: Unsigned = 0
+    acked_up_to: Unsigned = 0
+    """Where a purge would help: every consumer has acknowledged the messages up to this sequence."""
+    other_history: bool = False
+    """It is not the same stream as the leader's copy, whatever its figures."""
+    sourced_by: str = ""
+    """The stream whose sourcing causes the difference."""
+
+    @property
+    def is_harmless(self) -> bool:
+        """The copy holds every message that is needed."""
+        return self.kind in ("keeps_acked", "too_old")
 
 
 class Copy(Struct, frozen=True, gc=False, array_like=True):
@@ -164,6 +186,21 @@ class StreamConfig(Struct, frozen=True, gc=False, omit_defaults=True):
     """It mirrors all of its origin, with no filter and no start."""
     api_level: Count = 0
     """The lowest that a server needs to run it."""
+    interest: bool = False
+    """It keeps a message only for the consumers that exist."""
+    mirror: bool = False
+    full_sources: tuple[tuple[str, str], ...] = ()
+    """The API prefix and name of each stream that it sources with no filter and no start."""
+    message_ttl: bool = False
+
+
+class ConsumerConfig(Struct, frozen=True, gc=False, array_like=True):
+    """Read only for a consumer with fewer than three replicas, or whose acks remove messages."""
+
+    asset: Asset
+    durable: bool
+    in_memory: bool
+    filtered: bool
 
 
 class Usage(Struct, frozen=True):
@@ -243,6 +280,8 @@ class Server(Struct, frozen=True, omit_defaults=True):
     """0 for no limit. Before 2.10.28 a server does not say."""
     read_at: float | None = None
     """When it gave its figures, in seconds on its own clock."""
+    gateways: dict[str, bool] | None = None
+    """By other cluster, whether it has a connection. None where that was not read."""
 
     @property
     def full_name(self) -> ServerName:
@@ -279,10 +318,23 @@ class Cut(Struct, frozen=True):
     """It has lasted."""
 
 
-SymptomKind = Literal["not_running", "unlisted", "mirror_stalled", "beyond_end", "api_backlog"]
+SymptomKind = Literal[
+    "not_running",
+    "unlisted",
+    "unsupported",
+    "stray",
+    "account_expired",
+    "not_listening",
+    "mirror_stalled",
+    "beyond_end",
+    "api_backlog",
+]
 """
 not_running: the server is assigned the asset, and does not run it.
-unlisted: its owner lists the stream, and no server that answers does.
+unlisted: its owner lists the asset, and no server that answers does.
+unsupported: the same, because the stream needs a newer version than its servers run.
+stray: the server runs a copy that is not assigned to it.
+not_listening: the server leads the stream, and has no subscription to its subjects.
 """
 
 
@@ -296,6 +348,8 @@ class Symptom(Struct, frozen=True, omit_defaults=True):
     """It has lasted."""
     server: str = ""
     detail: str = ""
+    messages: Unsigned = 0
+    """Of a stray copy: how many it holds that no other copy is known to have."""
 
 
 class Quota(Struct, frozen=True, gc=False):
@@ -345,10 +399,14 @@ class Domain(Struct, frozen=True, omit_defaults=True):
     cuts: tuple[Cut, ...] = ()
     symptoms: tuple[Symptom, ...] = ()
     listed_accounts: tuple[str, ...] = ()
-    """Those whose owner has listed its streams in this poll."""
+    """Those whose streams are known from their owner's list."""
+    listed_streams: tuple[Asset, ...] = ()
+    """While a member is missing, those whose owner has listed their consumers in this poll."""
     quotas: tuple[Quota, ...] = ()
     doubts: tuple[Doubt, ...] = ()
     """What was still open when a confirmed reading ran out of time."""
+    accepted: tuple[Asset, ...] = ()
+    """The streams that block nothing, from the config of whoever reads the snapshot."""
 
     @property
     def confirmed_cuts(self) -> list[Cut]:
@@ -380,10 +438,20 @@ class Snapshot(Struct, frozen=True):
     notices: tuple[str, ...] = ()
     accounts: tuple[str, ...] = ()
     """Every account that a server lists, whatever the filters."""
+    consumer_configs: tuple[ConsumerConfig, ...] = ()
 
     @property
     def doubts(self) -> list[Doubt]:
         return [doubt for domain in self.domains for doubt in domain.doubts]
+
+    @property
+    def time(self) -> str | None:
+        """When it was taken, for people and for JSON."""
+        return (
+            datetime.fromtimestamp(self.taken_at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+            if self.taken_at
+            else None
+        )
 
     @property
     def problems(self) -> list[str]:

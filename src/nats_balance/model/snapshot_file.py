@@ -6,13 +6,13 @@ import tempfile
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import asdict, astuple, replace
+from msgspec.structs import astuple, replace
 
 from nats_balance.common.failures import UserError
-from nats_balance.model.snapshot import Snapshot, Unread
+from nats_balance.model.snapshot import EXPIRY, Snapshot, Unread
 
 FORMAT = "nats-balance-snapshot"
-VERSION = 2
+VERSION = 3
 MAX_BYTES = 512 * 2**20
 
 
@@ -28,13 +28,12 @@ class _File(msgspec.Struct):
 
 class _Stored(Snapshot, frozen=True):
     compared: bool = False
-    """False or absent for a poll of format 1, also where that was saved again as format 2."""
+    """Only in format 2, where it is false for a poll of format 1 that was saved again."""
 
 
 def save(snapshot: Snapshot, file: Path) -> None:
     """Write the file atomically, so that a failure leaves an earlier one as it was."""
-    stored = _Stored(**asdict(snapshot), compared=True)
-    data = msgspec.json.encode({"format": FORMAT, "version": VERSION, "snapshot": stored}) + b"\n"
+    data = msgspec.json.encode({"format": FORMAT, "version": VERSION, "snapshot": snapshot}) + b"\n"
     try:
         if file.exists() and not file.is_file():
             # A pipe or a device such as /dev/stdout must be written to, not replaced.
@@ -67,7 +66,7 @@ def load(file: Path) -> Snapshot:
             raise SnapshotFileError(
                 f"{file} has format {envelope.version}, newer than this release reads; upgrade nats-balance"
             )
-        snapshot = _migrated(msgspec.json.decode(envelope.snapshot, type=_Stored))
+        snapshot = _migrated(msgspec.json.decode(envelope.snapshot, type=_Stored), envelope.version)
         _check_consistency(snapshot)
     except OSError as error:
         raise SnapshotFileError(f"cannot read {file}: {error.strerror}") from None
@@ -76,14 +75,19 @@ def load(file: Path) -> Snapshot:
     return snapshot
 
 
-def _migrated(stored: _Stored) -> Snapshot:
-    """Mark what format 1 lacks as not read: the side pages, and each server's own figures from /jsz."""
+def _migrated(stored: _Stored, version: int) -> Snapshot:
+    """Mark what an older format lacks as not read."""
     snapshot = Snapshot(*astuple(stored)[:-1])
-    if stored.compared:
+    if version == VERSION:
         return snapshot
-    reason = Unread("this snapshot is of format 1, which lacks the evidence; take a new one", refused=True)
-    unread = dict.fromkeys(("jsz", "healthz", "routez", "gatewayz", "accountz"), reason)
-    return replace(snapshot, servers=tuple(replace(server, unread=unread) for server in snapshot.servers))
+    lacking, polled_as = [EXPIRY, "subsz"], 2 if stored.compared else 1
+    if polled_as == 1:
+        lacking += ["jsz", "healthz", "routez", "gatewayz", "accountz"]
+    why = f"this snapshot is of format {polled_as}, which lacks the evidence; take a new one"
+    unread = dict.fromkeys(lacking, Unread(why, refused=True))
+    return replace(
+        snapshot, servers=tuple(replace(own, unread=own.unread | unread) for own in snapshot.servers)
+    )
 
 
 def _check_consistency(snapshot: Snapshot) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
 from nats_balance.analysis.lookup import UnanswerableError, find_server
 from nats_balance.analysis.outage import groups_in
-from nats_balance.analysis.what_if import FILTERED
+from nats_balance.analysis.what_if import gaps_in
 from nats_balance.common.text import count, listing, per_second
 from nats_balance.config.schema import Filters
 from nats_balance.model.snapshot import Asset, Server, ServerName, Snapshot, Storage
@@ -101,10 +101,8 @@ def placement_tag_reminder(server: Server) -> str:
 
 
 def _why_not(snapshot: Snapshot, domains: Sequence[DomainFacts], goal: MoveGoal) -> str:
-    if snapshot.filtered:
-        return FILTERED
-    if unread := next((server.unread["jsz"] for server in snapshot.servers if "jsz" in server.unread), None):
-        return unread.why
+    if gaps := gaps_in(snapshot):
+        return gaps[0]
     configured = {config.asset for config in snapshot.stream_configs}
     for domain in domains:
         emptied = goal.emptied_in(domain.name)

@@ -99,6 +99,11 @@ def make_plan(
         if domain.meta and domain.meta.leader in leaving:
             _add_meta_move(plan, domain, domain.meta.sample, leaving)
         leaving -= emptied
+        if left_alone := sorted(domain.accepted_and_unhealthy):
+            plan.notes.append(
+                f"Accepted although not healthy: {listing(left_alone)}. No step-down or move touches a group "
+                "of theirs that is not healthy, so a server that is drained may go on leading it."
+            )
         if staying := count_groups(
             c for c in domain.cohorts if not c.replicated and leaving.intersection(c.members)
         ):

@@ -56,6 +56,7 @@ class SafeMoves:
             (quota.account, quota.storage, quota.tier): quota.limit - quota.used
             for quota in domain.record.quotas
         }
+        self._left_alone, self._expired = domain.accepted_and_unhealthy, domain.expired_accounts
         self._narrowed: dict[tuple[tuple[Host, ...], Host], tuple[tuple[str, ...], list[Host]]] = {}
 
     @property
@@ -182,6 +183,10 @@ class SafeMoves:
 
     def _why_immovable(self, stream: Stream, source: str) -> str:
         config, limit = stream.config, self._selector.max_ha_assets
+        if config.asset in self._left_alone:
+            return "it is not healthy, so a move could copy from a damaged replica. Repair it"
+        if config.asset.account in self._expired:
+            return "its account has expired, so no other server could load it. Renew the account's JWT"
         if stream.group.move or len(stream.members) != config.replicas:
             return (
                 f"it has {len(stream.members)} members and should have {config.replicas}. Wait until it has"

@@ -70,7 +70,7 @@ class Reader:
                 deadline = now + _TIMEOUT_IN_CONFIRM_AFTERS * self.config.confirm_after
             is_confirmed = not poll.snapshot.doubts
             is_out_of_time = now >= deadline and polls >= _LEAST_POLLS_TO_GIVE_UP
-            if (is_confirmed and not poll.owners_to_ask) or is_out_of_time:
+            if is_confirmed or is_out_of_time:
                 return await self._conclude(poll, polling_seconds, is_confirmed)
             await self.clock.sleep(pause)
             pause = min(pause * 2, _LONGEST_PAUSE)

@@ -8,7 +8,9 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from nats_balance.model.snapshot import Asset, Copy, Fault, FaultKind, Group
+from nats_balance.common.text import count
+from nats_balance.model.evidence import META_GROUP
+from nats_balance.model.snapshot import Copy, Fault, FaultKind, Group
 from nats_balance.reconcile.copy_differences import (
     Comparison,
     Difference,
@@ -16,15 +18,15 @@ from nats_balance.reconcile.copy_differences import (
     difference_in_end,
     difference_in_messages,
     difference_in_numbering,
+    difference_in_times,
+    expiry_lead,
     figures_of,
     is_expiring,
     limits_can_explain,
 )
 from nats_balance.reconcile.inspection import ClusterCondition, Inspection, Stage
-from nats_balance.reconcile.server_view import ServerView
+from nats_balance.reconcile.server_view import ServerView, is_passing
 
-_HARMLESS_ERRORS = ("catching up", "node unhealthy", "is not current")
-"""/healthz says these of a copy that is a moment behind."""
 _LEVEL_WITH_ONE_CREATION_TIME = 5
 """Before 2.15, repeating a stream's creation gives some of its copies a new time."""
 
@@ -37,15 +39,17 @@ class FiguresDiffer(ClusterCondition, frozen=True):
     """The copy's messages or sequences are not its leader's."""
 
 
-def all_copies_agree(group: Group, groups_by_server: Mapping[str, Mapping[Asset, Group]]) -> bool:
+def all_copies_agree(group: Group, views: Mapping[str, ServerView]) -> bool:
     """Whether it has all its members, and each shows just what the leader does. It is the usual case."""
     if not group.reported_by_leader or group.wanted:
         return False
-    asset = group.asset
+    asset, times = group.asset, None
     for replica in group.replicas:
-        listed = groups_by_server.get(replica.server)
-        own = listed.get(asset) if listed and replica.contact == "heard" else None
-        if own is None:
+        view = views.get(replica.server)
+        own = view.groups.get(asset) if view and replica.contact == "heard" else None
+        if view is None or own is None:
+            return False
+        if not asset.consumer and (times := times or view.times[asset]) != view.times[asset]:
             return False
         if own is group:
             continue
@@ -77,6 +81,7 @@ def with_faults(group: Group, inspection: Inspection) -> Group:
             agreeing += 1
     if not agreeing:
         faults = _blame_leader_if_it_lost_messages(faults, group)
+        faults = _blame_leader_if_it_alone_differs(faults, group, inspection)
     return replace(group, faults=tuple(faults)) if faults else group
 
 
@@ -87,13 +92,16 @@ def _fault(
     error = view.health.errors.get(group.asset, "") if view.health and view.health.errors else ""
     if own is None:
         return _once_confirmed(Fault(name, "not_running", error), group, inspection)
-    if error and not any(words in error for words in _HARMLESS_ERRORS):
+    if wal_error := view.wal_errors.get(own.raft_group if group.asset.stream else META_GROUP):
+        inspection.accounts_to_read_again.add(group.asset.account)
+        error = error if error and not is_passing(error) else wal_error
+    if error and not is_passing(error):
         behind = max(0, figures_of(group).end - figures_of(own).end)
         return _once_confirmed(Fault(name, "stalled", error, behind), group, inspection)
     if view is leader:
         return None
-    if other := _other_identity(group, leader, own, view):
-        return _once_confirmed(Fault(name, "diverged", other), group, inspection)
+    if other := _other_identity(group, leader, own, view) or _other_messages(group, leader, own, view):
+        return _once_confirmed(Fault(name, "diverged", other, other_history=True), group, inspection)
     fault = None
     if (own.messages, own.last_seq, own.first_seq) != (group.messages, group.last_seq, group.first_seq):
         fault = _fault_in_figures(group, leader, own, view, inspection)
@@ -136,6 +144,19 @@ def _other_identity(group: Group, leader: ServerView, own: Group, view: ServerVi
     return ""
 
 
+def _other_messages(group: Group, leader: ServerView, own: Group, view: ServerView) -> str:
+    if group.asset.kind != "stream":
+        return ""
+    pair = Pair(figures_of(group), figures_of(own))
+    found = difference_in_times(pair, leader.times[group.asset], view.times[group.asset])
+    if found is None:
+        return ""
+    sequence, on_leader, on_copy = found
+    return (
+        f"message {sequence} is from {on_copy} on {view.server.name}, and from {on_leader} on {group.leader}"
+    )
+
+
 def _fault_in_figures(
     group: Group, leader: ServerView, own: Group, view: ServerView, inspection: Inspection
 ) -> Fault | None:
@@ -143,6 +164,9 @@ def _fault_in_figures(
         return None  # Before 2.10.4, a follower does not show its own position.
     name, debouncer = view.server.name, inspection.debouncer
     now, config = Pair(figures_of(group), figures_of(own)), inspection.stream_configs.get(group.asset)
+    if config and config.mirror and not (group.messages or own.messages):
+        return None  # Until its first message, only the leader has the origin's last sequence.
+    lead = expiry_lead(config, leader, view)
 
     def difference_since(then: Pair) -> Difference | None:
         if group.asset.consumer:
@@ -151,7 +175,7 @@ def _fault_in_figures(
         return (
             difference_in_end(then, now)
             or difference_in_numbering(now, leader.times[group.asset], view.times[group.asset])
-            or difference_in_messages(then, now, config, expiring)
+            or difference_in_messages(then, now, config, expiring, skewed=bool(lead))
         )
 
     condition = FiguresDiffer(group.asset, name)
@@ -180,12 +204,18 @@ def _fault_in_figures(
     if now.copy.end != comparison.end:
         comparison.end, comparison.advanced_at = now.copy.end, debouncer.ended
     inspection.remembered.comparisons[condition] = comparison
+    if lead and difference in ("lacks", "surplus") and debouncer.began - comparison.seen_at < lead:
+        return None
     stage = _observe(
         condition, group, inspection, keeps_moving and limits_can_explain(now, config), caught_up
     )
     if stage == "transient":
         return None  # As for most busy streams, so it is not worth describing.
-    stuck = debouncer.began - comparison.advanced_at >= debouncer.seconds
+    if difference == "behind":
+        inspection.accounts_to_read_again.add(group.asset.account)
+    # A server fills only so many copies at once, and the others stand still meanwhile.
+    is_waiting = own.raft_group in view.catching_up
+    stuck = debouncer.began - comparison.advanced_at >= debouncer.seconds and not is_waiting
     return _as_shown(_described(difference, stuck, group, own, name), stage)
 
 
@@ -210,7 +240,7 @@ def _holds(record: Group) -> str:
         return f"has made {record.messages:,} deliveries"
     if not record.messages:
         return f"holds no message and ends at sequence {record.last_seq}"
-    return f"holds {record.messages:,} messages from sequence {record.first_seq} to {record.last_seq}"
+    return f"holds {count(record.messages, 'message')} from sequence {record.first_seq} to {record.last_seq}"
 
 
 def _blame_leader_if_it_lost_messages(faults: list[Fault], group: Group) -> list[Fault]:
@@ -220,6 +250,25 @@ def _blame_leader_if_it_lost_messages(faults: list[Fault], group: Group) -> list
         return faults
     others = [fault for fault in faults if fault.kind != "surplus" and fault.server != group.leader]
     return [*others, Fault(group.leader, "diverged", fuller[0].detail)]
+
+
+def _blame_leader_if_it_alone_differs(
+    faults: list[Fault], group: Group, inspection: Inspection
+) -> list[Fault]:
+    """Put the fault on the leader, where several copies of another history agree with each other."""
+    others = [fault for fault in faults if fault.other_history]
+    if len(others) < 2 or not group.leader or group.asset.kind != "stream":
+        return faults
+    first, *rest = (inspection.views[fault.server] for fault in others)
+    record = first.groups[group.asset]
+    for view in rest:
+        own = view.groups[group.asset]
+        if _other_identity(record, first, own, view) or _other_messages(record, first, own, view):
+            return faults
+    if _other_identity(group, inspection.views[group.leader], record, first):
+        return faults  # Its own Raft group has elected the leader.
+    kept = [fault for fault in faults if fault not in others and fault.server != group.leader]
+    return [*kept, replace(others[0], server=group.leader)]
 
 
 def with_copies(stream: Group, inspection: Inspection) -> Group:

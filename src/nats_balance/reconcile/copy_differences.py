@@ -4,6 +4,7 @@ A stream's end, its start and the number of messages that it has removed only ev
 keeps up reaches the figures that its leader had at an earlier poll, and the leader reaches the copy's.
 """
 
+from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
@@ -82,10 +83,37 @@ def difference_in_numbering(now: Pair, leader: Times, copy: Times) -> Difference
     return "lacks" if now.copy.end < now.leader.end else "surplus"
 
 
+def difference_in_times(now: Pair, leader: Times, copy: Times) -> tuple[int, str, str] | None:
+    """Find a sequence under which the two hold different messages. Returns it with both times."""
+    if not (now.leader.messages and now.copy.messages):
+        return None
+    if now.leader.start == now.copy.start and _are_different(leader.first, copy.first):
+        return now.copy.start, leader.first, copy.first
+    # The last sequence may be a hole, to which each server gives a time of its own.
+    holds_last = now.leader.end == now.copy.end and not (now.leader.holes or now.copy.holes)
+    if holds_last and _are_different(leader.last, copy.last):
+        return now.copy.end, leader.last, copy.last
+    return None
+
+
+def _are_different(one: str, other: str) -> bool:
+    if one == other:
+        return False
+    try:
+        first, second = datetime.fromisoformat(one), datetime.fromisoformat(other)
+    except ValueError:
+        return False
+    # A server that has not looked a time up gives the year 1 or 1970.
+    return min(first.year, second.year) > 1970 and first != second
+
+
 def difference_in_messages(
-    then: Pair, now: Pair, config: StreamConfig | None, expiring: bool
+    then: Pair, now: Pair, config: StreamConfig | None, expiring: bool, skewed: bool
 ) -> Difference | None:
-    """Compare what the two hold. With `expiring`, their clocks explain a difference at the start."""
+    """Compare what the two hold.
+
+    With `expiring`, their clocks explain a difference at the start, and with `skewed` one in the holes.
+    """
     if not expiring:
         for figure in ("start", "removed"):
             leader_then, copy_then, leader, copy = (
@@ -97,11 +125,15 @@ def difference_in_messages(
                 return "surplus"
     # Where messages are removed quickly, that hides a small loss. These signs do not depend on the pace.
     more_holes = now.copy.holes - now.leader.holes
-    if more_holes and (now.leader.holes, now.copy.holes) == (then.leader.holes, then.copy.holes):
+    if (
+        more_holes
+        and not skewed
+        and (now.leader.holes, now.copy.holes) == (then.leader.holes, then.copy.holes)
+    ):
         expired_further = now.copy.start - now.leader.start
         if not expiring or more_holes * expired_further >= 0:
             return "lacks" if more_holes > 0 else "surplus"
-    if config and not config.acks_remove and not config.max_age:
+    if config and not (config.acks_remove or config.max_age or config.message_ttl):
         fewer = now.leader.messages - now.copy.messages
         unchanged = (now.leader.messages, now.copy.messages) == (then.leader.messages, then.copy.messages)
         if fewer and (unchanged or _unexplained_by_writes(then) * _unexplained_by_writes(now) > 0):
@@ -111,8 +143,10 @@ def difference_in_messages(
 
 def limits_can_explain(now: Pair, config: StreamConfig | None) -> bool:
     """Whether writes, or the stream's own removal of messages, can explain the two counts."""
-    removes_in_bulk = config is None or config.acks_remove or config.max_age or config.max_bytes
-    return bool(removes_in_bulk) or not _unexplained_by_writes(now)
+    removes_in_bulk = config is None or any(
+        (config.acks_remove, config.max_age, config.max_bytes, config.message_ttl)
+    )
+    return removes_in_bulk or not _unexplained_by_writes(now)
 
 
 def _unexplained_by_writes(pair: Pair) -> int:
@@ -135,3 +169,17 @@ def is_expiring(config: StreamConfig, one: ServerView, other: ServerView) -> boo
     return (
         emptier.age_of(emptier.times[asset].first) or 0
     ) >= config.max_age - _EXPIRY_SECONDS - 10 * usual_gap
+
+
+def expiry_lead(config: StreamConfig | None, one: ServerView, other: ServerView) -> float:
+    """Return how many seconds earlier the emptier copy expires messages that have a TTL of their own.
+
+    No page shows those TTLs, so the difference between the two clocks is all that there is to go by.
+    """
+    if not (config and config.message_ttl) or one.clock_ahead is None or other.clock_ahead is None:
+        return 0
+    more_removed = (
+        figures_of(one.groups[config.asset]).removed - figures_of(other.groups[config.asset]).removed
+    )
+    lead = (one.clock_ahead - other.clock_ahead) * (1 if more_removed > 0 else -1)
+    return lead + _EXPIRY_SECONDS if more_removed and lead >= _EXPIRY_SECONDS else 0

@@ -20,7 +20,9 @@ def filtered(snapshot: Snapshot, filters: Filters) -> Snapshot:
         return snapshot
 
     def admits(asset: Asset) -> bool:
-        return not asset.account or filters.admits(asset.account, asset.stream)
+        if not asset.stream:
+            return not asset.account or filters.admits_account(asset.account)
+        return filters.admits(asset.account, asset.stream)
 
     groups = tuple(group for group in snapshot.groups if admits(group.asset))
     left_out = Counter(
@@ -54,6 +56,7 @@ def filtered(snapshot: Snapshot, filters: Filters) -> Snapshot:
         servers=tuple(map(without_them, snapshot.servers)),
         groups=groups,
         stream_configs=tuple(config for config in snapshot.stream_configs if admits(config.asset)),
+        consumer_configs=tuple(config for config in snapshot.consumer_configs if admits(config.asset)),
         filtered=True,
         accounts=snapshot.accounts or tuple(sorted({group.asset.account for group in snapshot.groups})),
     )

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 from nats_balance.common.debounce import Condition, Debouncer
-from nats_balance.model.snapshot import Asset, Doubt, Group, Server, StreamConfig, Symptom
+from nats_balance.model.snapshot import Asset, ConsumerConfig, Doubt, Group, Server, StreamConfig, Symptom
 from nats_balance.reconcile.copy_differences import Comparison
 from nats_balance.reconcile.server_view import ServerView
 
@@ -91,6 +91,10 @@ class Inspection:
             for asset, config in self.stream_configs.items()
             if config.api_level > lowest
         }
+
+    @cached_property
+    def consumer_configs(self) -> dict[Asset, ConsumerConfig]:
+        return {config.asset: config for view in self.views.values() for config in view.consumer_configs}
 
     @cached_property
     def raft_sizes(self) -> dict[tuple[str, str], int]:

@@ -8,7 +8,16 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from nats_balance.model.peers import real_names
-from nats_balance.model.snapshot import Asset, Domain, Group, Replica, Server, ServerName, StreamConfig
+from nats_balance.model.snapshot import (
+    Asset,
+    ConsumerConfig,
+    Domain,
+    Group,
+    Replica,
+    Server,
+    ServerName,
+    StreamConfig,
+)
 from nats_balance.reconcile.merge import merge_groups, merge_records, renamed
 from nats_balance.reconcile.server_view import ServerView
 from nats_balance.reconcile.unrelated_systems import why_unrelated, without_duplicate_names
@@ -37,6 +46,7 @@ class Assembly:
     """Of the members that are ready."""
     groups: list[Group] = field(default_factory=list)
     stream_configs: dict[Asset, StreamConfig] = field(default_factory=dict)
+    consumer_configs: list[ConsumerConfig] = field(default_factory=list)
 
 
 class Membership:
@@ -133,6 +143,9 @@ def _settle_meta(metas: Mapping[str, Group]) -> Group | None:
     meta = merge_records(metas)
     if meta.reported_by_leader:
         return meta
+    # A survivor can go on naming a leader that has died. Most of those that answer must agree.
+    if 2 * sum(own.leader == meta.leader for own in metas.values()) <= len(metas):
+        meta = replace(meta, leader=None)
     return replace(meta, wanted=statistics.mode(meta_view.size for meta_view in metas.values()))
 
 

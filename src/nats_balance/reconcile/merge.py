@@ -83,6 +83,10 @@ def merge_groups(
             group = merge_records({name: r.groups[asset] for name, r in by_name.items() if asset in r.groups})
             group = renamed(group, names)
         own_config = None if asset.consumer else stream_configs.get(asset)
+        if own_config and asset in disputed and group.leader in by_name:
+            # A stray copy from before the stream was made again has a config of its own.
+            of_leader = by_name[group.leader].stream_configs.get(asset, own_config)
+            own_config = stream_configs[asset] = replace(of_leader, api_level=own_config.api_level)
         if own_config and own_config.replicas != len(group.replicas):
             group = short_or_long[asset] = replace(group, wanted=own_config.replicas)
         groups.append(group)

@@ -57,7 +57,7 @@ def _is_being_filled(stream: Group, arriving: set[str], inspection: Inspection) 
     # Its leader calls a copy current from the start, so only its own server can show that it is complete.
     if any(name in arriving and name not in inspection.views for name in stream.members):
         return True
-    if any(fault.server in arriving and fault.kind != "too_old" for fault in stream.faults):
+    if any(fault.server in arriving and not fault.is_harmless for fault in stream.faults):
         return True
     return any(
         replica.server in arriving and (replica.contact != "heard" or (replica.lag and not replica.current))

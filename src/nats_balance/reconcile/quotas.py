@@ -32,7 +32,8 @@ def _tiered(groups: Iterable[Group], inspection: Inspection) -> Iterator[Quota]:
     if not tiers:
         return
     used: Counter[tuple[str, Storage, str]] = Counter()
-    for group in groups:
+    is_clustered = any(view.clustered for view in inspection.views.values())
+    for group in groups if is_clustered else ():
         if config := inspection.stream_configs.get(group.asset):
             used[group.asset.account, config.storage, f"R{config.replicas}"] += group.bytes * config.replicas
     for view in inspection.views.values():

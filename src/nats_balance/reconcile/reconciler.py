@@ -9,6 +9,13 @@ from nats_balance.common.debounce import Condition, Debouncer
 from nats_balance.config.schema import Config
 from nats_balance.model.snapshot import Asset, Group, ServerName, Snapshot, Symptom, Unread
 from nats_balance.reconcile import symptoms
+from nats_balance.reconcile.acknowledged import with_acks_considered
+from nats_balance.reconcile.assignments import (
+    OwnersLists,
+    against_owners,
+    outside_their_groups,
+    streams_with_listed_consumers,
+)
 from nats_balance.reconcile.carry_forward import carry_forward
 from nats_balance.reconcile.copies import all_copies_agree, with_copies, with_faults, with_too_old_members
 from nats_balance.reconcile.election_race import (
@@ -18,16 +25,14 @@ from nats_balance.reconcile.election_race import (
 )
 from nats_balance.reconcile.inspection import Inspection, PollMemory
 from nats_balance.reconcile.membership import Absences, Assembly, Membership
+from nats_balance.reconcile.mirrors import stalled_mirrors
 from nats_balance.reconcile.missing_routes import find_cuts
 from nats_balance.reconcile.moves import propagate_moves_to_consumers, with_ongoing_move
 from nats_balance.reconcile.peer_liveness import still_heard
 from nats_balance.reconcile.quotas import find_quotas
 from nats_balance.reconcile.server_view import ServerView
 from nats_balance.reconcile.stale_raft_peers import with_raft_size
-from nats_balance.reconcile.transient_groups import is_being_created_or_deleted
-
-OwnedStreams = Mapping[str, Mapping[str, frozenset[str]]]
-"""By domain and account, as the account's owner lists them."""
+from nats_balance.reconcile.transient_groups import is_in_transition
 
 _POLLS_TO_CONFIRM = 3
 
@@ -44,7 +49,7 @@ class PollInput:
 
     views: list[ServerView]
     absences: Absences
-    owned: OwnedStreams
+    owned: OwnersLists
     began: float
     ended: float
     """When the servers were read, on our own clock."""
@@ -95,6 +100,7 @@ class Reconciler:
             groups=tuple(group for assembly in assemblies for group in assembly.groups),
             stream_configs=tuple(own for assembly in assemblies for own in assembly.stream_configs.values()),
             accounts=tuple(sorted({account for view in polled.views for account in view.accounts})),
+            consumer_configs=tuple(own for assembly in assemblies for own in assembly.consumer_configs),
         )
         memory.groups = {group.asset: group for group in snapshot.groups}
         memory.groups |= {domain.meta.asset: domain.meta for domain in snapshot.domains if domain.meta}
@@ -136,12 +142,12 @@ class Reconciler:
             remembered=memory,
             confirmation_poll=polled.confirmation_poll,
         )
-        owned = polled.owned.get(assembly.name, {})
         record = assembly.record
         if record is None:
             return inspection
         groups = _judged(assembly.groups, inspection)
         assembly.groups = propagate_moves_to_consumers(groups)
+        assembly.consumer_configs = list(inspection.consumer_configs.values())
         all_answer = len(assembly.views) == record.meta.size if record.meta else bool(assembly.views)
         record = replace(
             record,
@@ -150,8 +156,11 @@ class Reconciler:
                 record, inspection, config.checks.meta_leader_disagreement.polls
             ),
             cuts=find_cuts(inspection),
-            symptoms=_symptoms_of(groups, owned, inspection, config, all_answer),
-            listed_accounts=tuple(owned),
+            symptoms=_symptoms_of(groups, polled.owned, inspection, config, all_answer),
+            listed_accounts=tuple(
+                sorted(own.account for own in polled.owned.listed if own.domain == record.name)
+            ),
+            listed_streams=streams_with_listed_consumers(polled.owned, inspection),
             quotas=find_quotas(assembly.groups, inspection, config.filters),
         )
         heard, stopped_early = still_heard(record.meta, inspection), symptoms.incomplete_healthz(inspection)
@@ -167,7 +176,7 @@ class Reconciler:
 
 def _symptoms_of(
     groups: Mapping[Asset, Group],
-    owned: Mapping[str, frozenset[str]],
+    owned: OwnersLists,
     inspection: Inspection,
     config: Config,
     all_answer: bool,
@@ -176,11 +185,14 @@ def _symptoms_of(
     found = (
         *symptoms.not_running(inspection),
         *symptoms.queued_requests(inspection, config.checks.api_backlog.requests),
-        *symptoms.unlisted(owned, inspection),
+        *against_owners(owned, groups, inspection),
+        *outside_their_groups(groups, inspection),
+        *symptoms.expired_accounts(inspection),
+        *symptoms.not_listening(groups, inspection),
         *symptoms.beyond_end(groups, inspection),
-        *symptoms.stalled_mirrors(groups, inspection, config.checks.mirror_stalled.silence, sees_all),
+        *stalled_mirrors(groups, inspection, config.checks.mirror_stalled.silence, sees_all),
     )
-    return (*found, *carry_forward(found, groups, inspection, all_answer))
+    return (*found, *carry_forward(found, groups, inspection, all_answer, owned.failed))
 
 
 def _judged_meta(meta: Group, inspection: Inspection) -> Group:
@@ -190,13 +202,13 @@ def _judged_meta(meta: Group, inspection: Inspection) -> Group:
 
 def _judged(merged: list[Group], inspection: Inspection) -> dict[Asset, Group]:
     groups = {}
-    listed = {name: view.groups for name, view in inspection.views.items()}
-    # The copies of most groups agree. Only /healthz could still find fault with those.
-    has_errors = any(view.health and view.health.errors for view in inspection.views.values())
+    views = inspection.views
+    # The copies of most groups agree. Only /healthz or /raftz could still find fault with those.
+    has_errors = any(view.wal_errors or (view.health and view.health.errors) for view in views.values())
     for group in merged:
         is_replicated = len(group.replicas) > 1 or group.size > 1
-        if is_replicated and (has_errors or not all_copies_agree(group, listed)):
-            if is_being_created_or_deleted(group, inspection):
+        if is_replicated and (has_errors or not all_copies_agree(group, views)):
+            if is_in_transition(group, inspection):
                 continue
             group = with_faults(with_election_race_resolved(group, inspection), inspection)
         if inspection.api_levels_needed:
@@ -206,4 +218,4 @@ def _judged(merged: list[Group], inspection: Inspection) -> dict[Asset, Group]:
         if is_replicated and inspection.raft_sizes:
             group = with_raft_size(group, inspection)
         groups[group.asset] = group
-    return groups
+    return with_acks_considered(groups, inspection)

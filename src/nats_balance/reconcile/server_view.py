@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from nats_balance.model.snapshot import Asset, Group, Server, Storage, StreamConfig
+from nats_balance.model.snapshot import Asset, ConsumerConfig, Group, Server, Storage, StreamConfig
 
 
 class Times(Struct, frozen=True, gc=False):
@@ -20,8 +20,10 @@ class Origin:
 
     stream: str
     is_mirror: bool
-    external: bool
-    """It is in another account or domain."""
+    api: str
+    """The prefix of its JetStream API, if it is in another account or domain."""
+    account: str
+    """Empty if that prefix leads out of the domain, or nothing shows where it leads."""
     silent_for: float | None
     """None if it has never been heard."""
     error: str
@@ -36,6 +38,22 @@ class Health:
     stopped_early: str = ""
     """Why the newest reading says nothing about assets. `errors` is then the one before it."""
     ever_complete: bool = True
+
+
+def is_passing(error: str) -> bool:
+    """Whether /healthz says this of a copy that is only a moment behind."""
+    return any(words in error for words in ("catching up", "node unhealthy", "is not current"))
+
+
+class Acks(NamedTuple):
+    """One consumer's progress, in sequences of its stream."""
+
+    floor: int
+    delivered: int
+    awaited: int
+    """Deliveries that are not acknowledged yet."""
+    is_idle: bool
+    """It has nothing to deliver, and awaits nothing."""
 
 
 class AccountUse(NamedTuple):
@@ -57,8 +75,11 @@ class ServerView:
     now: datetime | None = None
     """On the server's clock, like the times in its groups."""
     system_account: str = ""
+    clock_ahead: float | None = None
+    """Seconds by which its clock is ahead of ours."""
     has_route_port: bool = False
     has_gateway: bool = False
+    configured_gateways: frozenset[str] = frozenset()
     meta: Group | None = None
     meta_heard: dict[str, float] = field(default_factory=dict)
     """If it leads the meta group: seconds since it heard from each peer."""
@@ -73,6 +94,9 @@ class ServerView:
     origins: dict[Asset, list[Origin]] = field(default_factory=dict)
     """Of the streams that it leads."""
     stream_configs: dict[Asset, StreamConfig] = field(default_factory=dict)
+    consumer_configs: list[ConsumerConfig] = field(default_factory=list)
+    acks: dict[Asset, Acks] = field(default_factory=dict)
+    """Of the consumers that it leads, in work queues and interest streams."""
     accounts: dict[str, AccountUse] = field(default_factory=dict)
     tiers: dict[str, Tiers] = field(default_factory=dict)
     """By account."""
@@ -82,6 +106,13 @@ class ServerView:
     health: Health | None = None
     raft_sizes: dict[tuple[str, str], int] = field(default_factory=dict)
     """By account and Raft group: how many members Raft counts. Only for the accounts that this poll read."""
+    wal_errors: dict[str, str] = field(default_factory=dict)
+    """By Raft group, for the same accounts and the meta group."""
+    catching_up: set[str] = field(default_factory=set)
+    """The Raft groups of those accounts in which it is being filled, or waits to be."""
+    expired_accounts: set[str] = field(default_factory=set)
+    not_listening: set[Asset] = field(default_factory=set)
+    """Streams that it leads without a subscription to their subjects."""
     routes: frozenset[str] | None = None
     """Ids and names of the servers that it has a route to."""
     gateways: frozenset[str] | None = None

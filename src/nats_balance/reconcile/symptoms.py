@@ -1,12 +1,9 @@
-"""Finds assets that do not run, stopped mirrors, consumers beyond their stream and queued API requests."""
+"""Finds assets that do not run or listen, expired accounts, consumers beyond their stream and API queues."""
 
 from collections.abc import Iterator, Mapping
 
-from nats_balance.common.text import span
 from nats_balance.model.snapshot import Asset, Group, Symptom, SymptomKind
-from nats_balance.reconcile.copy_differences import figures_of
 from nats_balance.reconcile.inspection import ClusterCondition, Inspection, Stage
-from nats_balance.reconcile.server_view import Origin
 
 Groups = Mapping[Asset, Group]
 
@@ -23,28 +20,16 @@ class ApiQueueLong(ClusterCondition, frozen=True, kw_only=True):
     server_id: str
 
 
-class OnlyOwnerLists(ClusterCondition, frozen=True):
-    """No server that answers has the stream."""
+class NotListening(ClusterCondition, frozen=True):
+    """The server leads the stream, and has no subscription to its subject."""
 
 
 class ConsumerBeyondEnd(ClusterCondition, frozen=True):
     """It has delivered sequences that its stream has not reached."""
 
 
-class OriginSilent(ClusterCondition, frozen=True, kw_only=True):
-    origin: str
-
-
-class MirrorBeyondOrigin(ClusterCondition, frozen=True):
-    """It holds sequences that its origin has not reached."""
-
-
-class MirrorStuck(ClusterCondition, frozen=True, kw_only=True):
-    at_sequence: int
-
-
-def _symptom(
-    kind: SymptomKind, asset: Asset, stage: Stage, server: str = "", detail: str = ""
+def symptom_at(
+    stage: Stage, kind: SymptomKind, asset: Asset, server: str = "", detail: str = ""
 ) -> Iterator[Symptom]:
     if stage != "transient":
         yield Symptom(kind, asset, stage == "confirmed", server, detail)
@@ -63,7 +48,7 @@ def not_running(inspection: Inspection) -> Iterator[Symptom]:
                 may_have_run = view.server.just_started or asset in inspection.previous.groups
                 is_new = inspection.was_read("healthz", name) and (bool(asset.consumer) or not may_have_run)
                 stage = inspection.observe(NotRunning(asset, name), previously_ok=is_new, is_routine=True)
-                yield from _symptom("not_running", asset, stage, name, error)
+                yield from symptom_at(stage, "not_running", asset, name, error)
 
 
 def incomplete_healthz(inspection: Inspection) -> dict[str, str]:
@@ -83,20 +68,31 @@ def queued_requests(inspection: Inspection, most: int) -> Iterator[Symptom]:
         if (view.server.api_pending or 0) > most:
             condition = ApiQueueLong(Asset(inspection.domain), name, server_id=view.server.id)
             stage = inspection.observe(condition, previously_ok=inspection.was_watched(name))
-            yield from _symptom("api_backlog", condition.asset, stage, name)
+            yield from symptom_at(stage, "api_backlog", condition.asset, name)
 
 
-def unlisted(owned: Mapping[str, frozenset[str]], inspection: Inspection) -> Iterator[Symptom]:
-    """Find the streams that an account's owner lists in `owned`, and no server does."""
-    if not owned:
-        return
-    running = {stream.asset for view in inspection.views.values() for stream in view.streams}
-    for account, streams in owned.items():
-        for stream in sorted(streams):
-            asset = Asset(inspection.domain, account, stream)
-            if asset not in running:
-                stage = inspection.observe(OnlyOwnerLists(asset), previously_ok=False)
-                yield from _symptom("unlisted", asset, stage)
+def expired_accounts(inspection: Inspection) -> Iterator[Symptom]:
+    """A server declares it, so it need not last."""
+    for account in sorted(
+        {account for view in inspection.views.values() for account in view.expired_accounts}
+    ):
+        yield Symptom("account_expired", Asset(inspection.domain, account), confirmed=True)
+
+
+def not_listening(groups: Groups, inspection: Inspection) -> Iterator[Symptom]:
+    """Find the leaders without a subscription. One that has just been elected or deleted has none either."""
+    for name, view in inspection.views.items():
+        for asset in view.not_listening:
+            if (
+                asset in groups
+                and groups[asset].leader == name
+                and asset.account not in view.expired_accounts
+            ):
+                previously_ok = inspection.was_read("subsz", name)
+                stage = inspection.observe(
+                    NotListening(asset, name), previously_ok=previously_ok, is_routine=True
+                )
+                yield from symptom_at(stage, "not_listening", asset, name)
 
 
 def beyond_end(groups: Groups, inspection: Inspection) -> Iterator[Symptom]:
@@ -112,19 +108,19 @@ def beyond_end(groups: Groups, inspection: Inspection) -> Iterator[Symptom]:
             continue
         end = ends.get((asset.account, asset.stream))
         if end is not None and end < group.last_seq:
-            stage = _observe_shortfall(ConsumerBeyondEnd(asset), end, group, inspection)
+            stage = observe_shortfall(ConsumerBeyondEnd(asset), end, group, inspection)
             detail = f"has delivered up to sequence {group.last_seq}, and the stream ends at {end}"
-            yield from _symptom("beyond_end", asset, stage, group.leader or "", detail)
+            yield from symptom_at(stage, "beyond_end", asset, group.leader or "", detail)
 
 
-def _was_clear(group: Group, inspection: Inspection) -> bool:
+def was_clear(group: Group, inspection: Inspection) -> bool:
     """Whether the previous poll could have shown a symptom of the group."""
     return (
         inspection.was_watched(group.leader or "") and group.asset not in inspection.previous.carried_forward
     )
 
 
-def _observe_shortfall(condition: ClusterCondition, end: int, reader: Group, inspection: Inspection) -> Stage:
+def observe_shortfall(condition: ClusterCondition, end: int, reader: Group, inspection: Inspection) -> Stage:
     """Observe that a stream's `end` is short of the sequence that a consumer or a mirror has read.
 
     The stream may have been read first, so the condition ends when it reaches the sequence first seen.
@@ -134,70 +130,4 @@ def _observe_shortfall(condition: ClusterCondition, end: int, reader: Group, ins
     if is_new:
         inspection.debouncer.restart(condition)
     inspection.remembered.sequences_to_reach[condition] = reader.last_seq if is_new else goal
-    return inspection.observe(condition, previously_ok=_was_clear(reader, inspection), is_routine=is_new)
-
-
-def stalled_mirrors(
-    groups: Groups, inspection: Inspection, silence: float, sees_all: bool
-) -> Iterator[Symptom]:
-    """Find the mirrors and sources that have stopped. With `sees_all`, an origin that is unlisted is gone."""
-    for name, view in inspection.views.items():
-        for asset, origins in view.origins.items():
-            if asset not in groups or groups[asset].leader != name:
-                continue
-            for origin in origins:
-                role = f"its {'origin' if origin.is_mirror else 'source'} {origin.stream}"
-                followed = (
-                    None if origin.external else groups.get(Asset(asset.domain, asset.account, origin.stream))
-                )
-                if cause := _why_silent(origin, sees_all and not origin.external and not followed, silence):
-                    stage = inspection.observe(
-                        OriginSilent(asset, origin=origin.stream),
-                        previously_ok=_was_clear(groups[asset], inspection),
-                    )
-                    yield from _symptom("mirror_stalled", asset, stage, name, f"{role} {cause}")
-                elif origin.is_mirror and followed and followed.reported_by_leader:
-                    yield from _out_of_step(groups[asset], followed, role, silence, inspection)
-
-
-def _why_silent(origin: Origin, missing: bool, silence: float) -> str:
-    if missing:
-        return "runs on no server"
-    if origin.error:
-        return f"cannot be followed: {origin.error}"
-    if origin.silent_for is None:
-        return "has not been reached"
-    return f"has been silent for {span(origin.silent_for)}" if origin.silent_for >= silence else ""
-
-
-def _out_of_step(
-    mirror: Group, origin: Group, role: str, silence: float, inspection: Inspection
-) -> Iterator[Symptom]:
-    """Find a mirror that is beyond its origin or stuck short of it, although it reports no lag."""
-    config, server = inspection.stream_configs.get(mirror.asset), mirror.leader or ""
-    detail = f"{role} ends at sequence {origin.last_seq}, and the mirror at {mirror.last_seq}"
-    if mirror.messages and origin.last_seq < mirror.last_seq:
-        stage = _observe_shortfall(MirrorBeyondOrigin(mirror.asset), origin.last_seq, mirror, inspection)
-        yield from _symptom(
-            "mirror_stalled",
-            mirror.asset,
-            stage,
-            server,
-            f"{detail}, so the origin has lost messages or was made again",
-        )
-    # With holes in the origin, its newest messages may have been deleted before they could be mirrored.
-    elif (
-        config
-        and config.full_mirror
-        and origin.messages
-        and not figures_of(origin).holes
-        and mirror.last_seq < origin.last_seq
-    ):
-        # On 2.10 a healthy mirror pauses for up to 20 s, so only a running exporter can confirm this.
-        streak = inspection.debouncer.observe(
-            MirrorStuck(mirror.asset, at_sequence=mirror.last_seq),
-            previously_ok=mirror.asset not in inspection.previous.carried_forward,
-            at_least=silence,
-        )
-        if streak.confirmed or not streak.previously_ok:
-            yield Symptom("mirror_stalled", mirror.asset, streak.confirmed, server, detail)
+    return inspection.observe(condition, previously_ok=was_clear(reader, inspection), is_routine=is_new)

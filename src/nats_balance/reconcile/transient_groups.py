@@ -1,4 +1,4 @@
-"""Tells a group that is being created or deleted from one that is unhealthy."""
+"""Tells a group that is being created, scaled or deleted from one that is unhealthy."""
 
 from nats_balance.model.snapshot import Group
 from nats_balance.reconcile.inspection import ClusterCondition, Inspection
@@ -11,11 +11,15 @@ class GroupIncomplete(ClusterCondition, frozen=True):
     """It lacks a leader or a member, although all its servers answer."""
 
 
-def is_being_created_or_deleted(group: Group, inspection: Inspection) -> bool:
-    """Whether its servers were read on either side of its creation or deletion. The poll leaves it out."""
+class ElectionAfterScaling(ClusterCondition, frozen=True):
+    """Its number of replicas has changed, and it has had no leader since."""
+
+
+def is_in_transition(group: Group, inspection: Inspection) -> bool:
+    """Whether it is being created or deleted, or awaits a leader after scaling. The poll leaves it out."""
     if _is_complete(group) or not all(name in inspection.views for name in group.members):
         return False
-    if _awaits_its_first_leader(group, inspection):
+    if _awaits_its_first_leader(group, inspection) or _awaits_a_leader_after_scaling(group, inspection):
         return True
     before = inspection.before(group)
     if group.move or len(group.replicas) > group.size or (before and change_of_members(before, group)):
@@ -46,6 +50,17 @@ def _awaits_its_first_leader(group: Group, inspection: Inspection) -> bool:
         return False
     age = holders[0].age_of(group.created)
     return age is not None and 0 <= age < _FIRST_ELECTION_SECONDS
+
+
+def _awaits_a_leader_after_scaling(group: Group, inspection: Inspection) -> bool:
+    condition, before = ElectionAfterScaling(group.asset), inspection.before(group)
+    was_scaled = before is not None and before.reported_by_leader and before.size != group.size
+    if group.reported_by_leader or not (was_scaled or inspection.debouncer.previous(condition)):
+        return False
+    if inspection.debouncer.observe(condition, at_least=_FIRST_ELECTION_SECONDS).confirmed:
+        return False
+    inspection.doubt(group.asset)
+    return True
 
 
 def _is_half_gone(group: Group, inspection: Inspection) -> bool:

@@ -26,6 +26,8 @@ class WhatIfAnswer(Struct):
     unknown: list[str]
     has_room: bool | None
     without_room: list[GroupRow]
+    taken_at: str | None
+    saved: bool
 
 
 class RemovalAnswer(Struct):
@@ -35,6 +37,22 @@ class RemovalAnswer(Struct):
     holds: list[GroupRow]
     unknown: list[str]
     notes: list[str]
+    destroyed: list[GroupRow]
+    """The streams that no other server holds."""
+    steps: list[str]
+    taken_at: str | None
+    saved: bool
+    """It speaks of a snapshot, and not of now."""
+
+
+class ReasonRow(Struct):
+    risk: str
+    cause: str | None
+    server: str | None
+    """The one that the cause is on."""
+    reason: str
+    step: str
+    groups: list[GroupRow]
 
 
 class RestartAnswer(Struct):
@@ -48,6 +66,14 @@ class RestartAnswer(Struct):
     already_down: list[str]
     already_degraded: int
     margin: int | None
+    reasons: list[ReasonRow]
+    accepted: list[ReasonRow]
+    rewound: list[GroupRow]
+    """Durable consumers that lose their position."""
+    in_maintenance: list[str]
+    notes: list[str]
+    taken_at: str | None
+    saved: bool
 
 
 class MoveRow(GroupRow):

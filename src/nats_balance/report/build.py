@@ -1,7 +1,6 @@
 """Builds the report from an assessment."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
@@ -11,7 +10,7 @@ from nats_balance.checks.model import worst
 from nats_balance.history.election_log import RATE_SECONDS, busiest
 from nats_balance.history.moves import bytes_left
 from nats_balance.history.recorder import HistorySummary
-from nats_balance.model.snapshot import ASSET_KINDS, STORAGES, Group, OngoingMove, Replica, Server, Snapshot
+from nats_balance.model.snapshot import ASSET_KINDS, STORAGES, Group, OngoingMove, Replica, Server
 from nats_balance.report import model
 from nats_balance.report.wording import copy_progress
 
@@ -39,7 +38,7 @@ def build_report(
     ]
     return model.Report(
         status=assessment.status,
-        taken_at=time_of(snapshot),
+        taken_at=snapshot.time,
         problems=[*problems, *side_problems],
         checks=[
             _check(check, assessment)
@@ -65,12 +64,6 @@ def build_report(
             for stream in domain.moving_streams
         ],
     )
-
-
-def time_of(snapshot: Snapshot) -> str | None:
-    if not snapshot.taken_at:
-        return None
-    return datetime.fromtimestamp(snapshot.taken_at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def failed_report(problem: str) -> model.Report:

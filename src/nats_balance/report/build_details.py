@@ -15,7 +15,7 @@ from nats_balance.common.text import listing
 from nats_balance.model.snapshot import Copy, FaultKind, Replica, Server
 from nats_balance.report import details
 from nats_balance.report.answers import names_of
-from nats_balance.report.build import peer_state, server_row, time_of
+from nats_balance.report.build import peer_state, server_row
 from nats_balance.report.catalog import Catalog, Entry, Selection
 from nats_balance.report.wording import STATES
 
@@ -67,7 +67,7 @@ def stream_answer(catalog: Catalog, name: str) -> details.StreamAnswer:
         if config
         else None,
         findings=_findings(assessment, is_about_it),
-        taken_at=time_of(assessment.snapshot),
+        taken_at=assessment.snapshot.time,
         message_rate=assessment.rate_of(asset),
     )
 
@@ -106,7 +106,7 @@ def server_answer(catalog: Catalog, name: str) -> details.ServerAnswer:
             for entry in catalog.select(Selection(domain=server.domain, server=server.name))
         ],
         findings=_findings(assessment, is_about_it),
-        taken_at=time_of(assessment.snapshot),
+        taken_at=assessment.snapshot.time,
     )
 
 
@@ -220,7 +220,7 @@ def _copy_on(server: str, entry: Entry) -> Copy | None:
 def _member(entry: Entry, replica: Replica, domain: DomainFacts) -> details.MemberRow:
     name, cohort = replica.server, entry.cohort
     healthy: bool | None = False
-    if cohort and (cohort.healthy is None or name in cohort.unsure):
+    if (cohort and (cohort.healthy is None or name in cohort.unsure)) or entry.may_be_running:
         healthy = None
     elif cohort:
         healthy = name in (cohort.healthy or ())

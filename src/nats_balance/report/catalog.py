@@ -9,6 +9,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from nats_balance.analysis.absence import may_be_out_of_reach
 from nats_balance.analysis.cohorts import Cohort, GroupState
 from nats_balance.analysis.facts import absent_names
 from nats_balance.analysis.lookup import UnanswerableError
@@ -23,10 +24,14 @@ class Entry(Struct, frozen=True, gc=False):
     group: Group
     cohort: Cohort | None
     """None for a stream that no server lists now. Its group is then as last seen, or only a name."""
+    may_be_running: bool = False
+    """No server lists it, but that may be only our own fault."""
 
     @property
     def state(self) -> State:
-        return (self.cohort.state or "unknown") if self.cohort else "unavailable"
+        if self.cohort:
+            return self.cohort.state or "unknown"
+        return "unknown" if self.may_be_running else "unavailable"
 
     @property
     def leader(self) -> str | None:
@@ -90,7 +95,7 @@ class Catalog:
 
     @cached_property
     def _streams(self) -> list[Entry]:
-        found = {group.asset: Entry(group, None) for group in self._unlisted_streams()}
+        found = {entry.group.asset: entry for entry in self._unlisted_streams()}
         found |= {entry.group.asset: entry for entry in _entries_in(self._cohorts("stream"))}
         return _by_name(found.values())
 
@@ -114,13 +119,23 @@ class Catalog:
             cohort for domain in self.assessment.domains for cohort in domain.cohorts if cohort.kind == kind
         ]
 
-    def _unlisted_streams(self) -> Iterator[Group]:
+    def _unlisted_streams(self) -> Iterator[Entry]:
+        history = self.assessment.history
         for domain in self.assessment.domains:
             for symptom in domain.record.symptoms:
-                if symptom.asset.stream and symptom.kind in ("unlisted", "not_running"):
-                    yield Group(symptom.asset.parent, domain.cluster_of(symptom.server), None, False, ())
-        if history := self.assessment.history:
-            yield from (*history.streams.vanished, *history.streams.awaited, *history.streams.too_new)
+                if symptom.asset.stream and symptom.kind in ("unlisted", "unsupported", "not_running"):
+                    group = Group(symptom.asset.parent, domain.cluster_of(symptom.server), None, False, ())
+                    is_unreached = symptom.kind == "unlisted" and may_be_out_of_reach(
+                        domain.not_ready, domain
+                    )
+                    yield Entry(group, None, bool(is_unreached) or not symptom.confirmed)
+            for group in history.streams.vanished if history else ():
+                if group.asset.domain == domain.name:
+                    is_blind = not domain.answering or bool(may_be_out_of_reach(group.members, domain))
+                    yield Entry(group, None, is_blind)
+        if history:
+            yield from (Entry(group, None, may_be_running=True) for group in history.streams.awaited)
+            yield from (Entry(group, None) for group in history.streams.too_new)
 
     def _stopped_by_loss(self, selection: Selection) -> list[Cohort]:
         wanted = selection.lose_server or selection.lose_zone, bool(selection.lose_server)

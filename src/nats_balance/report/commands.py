@@ -49,7 +49,7 @@ def _step_down(move: StepDown, can_choose: bool) -> str:
     asset = move.group.asset
     if not asset.stream:
         host = [f"--host={move.target}"] if can_choose else []
-        return _shell("nats", "server", "cluster", "step-down", "-f", *host)
+        return shell_line("nats", "server", "cluster", "step-down", "-f", *host)
     flags = []
     if asset.domain:
         flags.append(f"--js-domain={asset.domain}")
@@ -58,7 +58,7 @@ def _step_down(move: StepDown, can_choose: bool) -> str:
     names = [name for name in (asset.stream, asset.consumer) if name]
     # A name may start with a dash, or with the @ that makes the CLI read a file.
     separator = ["--"] if any(name.startswith(("-", "@")) for name in names) else []
-    return _shell("nats", asset.kind, "cluster", "step-down", "-f", *flags, *separator, *names)
+    return shell_line("nats", asset.kind, "cluster", "step-down", "-f", *flags, *separator, *names)
 
 
 def _stream_move(move: StreamMove) -> str:
@@ -66,12 +66,12 @@ def _stream_move(move: StreamMove) -> str:
     body: dict[str, object] = {"server": move.source, "cluster": move.group.cluster}
     if move.tags:
         body["tags"] = move.tags
-    return _shell(
+    return shell_line(
         "nats", "request", f"$JS.API.ACCOUNT.STREAM.MOVE.{asset.account}.{asset.stream}", json.dumps(body)
     )
 
 
-def _shell(*words: str) -> str:
+def shell_line(*words: str) -> str:
     return " ".join(shlex.quote(word) if word.isprintable() else _escaped(word) for word in words)
 
 

@@ -36,7 +36,10 @@ class Page(Generic[T]):
         return "streams" in self.query
 
     def of_account(self, account: str) -> Self:
-        return replace(self, query={**self.query, "acc": account})
+        return self.narrowed(acc=account)
+
+    def narrowed(self, **options: str) -> Self:
+        return replace(self, query={**self.query, **options})
 
     def by_detour(self) -> Self:
         return replace(self, detour=True)
@@ -51,13 +54,16 @@ GROUPS = Page("jsz", wire.Jsz, {**_ALL_STREAMS, "consumers": True}, grows=True, 
 STREAM_CONFIGS = Page(
     "jsz", wire.Jsz, {**_ALL_STREAMS, "config": True}, every=300, grows=True, split_point=BETWEEN_STREAMS
 )
+CONSUMER_CONFIGS = replace(GROUPS, query={**GROUPS.query, "config": True}, every=60)
 TERMS = Page("raftz", wire.Raftz, optional=True, grows=True, split_point=BETWEEN_NODES)
 META_NODE = Page("raftz", wire.Raftz, every=300, optional=True)
 HEALTH = Page(
     "healthz", wire.Healthz, {"details": True}, every=60, optional=True, grows=True, statuses=(200, 500, 503)
 )
+ASSET_HEALTH = replace(HEALTH, statuses=(*HEALTH.statuses, 404))
 ROUTES = Page("routez", wire.Routez, every=60, optional=True)
 GATEWAYS = Page("gatewayz", wire.Gatewayz, every=60, optional=True)
-ACCOUNT_CLAIMS = Page("accountz", wire.Accountz, every=300, optional=True)
+ACCOUNT_CLAIMS = Page("accountz", wire.Accountz, optional=True)
+SUBSCRIPTIONS = Page("subsz", wire.Subsz, {"subs": True, "limit": 1000}, optional=True)
 PULSE = Page("varz", wire.Pulse, timed=True)
 META_PEERS = Page("raftz", dict[str, dict[str, wire.RaftPeers]], optional=True, timed=True)

@@ -62,11 +62,26 @@ class Delivered(Struct, frozen=True, gc=False):
     stream_seq: Unsigned = 0
 
 
+class AckFloor(Struct, frozen=True, gc=False):
+    stream_seq: Unsigned = 0
+
+
+class ConsumerConfig(Struct, gc=False):
+    durable_name: str = ""
+    mem_storage: bool = False
+    filter_subject: str = ""
+    filter_subjects: list[str] | None = None
+
+
 class Consumer(Struct, gc=False):
     name: Name
     created: str = ""
     cluster: Cluster | None = None
+    config: ConsumerConfig | None = None
     delivered: Delivered = Delivered()
+    ack_floor: AckFloor = AckFloor()
+    num_ack_pending: Signed = 0
+    num_pending: Unsigned = 0
 
 
 class StreamState(Struct, frozen=True, gc=False):
@@ -98,7 +113,11 @@ class Origin(Struct, gc=False):
     external: External | None = None
 
 
-class MirrorConfig(Struct, gc=False):
+class OriginConfig(Struct, gc=False):
+    """Of a mirror or a source."""
+
+    name: str = ""
+    external: External | None = None
     filter_subject: str = ""
     subject_transforms: list[Any] | None = None
     opt_start_seq: Unsigned = 0
@@ -116,7 +135,10 @@ class StreamConfig(Struct, gc=False):
     placement: StreamPlacement | None = None
     retention: str = "limits"
     max_age: float = 0
-    mirror: MirrorConfig | None = None
+    subjects: list[str] | None = None
+    allow_msg_ttl: bool = False
+    mirror: OriginConfig | None = None
+    sources: list[OriginConfig | None] | None = None
     metadata: dict[str, str] | None = None
 
 
@@ -182,8 +204,13 @@ class VarzCluster(Struct):
     urls: list[str] | None = None
 
 
+class RemoteGateway(Struct):
+    name: str = ""
+
+
 class VarzGateway(Struct):
     name: str = ""
+    gateways: list[RemoteGateway] | None = None
 
 
 class VarzJetStream(Struct):
@@ -271,15 +298,35 @@ class NatsClaims(Struct, frozen=True):
 
 
 class Claims(Struct, frozen=True):
+    exp: Signed = 0
     nats: NatsClaims = NatsClaims()
 
 
+class Import(Struct, frozen=True):
+    account: str = ""
+    subject: str = ""
+    """As the exporting account names it."""
+    local_subject: str = ""
+    type: str = ""
+
+
 class AccountDetail(Struct, frozen=True):
+    expired: bool = False
+    imports: list[Import] | None = None
     decoded_jwt: Claims = Claims()
 
 
 class Accountz(Struct):
     account_detail: AccountDetail
+
+
+class Subscription(Struct, gc=False):
+    subject: str = ""
+
+
+class Subsz(Struct):
+    server_id: Name
+    subscriptions_list: list[Subscription] | None = None
 
 
 class HealthError(Struct, gc=False):
@@ -308,6 +355,8 @@ class RaftNode(Struct, gc=False):
     applied: Unsigned = 0
     paused: bool = False
     catching_up: bool = False
+    wal_error: Any = None
+    """Go's error as JSON, so its shape varies."""
     ipq_proposal_len: Count = 0
     ipq_entry_len: Count = 0
     ipq_resp_len: Count = 0

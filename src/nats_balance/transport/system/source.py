@@ -28,7 +28,7 @@ from nats_balance.transport.system.reconnector import Reconnector, addresses_in
 from nats_balance.transport.system.roll_call import RollCall
 
 T = TypeVar("T")
-_OPTION_NAMES = {"consumers": "consumer", "acc": "account"}
+_OPTION_NAMES = {"consumers": "consumer", "acc": "account", "subs": "subscriptions"}
 _MOST_SERVERS_UNZIPPED = 20
 """Zipping costs a server more than a small reply does, but VARZ grows with the meta group."""
 

@@ -1,10 +1,10 @@
-"""What the config says and the tags say about each server."""
+"""What the config says about servers and streams, and what the tags say about zones."""
 
 from msgspec.structs import replace
 
 from nats_balance.common.text import listing
 from nats_balance.config.schema import Config
-from nats_balance.model.snapshot import Snapshot
+from nats_balance.model.snapshot import Asset, Snapshot
 
 
 def zone_of(tags: tuple[str, ...], unique_tag: str) -> str:
@@ -15,7 +15,7 @@ def zone_of(tags: tuple[str, ...], unique_tag: str) -> str:
     return ""
 
 
-def with_server_settings(snapshot: Snapshot, config: Config) -> Snapshot:
+def with_settings(snapshot: Snapshot, config: Config) -> Snapshot:
     servers = tuple(
         replace(
             server,
@@ -28,4 +28,8 @@ def with_server_settings(snapshot: Snapshot, config: Config) -> Snapshot:
     notices = snapshot.notices
     if known and (strangers := [name for name in config.maintenance if name not in known]):
         notices += (f"No server is named {listing(strangers)}, which the maintenance list has.",)
-    return replace(snapshot, servers=servers, notices=tuple(dict.fromkeys(notices)))
+    domains = tuple(
+        replace(domain, accepted=tuple(Asset(domain.name, *name.rsplit("/", 1)) for name in config.accept))
+        for domain in snapshot.domains
+    )
+    return replace(snapshot, servers=servers, domains=domains, notices=tuple(dict.fromkeys(notices)))

@@ -1,0 +1,72 @@
+"""Why a group is short of healthy members. The checks and the gates give their advice from this."""
+
+from typing import Literal, NamedTuple
+
+from nats_balance.analysis.cohorts import Cohort
+from nats_balance.analysis.facts import DomainFacts
+from nats_balance.analysis.health import fault_of
+from nats_balance.model.snapshot import Fault, Replica
+
+CauseKind = Literal[
+    "down",
+    "behind",
+    "out_of_touch",
+    "stalled",
+    "not_running",
+    "expired",
+    "diverged",
+    "surplus",
+    "may_keep_acked",
+    "sourced",
+    "cut_off",
+    "stale_peer",
+    "dropped",
+]
+"""
+expired: it does not run, and its account has expired.
+may_keep_acked: it differs, and a purge of acknowledged messages would show whether in more than those.
+sourced: it differs, because a stream that sources from it empties the leader's copy.
+stale_peer: Raft counts a member that has left.
+dropped: it has fewer members than it should.
+"""
+
+
+class Cause(NamedTuple):
+    kind: CauseKind
+    server: str | None = None
+    fault: Fault | None = None
+
+
+def causes_in(cohort: Cohort, domain: DomainFacts) -> list[Cause]:
+    """Return one for each member that is neither healthy nor in doubt."""
+    not_at_fault = cohort.unsure | (cohort.healthy or frozenset())
+    return [
+        cause_of(replica, cohort, domain)
+        for replica in cohort.sample.replicas
+        if replica.server not in not_at_fault
+    ]
+
+
+def cause_of(replica: Replica, cohort: Cohort, domain: DomainFacts) -> Cause:
+    name, fault = replica.server, fault_of(cohort.sample, replica.server)
+    if name not in domain.members or domain.members[name].state != "ready":
+        return Cause("down", name)
+    if fault and (kind := kind_of(fault)):
+        accounts = {group.asset.account for group in cohort.groups}
+        return Cause(
+            "expired" if kind == "not_running" and accounts <= domain.expired_accounts else kind, name, fault
+        )
+    if name in cohort.cut_off:
+        return Cause("cut_off", name)
+    if replica.contact != "heard" or (fault and fault.kind == "adrift"):
+        return Cause("out_of_touch", name)
+    return Cause("behind", name)
+
+
+def kind_of(fault: Fault) -> CauseKind | None:
+    """None for a fault that time alone may fix."""
+    if fault.kind in ("stalled", "not_running"):
+        return fault.kind
+    if fault.kind in ("diverged", "surplus"):
+        return "sourced" if fault.sourced_by else "may_keep_acked" if fault.acked_up_to else fault.kind
+    return None

@@ -1,0 +1,41 @@
+"""One remedy for each cause, so that two checks that report the same copy cannot give opposite orders."""
+
+from nats_balance.analysis.causes import CauseKind
+
+_ASK_FIRST = "Restart no server unless `nats-balance can-restart` agrees."
+RENEW = "Renew the account's JWT and push it to the servers."
+"""For everything that follows from an expired account."""
+REMEDIES: dict[CauseKind, str] = {
+    "down": (
+        "Bring the missing server back; NATS does not replace a dead replica. "
+        "`nats-balance what-if` shows what one more loss would stop."
+    ),
+    "behind": f"Wait for the copy to catch up. If it does not grow, restart its server. {_ASK_FIRST}",
+    "out_of_touch": f"Wait for the copy to find its leader. If it does not, restart its server. {_ASK_FIRST}",
+    "stalled": (
+        "The server is up. Free its disk or fix the error in its log, and restart it. If the copy stays "
+        f"short, rebuild it. {_ASK_FIRST}"
+    ),
+    "not_running": (
+        "The server's log says why, usually a storage limit below the stream's max_bytes, or an account "
+        "without JetStream. Fix its config and restart it. Do not delete the stream: its messages are still "
+        "on the disk."
+    ),
+    "expired": f"{RENEW} Then restart each server that does not run the account's streams.",
+    "diverged": f"Rebuild that copy from the others, as the guide to a damaged replica shows. {_ASK_FIRST}",
+    "surplus": (
+        "It may hold the only copy of some messages, so save its folder. Then rebuild it from the others, as "
+        f"the guide to a damaged replica shows. {_ASK_FIRST}"
+    ),
+    "may_keep_acked": (
+        "Purge what every consumer has acknowledged, with the command that `nats-balance can-restart` gives. "
+        "If the copies still differ then, rebuild that one."
+    ),
+    "sourced": (
+        "A rebuild would not last. Let the stream's consumers catch up, which evens out the copies, and "
+        "upgrade to NATS 2.14 or stop sourcing from it."
+    ),
+    "cut_off": "The servers are up. Restore the route between them; see route_missing.",
+    "stale_peer": f"The runbook says how to make it forget that member. {_ASK_FIRST}",
+    "dropped": "Add a server that fits the stream's placement, or lower its number of replicas.",
+}

@@ -1,0 +1,127 @@
+"""Each obstacle to a restart in words: the reason, and a step that can be taken now."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from nats_balance.analysis.causes import Cause, CauseKind
+from nats_balance.analysis.restart import Obstacle, Risk
+from nats_balance.checks.remedies import RENEW
+from nats_balance.model.snapshot import Group, Server
+from nats_balance.report.commands import shell_line
+
+_GUIDE = "docs/runbooks/guide_damaged_replica.md"
+_RISKS: dict[Risk, str] = {
+    "no_quorum": "there would be no quorum of healthy members",
+    "incomplete_leader": "a copy that lacks messages could come to lead",
+    "in_memory": "the only complete copy is in the memory of {server}, and every message would be lost",
+    "expired": "the account has expired, so {server} would not load these streams again",
+    "stray": "{server} holds messages in a copy that is not assigned to it, and may delete that",
+}
+_CAUSES: dict[CauseKind, tuple[str, str]] = {
+    "down": ("{other} is not up", "Bring {other} back under its own name and with its disk, and ask again."),
+    "behind": (
+        "The copy on {other} is still catching up",
+        "Ask again with --wait 10m. If that copy does not grow, restart {other} first.",
+    ),
+    "out_of_touch": (
+        "The copy on {other} is out of touch with its leader",
+        "Ask again with --wait 10m. If it stays so, restart {other} first.",
+    ),
+    "stalled": (
+        "The copy on {other} has stalled",
+        "Free the disk of {other} or fix the error in its log, and restart it first. If that gets a no too, "
+        f"or the copy stays short, rebuild the copy: {_GUIDE}.",
+    ),
+    "not_running": (
+        "{other} does not run its copy",
+        "Fix what the log of {other} names, usually a storage limit or an account's settings, and restart "
+        "it first.",
+    ),
+    "expired": ("{other} does not run its copy, because the account has expired", RENEW),
+    "diverged": ("The copy on {other} is damaged", f"Rebuild that copy first: {_GUIDE}."),
+    "surplus": (
+        "The copy on {other} holds messages that the others do not",
+        "Save that copy's folder, which may be all that has them. Then rebuild it from the others: "
+        f"{_GUIDE}.",
+    ),
+    "may_keep_acked": (
+        "The copy on {other} differs, perhaps only in messages that every consumer has acknowledged",
+        "Remove those as the stream's owner, which loses nothing, and ask again: `{purge}`.",
+    ),
+    "sourced": (
+        "The copy on {other} differs, because {follower} sources from this interest stream before NATS 2.14",
+        "Let the stream's consumers catch up, which evens out the copies, and ask again. A rebuild would not "
+        "last.",
+    ),
+    "cut_off": ("{other} cannot reach every other member", "Restore the routes of {other}, and ask again."),
+    "stale_peer": (
+        "Raft still counts a member that has left",
+        "Make it forget that member: docs/runbooks/group_degraded.md.",
+    ),
+    "dropped": (
+        "It has too few members",
+        "Add a server that fits its placement, or lower the stream's number of replicas.",
+    ),
+}
+_NO_YES_FOR_META = (
+    "If {other} gets a no as well, the meta group is short of a quorum already, and only restarting them one "
+    "at a time helps."
+)
+
+
+class Reason(NamedTuple):
+    obstacle: Obstacle
+    reason: str
+    step: str
+    groups: list[Group]
+
+
+def reasons_for(obstacles: Mapping[Obstacle, Sequence[Group]], server: Server) -> list[Reason]:
+    """Put the obstacles into words, and join those that read alike."""
+    first: dict[tuple[str, str], Obstacle] = {}
+    groups = defaultdict(list)
+    for obstacle, own in obstacles.items():
+        for group in own:
+            words = _reason(obstacle, server), _step(obstacle, group, server)
+            first.setdefault(words, obstacle)
+            groups[words].append(group)
+    return [Reason(obstacle, *words, groups[words]) for words, obstacle in first.items()]
+
+
+def _reason(obstacle: Obstacle, server: Server) -> str:
+    risk = _RISKS[obstacle.risk].format(server=server.name)
+    if obstacle.cause is None:
+        return f"{risk[0].upper()}{risk[1:]}" if not risk.startswith(server.name) else risk
+    cause = obstacle.cause
+    follower = cause.fault.sourced_by if cause.fault else ""
+    return f"{_CAUSES[cause.kind][0].format(other=cause.server, follower=follower)}, so {risk}"
+
+
+def _step(obstacle: Obstacle, group: Group, server: Server) -> str:
+    if obstacle.cause:
+        return _step_for(obstacle.cause, group)
+    if obstacle.risk == "expired":
+        return RENEW
+    if obstacle.risk == "stray":
+        return "Save that copy's folder, and then remove the copy: docs/runbooks/replica_diverged.md."
+    if not server.cluster:
+        return "Stop its publishers, and let its consumers read it to the end. Then purge it."
+    evacuate = shell_line("nats-balance", "apply", "--evacuate", server.name)
+    return (
+        "As its owner, give it more replicas for the restart, with `nats stream edit STREAM --replicas 3`. "
+        f"Or move everything off this server, with `{evacuate}`."
+    )
+
+
+def _step_for(cause: Cause, group: Group) -> str:
+    purge = ""
+    if cause.fault and cause.fault.acked_up_to:
+        flag = f"--seq={cause.fault.acked_up_to + 1}"
+        purge = shell_line("nats", "stream", "purge", flag, "--", group.asset.stream)
+    step = _CAUSES[cause.kind][1]
+    if not group.asset.stream and cause.kind == "stalled":
+        step = f"Free the disk of {{other}}, and restart it first. {_NO_YES_FOR_META}"
+    elif not group.asset.stream and cause.kind == "dropped":
+        step = "Bring back the members that are missing, or add servers: fewer than three can spare none."
+    return step.format(other=cause.server, purge=purge)

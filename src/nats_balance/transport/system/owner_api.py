@@ -1,0 +1,95 @@
+"""The requests with which an account's owner lists what the meta group has assigned."""
+
+import asyncio
+from typing import TypeVar
+
+import msgspec
+import nats.errors
+from nats.aio.client import Client
+
+from nats_balance.transport import wire
+from nats_balance.transport.errors import ReadError
+
+
+class _Reply(msgspec.Struct):
+    error: wire.ApiError | None = None
+
+
+class _AccountInfo(_Reply):
+    domain: str = ""
+
+
+class _Names(_Reply):
+    total: int = 0
+    streams: list[str] | None = None
+    consumers: list[str] | None = None
+
+
+class StreamInfo(_Reply):
+    created: str = ""
+
+
+R = TypeVar("R", bound=_Reply)
+_STREAM_NOT_FOUND = 10059
+
+
+class OwnerApi:
+    """Each method raises ReadError."""
+
+    def __init__(self, client: Client, prefix: str, timeout: float) -> None:
+        self._client, self._prefix, self._timeout = client, prefix, timeout
+
+    async def domain(self) -> str:
+        reply = await self._ask("INFO", b"", _AccountInfo, self._timeout)
+        if reply.error:
+            raise ReadError("bad_reply", reply.error.description)
+        return reply.domain
+
+    async def stream_names(self) -> set[str]:
+        return await self._names("STREAM.NAMES") or set()
+
+    async def consumer_names(self, stream: str) -> set[str] | None:
+        """None if the stream has just been deleted."""
+        return await self._names(f"CONSUMER.NAMES.{stream}")
+
+    async def stream_info(self, stream: str, timeout: float) -> StreamInfo | None:
+        """None if nothing answers, as for a stream whose server has just died."""
+        try:
+            return await self._ask(f"STREAM.INFO.{stream}", b"", StreamInfo, timeout)
+        except ReadError as error:
+            if error.reason != "timeout":
+                raise
+            return None
+
+    async def _names(self, subject: str) -> set[str] | None:
+        names: list[str] = []
+        while True:
+            page = await self._ask(
+                subject, msgspec.json.encode({"offset": len(names)}), _Names, self._timeout
+            )
+            if page.error and page.error.err_code == _STREAM_NOT_FOUND:
+                return None
+            if page.error:
+                raise ReadError("bad_reply", page.error.description)
+            more = page.streams or page.consumers or []
+            names += more
+            if len(names) >= page.total or not more:
+                return set(names)
+
+    async def _ask(self, subject: str, body: bytes, layout: type[R], timeout: float) -> R:
+        subject = f"{self._prefix}.{subject}"
+        request = asyncio.create_task(self._client.request(subject, body, timeout))
+        try:
+            # A refusal does not end the request, so look for one meanwhile.
+            while not (await asyncio.wait([request], timeout=0.05))[0]:
+                if f'publish to "{subject.lower()}"' in str(self._client.last_error).lower():
+                    raise ReadError("permission", f"allow its user to publish to {self._pattern(subject)}")
+            return wire.decode(request.result().data, layout, "the owner's reply")
+        except (nats.errors.Error, OSError):
+            raise ReadError("timeout", f"there is no answer on {subject}") from None
+        finally:
+            request.cancel()
+
+    def _pattern(self, subject: str) -> str:
+        verb = subject.removeprefix(f"{self._prefix}.").split(".")
+        return ".".join([self._prefix, *verb[:2], *("*" for _ in verb[2:])])

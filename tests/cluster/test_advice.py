@@ -1,0 +1,149 @@
+"""The alarm is right in each of these. Its cause and its advice must be right too."""
+
+import asyncio
+import os
+
+import pytest
+
+from nats_balance.demo.servers import eventually
+from tests.support import damage
+from tests.support.exporter import run_cli
+from tests.support.lab import Cluster, link_by_gateways
+from tests.support.partition import Network
+from tests.support.workload import publish, set_replicas, unreadable
+
+both_versions = pytest.mark.parametrize("version", ["2.10", "newest"])
+ADD_TARGETS = "--discover"
+
+
+@both_versions
+async def test_servers_under_new_names_are_told_to_take_their_old_ones(lab, version):
+    cluster = await lab.cluster()
+    shop = await lab.client(cluster)
+    await shop.add_stream("S")
+    await publish(shop, "S", 3)
+    watcher = lab.watch(cluster.urls)
+    await watcher.until_healthy()
+
+    def restart_as(prefix):
+        for server in cluster:
+            server.stop()
+        for number, server in enumerate(cluster):
+            server.settings["server_name"] = f"{prefix}{number}"
+            server.start()
+
+    restart_as("new-")
+    await watcher.until(
+        lambda scrape: sum(scrape.by_server("server_up").values()) == 3 and "new-2" in str(watcher.report)
+    )
+
+    async def has_settled():
+        result = await run_cli("check", *cluster.urls)
+        return result if "old server_name" in result.out and ADD_TARGETS not in result.out else None
+
+    assert (await eventually(has_settled, "the advice to rename")).code == 2
+    if version == "newest":
+        await watcher.until(
+            lambda _: (
+                "it expects n0, n1 and n2, and does not count new-0, new-1 and new-2"
+                in watcher.messages("meta_no_leader")
+            )
+        )
+        restart_as("n")
+        assert await unreadable(shop, "S", (1, 2, 3)) == []
+
+
+async def test_servers_that_left_the_targets_and_are_down_are_to_be_brought_back_or_retired(lab):
+    cluster = await lab.cluster(5)
+    gone = cluster.without(await cluster.meta_leader())[:2]
+    rest = cluster.without(*(server.name for server in gone))
+    assert ADD_TARGETS in (await run_cli("check", *rest.urls)).out
+
+    for server in gone:
+        server.stop()
+    await lab.watch(rest.urls).until(lambda scrape: scrape.value("meta_peers_healthy") == 3)
+
+    result = await run_cli("check", *rest.urls)
+    assert ADD_TARGETS not in result.out
+    assert "or retire it" in result.out
+
+
+@both_versions
+async def test_a_supercluster_of_two_halves_before_and_after_one_dies_with_the_meta_leader(lab):
+    halves = {name: lab.servers(3, name, prefix=name[0]) for name in ("east", "west")}
+    link_by_gateways(lab, halves)
+    everyone = await lab.start(Cluster([*halves["east"], *halves["west"]]))
+    (finding,) = (await run_cli("check", "--json", *everyone.urls)).check("meta_size_even")["findings"]
+    assert "two clusters cannot both be spared" in finding["remedy"]
+    leader = await everyone.meta_leader()
+    lost, kept = sorted(halves, key=lambda name: leader not in halves[name].names)
+    watcher = lab.watch(halves[kept].urls)
+
+    for server in halves[lost]:
+        server.kill()
+
+    def is_critical(scrape):
+        assert scrape.status("meta_no_leader") != "ok"
+        return scrape.status("meta_no_leader") == "critical"
+
+    await watcher.until(is_critical)
+    result = await run_cli("check", *halves[kept].urls)
+    assert (result.code, f"All of cluster {lost} is down" in result.out) == (2, True), result.out
+    assert ADD_TARGETS not in result.out
+
+
+@both_versions
+async def test_scaling_up_is_neither_leaderless_nor_diverged(lab):
+    cluster = lab.servers(3)
+    network = await Network.between(lab, cluster)
+    for server in cluster:
+        # One copy at a time, so that the others wait their turn.
+        server.settings["jetstream"]["max_outstanding_catchup"] = 4000
+    shop = await lab.client((await lab.start(cluster))[:1])
+    for stream in "ST":
+        await shop.add_stream(stream, 1, placement={"tags": ["is:n0"]})
+        await shop.insist(f"STREAM.UPDATE.{stream}", {"name": stream, "subjects": [stream]})
+        await shop.add_consumer(stream, "c")
+        for _ in range(25):
+            await shop.publish(stream, os.urandom(40_000))
+    watcher, found = lab.watch(cluster.urls, confirm_after="2s"), set()
+    await watcher.until_healthy()
+    network.bytes_per_second = 150_000
+
+    async def scale_up():
+        await asyncio.gather(*(set_replicas(shop, stream, 3) for stream in "ST"))
+        for stream in "ST":
+            await damage.until_copies_hold(cluster, stream, 25, 25, 25)
+
+    scaling = asyncio.create_task(scale_up())
+    while not scaling.done():
+        await watcher.poll()
+        found |= {check["id"] for check in watcher.report["checks"] if check["findings"]}
+        await asyncio.wait([scaling], timeout=0.05)
+
+    await scaling
+    assert found - {"leader_colocation"} == {"group_degraded"}
+
+
+async def test_elections_name_a_server_that_was_killed_as_stopped_and_then_as_their_suspect(lab):
+    cluster = await lab.cluster()
+    victim = cluster.without(await cluster.meta_leader())[0]
+    shop = await lab.client(cluster.without(victim.name))
+    for number in range(6):
+        await shop.add_stream(f"S{number}")
+        await shop.lead_from(victim.name, f"S{number}")
+    no_grace = {"NATS_BALANCE_CHECKS_FREQUENT_ELECTIONS_RESTART_GRACE": "0"}
+    exporter = lab.daemon(*cluster.urls, "--interval", "1s", env=no_grace)
+    await exporter.next_polls()
+
+    victim.kill()
+
+    await exporter.until(
+        lambda scrape: scrape.elections["stream"] >= 6 and scrape.value("meta_peers_healthy") == 2
+    )
+    elections = [event for event in await exporter.events("election") if event["from"] == victim.name]
+    assert {tuple(event["circumstances"]) for event in elections} == {("stopped",)}
+    victim.start()
+    await exporter.until(lambda scrape: scrape.value("meta_peers_healthy") == 3)
+    (finding,) = [own for own in await exporter.findings("frequent_elections") if own["kind"] == "stream"]
+    assert f"The suspect is {victim.name}, which restarted" in finding["message"]

@@ -1,0 +1,261 @@
+"""A restart that would lose something gets a no, and the step that the no names leads to a yes."""
+
+import asyncio
+
+import pytest
+
+from nats_balance.demo.servers import eventually, until_formed
+from tests.support import damage
+from tests.support.exporter import run_cli
+from tests.support.programs import server_program
+from tests.support.workload import (
+    acknowledge,
+    add_consumer_on,
+    publish,
+    rebuild_without_a_restart,
+    set_replicas,
+    unreadable,
+)
+
+both_versions = pytest.mark.parametrize("version", ["2.10", "newest"])
+ON_N1 = {"placement": {"tags": ["is:n1"]}}
+
+
+def gate(name, cluster, *flags):
+    return run_cli("can-restart", "--json", "--server", name, *flags, *cluster.urls)
+
+
+def names(rows):
+    return [row["consumer"] or row["stream"] for row in rows]
+
+
+def reasons(answer):
+    return {
+        (own["risk"], own["cause"], own["server"], *names(own["groups"])) for own in answer.json["reasons"]
+    }
+
+
+async def restart(cluster, server, program=None):
+    await asyncio.to_thread(server.stop)
+    server.program = program or server.program
+    server.start()
+    await until_formed(cluster)
+
+
+@both_versions
+async def test_an_r1_memory_stream_blocks_until_it_has_more_replicas(lab):
+    cluster = await lab.cluster()
+    shop = await lab.client(cluster[:1])
+    for stream in ("CACHE", "EMPTY"):
+        await shop.add_stream(stream, 1, storage="memory", **ON_N1)
+    await shop.insist("STREAM.UPDATE.CACHE", {"name": "CACHE", "subjects": ["CACHE"], "storage": "memory"})
+    await publish(shop, "CACHE", 50)
+
+    no, elsewhere, accepted, text = await asyncio.gather(
+        gate("n1", cluster),
+        gate("n2", cluster),
+        gate("n1", cluster, "--accept", "SHOP/CACHE"),
+        run_cli("can-restart", "--server", "n1", *cluster.urls),
+    )
+
+    assert (no.code, reasons(no), names(no.json["blocking"])) == (
+        1,
+        {("in_memory", None, None, "CACHE")},
+        ["CACHE"],
+    )
+    assert (elsewhere.code, accepted.code, names(accepted.json["emptied"])) == (0, 0, ["CACHE"])
+    assert "--replicas 3" in text.out
+    assert "--accept=SHOP/CACHE" in text.out
+
+    await set_replicas(shop, "CACHE", 3)
+    assert (await gate("n1", cluster, "--wait", "60s")).code == 0
+    await restart(cluster, cluster[1])
+    assert await unreadable(shop, "CACHE", range(1, 51)) == []
+
+
+async def test_a_memory_stream_blocks_on_a_standalone_server_too(lab):
+    server = lab.server("solo")
+    shop = await lab.client(await lab.start([server]))
+    await shop.add_stream("CACHE", 1, storage="memory")
+    ask = ("can-restart", "--server", "solo", server.monitor_url)
+    assert (await run_cli(*ask)).code == 0
+
+    await publish(shop, "CACHE", 1)
+
+    assert (await run_cli(*ask)).code == 1
+
+
+@both_versions
+async def test_an_r2_memory_stream_blocks_while_its_other_server_is_down(lab):
+    cluster = lab.servers(5)
+    for server in cluster[3:]:
+        server.settings["server_tags"].append("pair")
+    shop = await lab.client((await lab.start(cluster))[:1])
+    await shop.add_stream("PAIR", 2, storage="memory", placement={"tags": ["pair"]})
+    await publish(shop, "PAIR", 50)
+    assert (await gate("n3", cluster)).code == 0
+
+    cluster[4].kill()
+    await until_formed(cluster[:4])
+    no = await gate("n3", cluster)
+    assert (no.code, reasons(no)) == (1, {("in_memory", "down", "n4", "PAIR")})
+
+    cluster[4].start()
+    assert (await gate("n3", cluster, "--wait", "60s")).code == 0
+    await restart(cluster, cluster[3])
+    assert await unreadable(shop, "PAIR", range(1, 51)) == []
+
+
+@both_versions
+async def test_a_durable_in_memory_is_listed_as_losing_its_position_and_an_ephemeral_is_not(lab):
+    cluster = await lab.cluster()
+    shop = await lab.client(cluster[:1])
+    await shop.add_stream("S")
+    await publish(shop, "S", 10)
+    for name, config in {"memory": {"mem_storage": True}, "file": {}}.items():
+        await add_consumer_on(shop, "n1", "S", name, **config)
+        await acknowledge(shop, "S", name, 10)
+    await add_consumer_on(shop, "n1", "S", "watcher", durable=False, mem_storage=True)
+
+    answer = await gate("n1", cluster)
+
+    assert (answer.code, names(answer.json["rewound"])) == (0, ["memory"])
+    await restart(cluster, cluster[1])
+    positions = [(await shop.insist(f"CONSUMER.INFO.S.{name}"))["ack_floor"] for name in ("memory", "file")]
+    assert [position["stream_seq"] for position in positions] == [0, 10]
+
+
+@pytest.mark.parametrize("version", ["2.10"])
+async def test_a_leader_that_cannot_write_is_not_counted_on_although_every_copy_is_equal(lab):
+    cluster = await lab.cluster()
+    shop = await lab.client(cluster[1:2])
+    await shop.add_stream("S")
+    await shop.lead_from("n0", "S")
+    await publish(shop, "S", 45, size=2000)
+    damage.fail_writes_beyond(cluster[0], 50_000)
+    with pytest.raises(TimeoutError):
+        await shop.client.request("S", b"lost", timeout=1)
+
+    other, itself, report = await asyncio.gather(
+        gate("n1", cluster), gate("n0", cluster), run_cli("check", "--json", *cluster.urls)
+    )
+
+    assert await damage.messages_on(cluster, "S") == [45, 45, 45]
+    assert (other.code, reasons(other), itself.code) == (1, {("no_quorum", "stalled", "n0", "S")}, 0)
+    assert report.findings("replica_diverged", "server_name") == {("n0",)}
+    cluster[0].kill()
+    await shop.group("S")
+    await publish(shop, "S", 1)
+
+
+@pytest.mark.parametrize("version", ["2.10"])
+async def test_an_upgrade_with_a_work_queue_can_be_finished_on_the_gates_word(lab):
+    cluster = await lab.cluster()
+    shop = await lab.client(cluster)
+    await shop.add_stream("JOBS", retention="workqueue")
+    await shop.add_consumer("JOBS", "worker")
+    await shop.lead_from("n0", "JOBS")
+
+    for done, server in enumerate(reversed(cluster)):
+        assert (await gate(server.name, cluster, "--wait", "40s")).code == 0
+        await restart(cluster, server, server_program("newest"))
+        # Two of each twelve stay in the queue.
+        await publish(shop, "JOBS", 12)
+        await acknowledge(shop, "JOBS", "worker", 10)
+        if not done:
+            await damage.until_copies_hold(cluster, "JOBS", 2, 2, 12)
+            report, plan = await asyncio.gather(
+                run_cli("check", "--json", *cluster.urls), run_cli("plan", *cluster.urls)
+            )
+            assert report.findings("replica_diverged", "server_name") == {("n2",)}
+            assert "every consumer has acknowledged" in report.json["headline"]
+            assert (report.check("group_degraded")["status"], plan.code) == ("ok", 0)
+            await shop.insist("STREAM.PURGE.JOBS", {"seq": 11})
+            await damage.until_copies_hold(cluster, "JOBS", 2, 2, 2)
+
+    assert await unreadable(shop, "JOBS", range(31, 37)) == []
+
+
+@both_versions
+async def test_two_streams_damaged_on_two_servers_block_all_and_are_rebuilt_without_a_restart(lab):
+    cluster = await lab.cluster()
+    shop = await lab.client(cluster[:1])
+    victims = {"A": cluster[1], "B": cluster[2]}
+    for stream in victims:
+        await shop.add_stream(stream, **damage.SMALL_BLOCKS)
+        await shop.lead_from("n0", stream)
+        await publish(shop, stream, 45, size=2000)
+        await damage.until_copies_hold(cluster, stream, 45, 45, 45)
+    for stream, victim in victims.items():
+        victim.stop()
+        damage.lose_block(victim, stream)
+        victim.start()
+        await until_formed(cluster)
+
+    first, second, accepted = await asyncio.gather(
+        gate("n1", cluster), gate("n2", cluster), gate("n1", cluster, "--accept", "SHOP/B")
+    )
+
+    assert reasons(first) == {("no_quorum", "diverged", "n2", "B")}
+    assert reasons(second) == {("no_quorum", "diverged", "n1", "A")}
+    assert (accepted.code, names(accepted.json["accepted"][0]["groups"])) == (0, ["B"])
+    await rebuild_without_a_restart(shop, cluster, "B", healthy="n0")
+    assert (await gate("n1", cluster, "--wait", "60s")).code == 0
+    await shop.lead_from("n2", "B")
+    assert await unreadable(shop, "B", range(1, 46)) == []
+
+
+@both_versions
+async def test_an_empty_mirror_is_healthy_whichever_copy_leads(lab):
+    cluster = await lab.cluster()
+    shop = await lab.client(cluster)
+    await shop.add_stream("ORIGIN")
+    await publish(shop, "ORIGIN", 10)
+    await shop.insist("STREAM.PURGE.ORIGIN")
+    await shop.add_stream("MIRROR", subjects=None, mirror={"name": "ORIGIN"})
+
+    async def only_the_leader_ends_at_10():
+        copies = [await damage.own_copy(server, "MIRROR") for server in cluster]
+        return sorted(copy["state"]["last_seq"] for copy in copies if copy) == [0, 0, 10]
+
+    await eventually(only_the_leader_ends_at_10, "the mirror to reach its origin")
+    watcher = lab.watch(cluster.urls)
+    await watcher.until_healthy()
+    answers = await asyncio.gather(
+        *(gate(name, cluster) for name in cluster.names), run_cli("plan", *cluster.urls)
+    )
+    assert [answer.code for answer in answers] == [0] * 4
+
+    await shop.step_down("MIRROR")
+    for _ in range(3):
+        assert (await watcher.until_healthy()).findings("sequence_regressed", "stream") == set()
+    await publish(shop, "ORIGIN", 1)
+    await damage.until_copies_hold(cluster, "MIRROR", 1, 1, 1)
+
+
+@pytest.mark.lengthy
+@pytest.mark.parametrize("version", ["2.11", "2.12"])
+async def test_sourcing_from_an_interest_stream_is_named_as_the_cause_of_its_difference(lab):
+    cluster = await lab.cluster()
+    shop = await lab.client(cluster)
+    await shop.add_stream("EVENTS", retention="interest")
+    await shop.add_consumer("EVENTS", "reader")
+    await shop.add_stream("ARCHIVE", subjects=None, sources=[{"name": "EVENTS"}])
+
+    async def copies_differ():
+        await publish(shop, "EVENTS", 1)
+        held = [messages or 0 for messages in await damage.messages_on(cluster, "EVENTS")]
+        return max(held) - min(held) > 3
+
+    await eventually(copies_differ, "the leader to drop what was sourced")
+    follower = cluster.without((await shop.group("EVENTS"))["leader"])[0].name
+    report, no = await asyncio.gather(run_cli("check", "--json", *cluster.urls), gate(follower, cluster))
+
+    (finding,) = report.check("replica_diverged")["findings"]
+    assert "SHOP/ARCHIVE sources from it" in finding["message"]
+    assert "Rebuild" not in str(report.json)
+    assert (no.code, {reason["cause"] for reason in no.json["reasons"]}) == (1, {"sourced"})
+    end = (await shop.insist("STREAM.INFO.EVENTS"))["state"]["last_seq"]
+    await shop.lead_from(follower, "EVENTS", "reader")
+    await acknowledge(shop, "EVENTS", "reader", end)
+    assert (await gate(follower, cluster, "--wait", "60s")).code == 0
