@@ -33,7 +33,7 @@ test-lowest: $(VENV)/.dev
 # pytest exits 5 when ARGS picks no test of a part.
 test-long: $(VENV)/.dev
 	$(GET) nats-server
-	$(GET) --optional nats-server-2.10
+	$(GET) --optional nats-server-2.10 nats-server-2.11 nats-server-2.12
 	$(BIN)/pytest -n 6 --dist worksteal -m lengthy tests/cluster tests/unit $(ARGS) || [ $$? = 5 ]
 	$(BIN)/pytest -n 2 --dist worksteal -m hungry tests/long $(ARGS) || [ $$? = 5 ]
 	$(BIN)/pytest -n 6 --dist worksteal -m "not hungry" tests/long $(ARGS) || [ $$? = 5 ]
@@ -56,6 +56,7 @@ test-all:
 
 campaign: $(VENV)/.dev
 	$(GET) nats-server nats-server-2.10
+	$(GET) --optional nats-server-2.11 nats-server-2.12
 	$(BIN)/python -m tests.campaign $(ARGS)
 
 bench: $(VENV)/.runtime

@@ -46,7 +46,7 @@ def _peers(fleet: Fleet, name: str) -> list[str]:
 def _subsz(fleet: Fleet, name: str, query: Mapping[str, Any]) -> Reply:
     stream = fleet.accounts.get(query["acc"], {}).get(query["test"])
     found = [{"account": query["acc"], "subject": query["test"]}] if stream and stream.leader == name else []
-    return {"server_id": server_id(fleet, name), "subscriptions_list": found}
+    return {"num_subscriptions": 10, "subscriptions_list": found}
 
 
 def _varz(fleet: Fleet, name: str) -> Reply:

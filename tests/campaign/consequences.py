@@ -8,10 +8,40 @@ from tests.campaign.world import TIMEOUT
 from tests.support import damage
 
 
-async def of_yes(world, server, members):
-    """Stops the server. Each of its streams must take a write, return every message, and run its consumer."""
+async def of_yes(world, server, members, accepted=(), upgrade=None):
+    """Kills the server, and starts it again. With `upgrade`, stops it and starts that program.
+
+    Meanwhile each of its streams with a quorum to keep must take a write, return every message, and run its
+    consumer. The R1 and R2 streams may pause, and must then have every message.
+    """
+    streams = [own for own in await world.intact() if server.name in members[own] and own not in accepted]
+    pausing = [stream for stream in streams if len(members[stream]) < 3]
+    await asyncio.to_thread(server.stop if upgrade else server.kill)
+    troubles = await _all_works(world, [stream for stream in streams if stream not in pausing])
+    server.program = upgrade or server.program
+    server.start()
+    world.network.heal()
+    live = {own.name for own in world.live}
+    for stream in (own for own in pausing if world.ledger[own]):
+        if members[stream] <= live:
+            troubles.append(await _has_every_message(world, stream))
+        elif world.kinds[stream].config.get("storage") == "memory":
+            troubles.append(f"it had the only copy of {stream} in memory")
+    return [trouble for trouble in troubles if trouble]
+
+
+async def of_removal(world, server):
+    """Destroys the server's disk, which must have held no stream. Then every stream must work."""
+    held = {stream for stream in world.kinds if damage.stream_folder(server, stream).exists()}
+    held |= (await world.copies()).get(server.name, {}).keys()
+    streams = [stream for stream in await world.intact() if world.kinds[stream].replicas > 2]
     server.kill()
-    streams = [stream for stream in world.configs if server.name in members[stream]]
+    troubles = await _all_works(world, streams)
+    damage.wipe(server)
+    return [*troubles, *(f"it held {stream}" for stream in held)]
+
+
+async def _all_works(world, streams):
     async with world.clients() as clients:
         troubles = await asyncio.gather(
             _meta_works(clients), *(_stream_works(world, clients, stream) for stream in streams)
@@ -19,12 +49,16 @@ async def of_yes(world, server, members):
     return [trouble for trouble in troubles if trouble]
 
 
-async def of_removal(world, server):
-    """Destroys the server's disk, which must have held no stream. Then every stream must work."""
-    held = [stream for stream in world.configs if damage.stream_folder(server, stream).exists()]
-    troubles = await of_yes(world, server, {stream: {server.name} for stream in world.configs})
-    damage.wipe(server)
-    return [*troubles, *(f"it held {stream}" for stream in held)]
+async def _has_every_message(world, stream):
+    async def read_back():
+        lost = await world.lost_messages(world.shop, stream)
+        return None if lost is None else [lost]
+
+    try:
+        (lost,) = await eventually(read_back, f"{stream} to come back", TIMEOUT)
+    except LocalClusterError as error:
+        return str(error)
+    return f"{stream} has lost {len(lost)} acknowledged messages" if lost else ""
 
 
 async def _meta_works(clients):
@@ -42,21 +76,26 @@ async def _meta_works(clients):
     return "the meta group has no leader"
 
 
+async def _is_led(client, subject):
+    return (await client.request(subject, timeout=1)).get("cluster", {}).get("leader")
+
+
 async def _stream_works(world, clients, stream):
+    kind = world.kinds[stream]
+
     async def read_back():
         for client in clients:
-            if (
-                await world.publish(client, stream)
-                and (lost := await world.lost_messages(client, stream)) is not None
-            ):
+            if kind.takes_writes:
+                works = await world.publish(client, stream)
+            else:
+                works = await _is_led(client, f"STREAM.INFO.{stream}")
+            if works and (lost := await world.lost_messages(client, stream)) is not None:
                 return [lost]
         return None
 
     async def consumer_is_led():
-        replies = await asyncio.gather(
-            *(client.request(f"CONSUMER.INFO.{stream}.c", timeout=1) for client in clients)
-        )
-        return any(reply.get("cluster", {}).get("leader") for reply in replies)
+        led = (_is_led(client, f"CONSUMER.INFO.{stream}.c") for client in clients if kind.consumers)
+        return not kind.consumers or any(await asyncio.gather(*led))
 
     try:
         (lost,) = await eventually(read_back, f"{stream} to take a write", TIMEOUT)
@@ -69,7 +108,7 @@ async def _stream_works(world, clients, stream):
 async def of_ok(world, members):
     """Each copy in turn leads, and must return every message."""
     troubles = await asyncio.gather(
-        *(_every_copy_leads(world, stream, members[stream]) for stream in world.configs)
+        *(_every_copy_leads(world, stream, members[stream]) for stream in await world.intact())
     )
     return [trouble for trouble in troubles if trouble]
 

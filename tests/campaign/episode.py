@@ -1,15 +1,22 @@
 """One seed: rounds of faults, questions and consequences on one cluster."""
 
 import asyncio
+import contextlib
 import random
 from collections import Counter
 from dataclasses import dataclass, field
 
+from nats_balance.demo.servers import LocalClusterError, until_formed
 from tests.campaign import consequences, faults
-from tests.campaign.world import World
+from tests.campaign.advice import Follower
+from tests.campaign.world import TIMEOUT, World
 from tests.support.exporter import COMMAND, run_cli
 
 SETTLE_SECONDS = 30
+NO_BALANCE = {
+    f"NATS_BALANCE_CHECKS_{check}_ENABLED": "false" for check in ("LEADER_IMBALANCE", "REPLICA_IMBALANCE")
+}
+"""The faults leave the servers uneven, and that would hide every ok."""
 
 
 @dataclass
@@ -17,36 +24,87 @@ class Tally:
     counts: Counter = field(default_factory=Counter)
     false_answers: list = field(default_factory=list)
     needless_refusals: list = field(default_factory=list)
+    dead_ends: list = field(default_factory=list)
 
 
 class Episode:
-    def __init__(self, lab, seed, tally, command=COMMAND, moves=False):
-        """With `moves`, each round moves data first, on five servers that have room for that."""
+    def __init__(self, lab, seed, tally, command=COMMAND, moves=False, upgrade=None):
+        """With `moves`, each round moves data first, on five servers that have room for that.
+
+        With `upgrade`, the servers are first changed to that program, one by one.
+        """
         self._chance, self._seed, self._tally, self._command = random.Random(seed), seed, tally, command
         size = 3 if seed % 2 and not moves else 5
         self._world, self._moves = World(lab, size, widest=3 if moves else size), moves
-        self._story = []
+        self._upgrade, self._story = upgrade, []
 
     async def run(self, rounds):
         world = self._world
         await world.start()
-        writing = asyncio.create_task(world.keep_writing())
+        busy = asyncio.create_task(world.keep_busy())
         try:
+            if self._upgrade and not await self._upgrade_each_server():
+                return
             for _ in range(rounds):
-                if not await world.becomes_whole() or not await self._nothing_is_lost():
-                    # The servers did not recover, so there is no whole cluster for the next faults.
-                    self._tally.counts["clusters that did not recover"] += 1
-                    print(f"seed {self._seed} did not recover from {self._story}", flush=True)
+                if not await self._recovers():
                     return
                 await self._round()
-            await self._ask_when_settled()
+            if await self._recovers():
+                await self._ask_when_settled()
         finally:
-            writing.cancel()
+            busy.cancel()
             self._tally.counts["sequences that NATS gave out twice"] += len(world.given_out_twice)
 
-    async def _nothing_is_lost(self):
+    async def _recovers(self):
+        """Whether there is a whole cluster for the next faults."""
+        world, why_not = self._world, ""
+        if not await world.becomes_whole():
+            why_not = world.why_not_whole
+        elif lost := [stream for stream in world.kinds if await world.lost_messages(world.shop, stream)]:
+            why_not = f"the faults destroyed messages of {lost}"
+        if why_not:
+            self._tally.counts["clusters that did not recover"] += 1
+            print(f"seed {self._seed} did not recover from {self._story}: {why_not}", flush=True)
+        return not why_not
+
+    async def _upgrade_each_server(self):
         world = self._world
-        return not any([await world.lost_messages(world.shop, stream) for stream in world.configs])
+        for server in self._chance.sample(world.cluster, len(world.cluster)):
+            await asyncio.sleep(self._chance.choice((0, 3, 12)))
+            self._story.append(f"upgrade {server.name}")
+            self._tally.counts["questions"] += 2
+            report = await self._ask("check", "--json", targets=self._some_targets())
+            if report.code == 0:
+                self._judge("ok", await consequences.of_ok(world, await world.members()))
+            gate = await self._ask(
+                "can-restart", "--json", "--server", server.name, targets=self._some_targets()
+            )
+            if not await self._follow_advice(server, gate):
+                return False
+            members = await world.members()
+            self._judge("yes", await consequences.of_yes(world, server, members, upgrade=self._upgrade))
+            with contextlib.suppress(LocalClusterError):
+                await until_formed(world.cluster, TIMEOUT)
+        return True
+
+    async def _follow_advice(self, server, answer):
+        """Returns whether the answer is yes, or becomes one."""
+        if answer.code == 0:
+            return True
+        urls = self._world.cluster.urls
+        follower = Follower(self._world, lambda *arguments: self._ask(*arguments, "--json", targets=urls))
+        has_yes = await follower.reaches_yes(server.name, answer)
+        self._story.append(f"advice for {server.name}: {follower.steps}")
+        self._tally.counts["tested: no" if answer.code == 1 else "tested: cannot tell"] += 1
+        if not has_yes:
+            last = follower.last_answer
+            said = (
+                [(own["reason"], own["groups"][:3]) for own in last.json["reasons"]] if last.out else last.err
+            )
+            unknown = last.json["unknown"] if last.out else ""
+            self._tally.dead_ends.append(f"seed {self._seed}, dead end after {self._story}: {said} {unknown}")
+            print(self._tally.dead_ends[-1], flush=True)
+        return has_yes
 
     async def _round(self):
         world, chance = self._world, self._chance
@@ -83,16 +141,16 @@ class Episode:
                 server.start()
 
     async def _ask(self, *arguments, targets):
-        answer = await run_cli(*arguments, "--timeout", "4s", *targets, command=self._command)
+        answer = await run_cli(*arguments, "--timeout", "4s", *targets, command=self._command, env=NO_BALANCE)
         self._world.note_answer()
         return answer
 
     def _some_targets(self):
         world = self._world
         system = [self._chance.choice(world.live).client_url("sys")]
-        return self._chance.choice(
-            (world.cluster.urls, [server.monitor_url for server in world.live], system)
-        )
+        targets = self._chance.choice((world.cluster.urls, [own.monitor_url for own in world.live], system))
+        owner = f"--account=SHOP={self._chance.choice(world.live).client_url('shop')}"
+        return [*targets, owner] if self._chance.random() < 0.5 else targets
 
     async def _ask_after(self, seconds):
         world, counts = self._world, self._tally.counts
@@ -103,28 +161,38 @@ class Episode:
         candidates = self._chance.sample(world.live, min(2, len(world.live)))
         if not candidates:
             return
+        accepted = self._chance.choice(([], ["MEMORY1"]))
+        question = ["can-restart", "--json", *(f"--accept=SHOP/{stream}" for stream in accepted), "--server"]
         report, *gates = await asyncio.gather(
             self._ask("check", "--json", targets=self._some_targets()),
-            *(
-                self._ask("can-restart", "--server", server.name, targets=self._some_targets())
-                for server in candidates
-            ),
+            *(self._ask(*question, server.name, targets=self._some_targets()) for server in candidates),
         )
         counts["questions"] += 1 + len(gates)
         allowed = [server for server, gate in zip(candidates, gates, strict=True) if gate.code == 0]
+        refused = [(server, gate) for server, gate in zip(candidates, gates, strict=True) if gate.code]
         members = await world.members()
         # Reading every message back would not fit through the slow routes.
         world.network.bytes_per_second = None
-        # Only one, because testing either answer changes the cluster that the other was about.
-        if report.code == 0 and (not allowed or self._chance.random() < 0.5):
+        # Only one, because testing any answer changes the cluster that the others were about.
+        if (
+            refused
+            and len(world.live) == len(world.cluster)
+            and not (report.code == 0 and self._chance.random() < 0.5)
+        ):
+            if await self._follow_advice(*refused[0]):
+                await self._test_yes(refused[0][0], await world.members(), ())
+        elif report.code == 0 and (not allowed or self._chance.random() < 0.5):
             if report.json.get("moving"):
                 # It has said that a copy is not whole yet, so the move must end by itself.
                 self._judge("moving", [] if await world.becomes_whole() else ["the move did not end"])
                 members = await world.members()
             self._judge("ok", await consequences.of_ok(world, members))
         elif allowed:
-            self._story.append(f"stop {allowed[0].name}")
-            self._judge("yes", await consequences.of_yes(world, allowed[0], members))
+            await self._test_yes(allowed[0], members, accepted)
+
+    async def _test_yes(self, server, members, accepted):
+        self._story.append(f"stop {server.name}")
+        self._judge("yes", await consequences.of_yes(self._world, server, members, accepted))
 
     async def _try_a_removal(self):
         """It asks about the emptiest server, where a yes is likeliest. True if it tested one."""
@@ -149,9 +217,6 @@ class Episode:
 
     async def _ask_when_settled(self):
         world = self._world
-        if not await world.becomes_whole() or not await self._nothing_is_lost():
-            self._tally.counts["clusters that did not recover"] += 1
-            return
         await asyncio.sleep(SETTLE_SECONDS)
         if await world.counts_a_former_member():
             self._tally.counts["clusters that did not recover"] += 1
@@ -159,7 +224,8 @@ class Episode:
             if answer.code == 0:
                 self._judge("ok", ["Raft still counts a member that has left"])
             return
-        for question in (["check"], *(["can-restart", "--server", name] for name in world.cluster.names)):
+        gates = (["can-restart", "--accept=SHOP/MEMORY1", "--server", name] for name in world.cluster.names)
+        for question in (["check"], *gates):
             answer = await self._ask(*question, targets=self._some_targets())
             self._tally.counts["questions on a settled cluster"] += 1
             if answer.code != 0:

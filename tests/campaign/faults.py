@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 
 from nats_balance.demo.servers import eventually
-from tests.campaign.world import IDLE, RESERVED_BYTES
+from tests.campaign.streams import RESERVED_BYTES
 from tests.support import damage
 from tests.support.moving import applying
 
@@ -49,7 +49,7 @@ async def wiped_store(world, victim, chance):
 
 
 async def lost_block(world, victim, chance):
-    held = [stream for stream in IDLE if await damage.own_copy(victim, stream)]
+    held = [stream for stream in ("A", "B") if await damage.own_copy(victim, stream)]
     if not held:
         return await restart(world, victim, chance)
     stream = chance.choice(held)
@@ -57,13 +57,20 @@ async def lost_block(world, victim, chance):
     await asyncio.to_thread(victim.stop)
     damage.lose_block(victim, stream, chance.choice(("first", "middle", "middle", "last")))
     victim.start()
-    return lambda: _restart(victim, lambda: damage.set_aside(victim, stream, group))
+
+    def set_aside():
+        # Following a no's advice may have rebuilt the copy already, in another Raft group.
+        if damage.raft_folder(victim, group).exists() and damage.stream_folder(victim, stream).exists():
+            damage.set_aside(victim, stream, group)
+
+    return lambda: _restart(victim, set_aside)
 
 
 async def write_error(world, victim, chance):
     damage.fail_writes_beyond(victim, 1000)
     # Nothing can show a disk that has not been written to.
-    await asyncio.gather(*(world.publish(world.shop, stream) for stream in world.configs))
+    written = [stream for stream, kind in world.kinds.items() if kind.takes_writes and not kind.is_fragile]
+    await asyncio.gather(*(world.publish(world.shop, stream) for stream in written))
     # On 2.10 a restart alone can leave its copies damaged.
     return lambda: _restart(victim, lambda: damage.wipe(victim))
 
@@ -93,6 +100,7 @@ async def changed_config(world, victim, chance):
     await asyncio.to_thread(victim.stop)
     section[key] = value
     victim.start()
+    world.config_fixes[victim.name] = lambda: section.update({key: before})
     return lambda: _restart(victim, lambda: section.update({key: before}))
 
 

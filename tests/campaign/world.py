@@ -11,68 +11,110 @@ import nats.errors
 
 from nats_balance.demo.jetstream import connected
 from nats_balance.demo.servers import LocalClusterError, eventually, until_formed
-from tests.support import damage
+from tests.campaign.streams import KEYS, kinds
 from tests.support.partition import Network
-from tests.support.workload import until_established
+from tests.support.workload import publish, set_replicas, until_established
 
 TIMEOUT = 45
-RESERVED_BYTES = 2**29
-IDLE = ("A", "B")
-"""Small blocks, so that one can be lost."""
 
 
 class World:
     def __init__(self, lab, size, widest):
-        self.lab, self.cluster = lab, lab.servers(size)
-        self.configs = {
-            **dict.fromkeys(IDLE, damage.SMALL_BLOCKS),
-            "BUSY": {"replicas": widest},
-            "RESERVED": {"max_bytes": RESERVED_BYTES},
-            "SCALED": {},
-        }
-        self.ledger = {stream: {} for stream in self.configs}
-        """By stream and sequence, the start of each body."""
+        self.lab, self.cluster, self.kinds = lab, lab.servers(size), kinds(widest)
+        self.ledger = {stream: {} for stream in self.kinds}
+        """By stream and sequence, the start of each body that the stream must still hold."""
         self.given_out_twice = set()
         """Streams and sequences under which two copies hold different messages, which no figure shows."""
-        self._sent = {stream: set() for stream in self.configs}
-        self._ends_when_answered = dict.fromkeys(self.configs, 0)
+        self._sent = {stream: set() for stream in self.kinds}
+        self._ends_when_answered = dict.fromkeys(self.kinds, 0)
         self.frozen = set()
+        self.why_not_whole = ""
+        self.config_fixes = {}
+        """By server, what undoes the last bad change to its config."""
         self.network = self.shop = None
         self._numbers = itertools.count()
 
     async def start(self):
         self.network = await Network.between(self.lab, self.cluster)
         self.shop = await self.lab.client(await self.lab.start(self.cluster))
-        for stream, config in self.configs.items():
-            await self.shop.add_stream(stream, **config)
-            await self.shop.add_consumer(stream, "c")
-            for _ in range(45):
-                size = 100_000 if stream == "SCALED" else 2000
-                await eventually(
-                    lambda s=stream, size=size: self.publish(self.shop, s, size), "a first write"
-                )
-        for stream in self.configs:
+        for stream in self.kinds:
+            await self._create(stream)
+        for stream in self.kinds:
             await until_established(self.shop, stream)
+
+    async def _create(self, stream):
+        kind = self.kinds[stream]
+        await self.shop.add_stream(stream, **kind.config)
+        for name, config in kind.consumers.items():
+            await self.shop.add_consumer(stream, name, **config)
+        self.ledger[stream] = dict(self.ledger[kind.origin]) if kind.origin else {}
+        for _ in range(kind.messages if kind.takes_writes else 0):
+            await eventually(lambda: self.publish(self.shop, stream, kind.size), "a first write")
+        if stream == "PURGED":
+            await publish(self.shop, stream, 10)
+            await self.shop.insist(f"STREAM.PURGE.{stream}")
+
+    async def restore_fragile_streams(self):
+        """Gives each its own number of replicas back, and makes those again that a fault has destroyed."""
+        intact = await self.intact()
+        for stream, kind in self.kinds.items():
+            if kind.is_fragile and stream in intact:
+                await set_replicas(self.shop, stream, kind.replicas)
+            elif kind.is_fragile:
+                await eventually(lambda stream=stream: self._is_deleted(stream), f"{stream} to be deleted")
+                await self._create(stream)
+                await until_established(self.shop, stream)
+
+    async def _is_deleted(self, stream):
+        await self.shop.request(f"STREAM.DELETE.{stream}")
+        return not any(stream in copies for copies in (await self.copies()).values())
 
     @property
     def live(self):
         return [server for server in self.cluster if server.running and server.name not in self.frozen]
 
     async def publish(self, client, stream, size=20):
+        number, ledger, subject = next(self._numbers), self.ledger[stream], stream
+        if self.kinds[stream].config.get("max_msgs_per_subject"):
+            # Even a write that is not acknowledged may replace the key's value.
+            subject = f"{stream}.{number % KEYS}"
+            for sequence in [own for own, body in ledger.items() if int(body) % KEYS == number % KEYS]:
+                del ledger[sequence]
         # Random, or the server would compress it and copy it in no time.
-        body = str(next(self._numbers)).ljust(20).encode() + os.urandom(size - 20)
+        body = str(number).ljust(20).encode() + os.urandom(size - 20)
         self._sent[stream].add(body[:20])
         with contextlib.suppress(TimeoutError, nats.errors.Error):
-            reply = json.loads((await client.client.request(stream, body, timeout=1)).data)
+            reply = json.loads((await client.client.request(subject, body, timeout=1)).data)
             if "error" not in reply:
-                self.ledger[stream][reply["seq"]] = body[:20]
+                ledger[reply["seq"]] = body[:20]
                 return True
         return False
 
-    async def keep_writing(self):
+    async def keep_busy(self):
+        await asyncio.gather(
+            *(self._keep_busy(stream) for stream, kind in self.kinds.items() if kind.is_busy)
+        )
+
+    async def _keep_busy(self, stream):
         while True:
-            await self.publish(self.shop, "BUSY")
-            await asyncio.sleep(0.3)
+            await self.publish(self.shop, stream)
+            if "retention" in self.kinds[stream].config and len(self.ledger[stream]) > 10:
+                await self._consume(stream)
+            await asyncio.sleep(0.3 if stream == "BUSY" else 0.6)
+
+    async def _consume(self, stream):
+        with contextlib.suppress(TimeoutError, nats.errors.Error):
+            inbox = self.shop.client.new_inbox()
+            subscription = await self.shop.client.subscribe(inbox)
+            try:
+                pull = json.dumps({"batch": 2, "expires": 10**9}).encode()
+                await self.shop.client.publish(f"$JS.API.CONSUMER.MSG.NEXT.{stream}.c", pull, reply=inbox)
+                for _ in range(2):
+                    if (message := await subscription.next_msg(1.5)).reply:
+                        self.ledger[stream].pop(message.metadata.sequence.stream, None)
+                        await message.ack()
+            finally:
+                await subscription.unsubscribe()
 
     @contextlib.asynccontextmanager
     async def clients(self, user="shop"):
@@ -103,10 +145,11 @@ class World:
                     lost.append(sequence)
                 else:
                     return None
-        return lost
+        # A busy stream rightly drops what is consumed or replaced meanwhile.
+        return [sequence for sequence in lost if sequence in self.ledger[stream]]
 
     def note_answer(self):
-        self._ends_when_answered = {stream: max(acked) for stream, acked in self.ledger.items()}
+        self._ends_when_answered = {stream: max(acked, default=0) for stream, acked in self.ledger.items()}
 
     def _was_given_out_twice(self, stream, sequence, held):
         """On 2.10 a wiped server can elect a member that lacks the newest message, whose sequence it reuses.
@@ -120,55 +163,79 @@ class World:
             and held not in self.ledger[stream].values()
         )
 
+    async def copies(self):
+        """By live server and stream, that server's own detail."""
+        found = {}
+        for server in self.live:
+            jsz = await server.get("jsz?streams=true&consumers=true&acc=SHOP") or {}
+            accounts = [account for account in jsz.get("account_details", ()) if account["id"] == "SHOP"]
+            found[server.name] = {own["name"]: own for a in accounts for own in a.get("stream_detail", ())}
+        return found
+
     async def members(self):
         """By stream, from the servers' own pages."""
-        found = {stream: set() for stream in self.configs}
-        for server, stream in itertools.product(self.live, self.configs):
-            if detail := await damage.own_copy(server, stream):
-                found[stream] |= {
-                    server.name,
-                    *(peer["name"] for peer in detail["cluster"].get("replicas", ())),
-                }
+        found = {stream: set() for stream in self.kinds}
+        for name, copies in (await self.copies()).items():
+            for stream, copy in copies.items():
+                found[stream] |= {name, *(peer["name"] for peer in copy["cluster"].get("replicas", ()))}
         return found
+
+    async def intact(self):
+        """The streams that must have every message: a fragile one only while some live copy has."""
+        complete = {
+            stream
+            for copies in (await self.copies()).values()
+            for stream, copy in copies.items()
+            if copy["state"]["messages"] >= len(self.ledger[stream])
+        }
+        return {stream for stream, kind in self.kinds.items() if stream in complete or not kind.is_fragile}
 
     async def is_whole(self):
         """Every stream has all its copies, and they are equal."""
-        for stream, config in self.configs.items():
-            copies = [copy for server in self.cluster if (copy := await damage.own_copy(server, stream))]
-            states = {(copy["state"]["last_seq"], copy["state"]["messages"]) for copy in copies}
+        by_server = await self.copies()
+        for stream, kind in self.kinds.items():
+            copies = [own[stream] for own in by_server.values() if stream in own]
+            # The copies of an empty mirror end at different sequences.
+            states = {
+                (own["state"]["last_seq"] * bool(kind.messages), own["state"]["messages"]) for own in copies
+            }
             leaders = {copy["cluster"].get("leader") for copy in copies}
-            if (
-                len(copies) != config.get("replicas", 3)
-                or len(states) > 1
-                or len(leaders) > 1
-                or None in leaders
-            ):
+            if len(copies) != kind.replicas or len(leaders) > 1 or None in leaders or len(states) > 1:
                 return False
             consumers = [
                 consumer["cluster"].get("leader")
                 for copy in copies
                 for consumer in copy.get("consumer_detail", ())
+                if consumer["name"] == "c"
             ]
-            if len(consumers) != len(copies) or len(set(consumers)) > 1 or None in consumers:
+            if kind.consumers and (
+                len(consumers) != len(copies) or len(set(consumers)) > 1 or None in consumers
+            ):
                 return False
         return True
 
     async def counts_a_former_member(self):
         """A disturbed move can leave that on 2.10, for good. Such a group has no server to spare."""
-        sizes = {config.get("replicas", 3) for config in self.configs.values()}
         for server in self.cluster:
             groups = ((await server.get("raftz?acc=SHOP")) or {}).get("SHOP", {})
-            if any(group["size"] > min(sizes) and group["size"] not in sizes for group in groups.values()):
-                return True
+            for copy in (await self.copies())[server.name].values():
+                for asset in (copy, *copy.get("consumer_detail", ())):
+                    members = 1 + len(asset["cluster"].get("replicas", ()))
+                    if groups.get(asset["cluster"].get("raft_group"), {}).get("size", 0) > members > 1:
+                        return True
         return False
 
     async def becomes_whole(self):
         try:
             await until_formed(self.cluster, TIMEOUT)
-            for stream in self.configs:
+            await self.restore_fragile_streams()
+            for stream in (name for name, kind in self.kinds.items() if kind.takes_writes):
                 # A copy that stalled catches up only at the next write.
-                await eventually(lambda stream=stream: self.publish(self.shop, stream), "a write", TIMEOUT)
+                await eventually(
+                    lambda stream=stream: self.publish(self.shop, stream), f"a write to {stream}", TIMEOUT
+                )
             await eventually(self.is_whole, "whole copies", TIMEOUT)
-        except LocalClusterError:
+        except LocalClusterError as error:
+            self.why_not_whole = str(error)
             return False
         return True

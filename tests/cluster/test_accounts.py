@@ -37,7 +37,6 @@ class Tenant:
             await client.lead_from("n0", stream)
         await client.publish("orders.1.new", b"first")
         await until_established(client, "T")
-        await client.client.close()
         return self
 
     async def push(self, **claims):
@@ -60,9 +59,9 @@ class Tenant:
         await eventually(has_expired, "the account to expire")
 
     async def connect(self):
-        return await self._lab.client_by_creds(
-            self.cluster, write_creds(self._lab.folder / "shop", self._key)
-        )
+        """Its client does not reconnect, because an expired account would refuse it for ever."""
+        creds = write_creds(self._lab.folder / "shop", self._key)
+        return await self._lab.client_by_creds(self.cluster, creds, allow_reconnect=False)
 
     def ask(self, *question):
         return run_cli(*question, "--json", *self.cluster.urls)
@@ -91,7 +90,7 @@ async def test_an_expired_account_is_critical_and_blocks_restarts_until_it_is_re
         )
     )
     assert await damage.own_copy(cluster[2], "S") == {}
-    assert "storage limit" not in str(watcher.report)
+    assert "max_bytes" not in str(watcher.report)
 
     await tenant.push()
     assert (await tenant.ask("can-restart", "--server", "n2", "--wait", "60s")).code == 0
@@ -166,7 +165,8 @@ async def test_a_mirror_and_a_source_in_another_account_stall_without_flow_contr
         watcher.until(lambda scrape: scrape.findings("mirror_stalled", "stream") == {"MIRROR", "SOURCE"}),
     )
     assert report.check("mirror_stalled")["status"] in ("warning", "unknown")
-    assert "SHOP/ORDERS ends at sequence 405" in watcher.messages("mirror_stalled")
+    assert "its origin SHOP/ORDERS" in watcher.messages("mirror_stalled")
+    assert "$JS.FC.>" in str(watcher.report)
 
     # The runbook's repair.
     for server in cluster:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 
 import pytest
 
@@ -25,32 +26,35 @@ async def test_servers_under_new_names_are_told_to_take_their_old_ones(lab, vers
     watcher = lab.watch(cluster.urls)
     await watcher.until_healthy()
 
-    def restart_as(prefix):
-        for server in cluster:
-            server.stop()
-        for number, server in enumerate(cluster):
-            server.settings["server_name"] = f"{prefix}{number}"
-            server.start()
-
-    restart_as("new-")
-    await watcher.until(
-        lambda scrape: sum(scrape.by_server("server_up").values()) == 3 and "new-2" in str(watcher.report)
-    )
+    for server in cluster:
+        server.stop()
+        shutil.copytree(server.folder / "jetstream", server.folder / "backup")
+    for number, server in enumerate(cluster):
+        server.settings["server_name"] = f"new-{number}"
+        server.start()
 
     async def has_settled():
         result = await run_cli("check", *cluster.urls)
         return result if "old server_name" in result.out and ADD_TARGETS not in result.out else None
 
-    assert (await eventually(has_settled, "the advice to rename")).code == 2
+    assert (await eventually(has_settled, "the advice about names")).code == 2
     if version == "newest":
-        await watcher.until(
-            lambda _: (
-                "it expects n0, n1 and n2, and does not count new-0, new-1 and new-2"
-                in watcher.messages("meta_no_leader")
-            )
-        )
-        restart_as("n")
-        assert await unreadable(shop, "S", (1, 2, 3)) == []
+        both = "it expects n0, n1 and n2, and does not count new-0, new-1 and new-2"
+        await watcher.until(lambda _: both in watcher.messages("meta_no_leader"))
+
+    async def streams_are_deleted():
+        return not any(damage.stream_folder(server, "S").exists() for server in cluster)
+
+    # The advice warns of this, and so begins with a backup.
+    await eventually(streams_are_deleted, "the servers to delete what is not assigned to their new names")
+    for server in cluster:
+        server.stop()
+        damage.wipe(server)
+        (server.folder / "backup").rename(server.folder / "jetstream")
+    for server in cluster:
+        server.settings["server_name"] = server.name
+        server.start()
+    assert await unreadable(shop, "S", (1, 2, 3)) == []
 
 
 async def test_servers_that_left_the_targets_and_are_down_are_to_be_brought_back_or_retired(lab):
@@ -146,4 +150,4 @@ async def test_elections_name_a_server_that_was_killed_as_stopped_and_then_as_th
     victim.start()
     await exporter.until(lambda scrape: scrape.value("meta_peers_healthy") == 3)
     (finding,) = [own for own in await exporter.findings("frequent_elections") if own["kind"] == "stream"]
-    assert f"The suspect is {victim.name}, which restarted" in finding["message"]
+    assert f"The suspect is {victim.name}, which stopped and started" in finding["message"]

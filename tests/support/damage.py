@@ -15,6 +15,10 @@ def stream_folder(server, stream, account="SHOP"):
     return server.folder / "jetstream" / account / "streams" / stream
 
 
+def raft_folder(server, group):
+    return server.folder / "jetstream" / "SYS" / "_js_" / group["raft_group"]
+
+
 def lose_block(server, stream, which="middle"):
     """The server must be stopped."""
     folder = stream_folder(server, stream) / "msgs"
@@ -66,7 +70,6 @@ async def until_copies_hold(servers, stream, *messages):
 
 def set_aside(server, stream, group, consumer=""):
     """The runbook's repair of one copy, on a stopped server: its files and its Raft log."""
-    raft_log = server.folder / "jetstream" / "SYS" / "_js_" / group["raft_group"]
     own = stream_folder(server, stream) / "obs" / consumer if consumer else stream_folder(server, stream)
-    for folder in (own, raft_log):
+    for folder in (own, raft_folder(server, group)):
         shutil.move(folder, tempfile.mkdtemp(dir=server.folder))

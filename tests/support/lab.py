@@ -61,10 +61,12 @@ class Lab:
     async def client(self, servers, user="shop"):
         return await self.stack.enter_async_context(connected(servers, user))
 
-    async def client_by_creds(self, servers, file):
+    async def client_by_creds(self, servers, file, **options):
         """Logs in to each server first: one that is still loading an account refuses or misses requests."""
         for server in reversed(servers):
-            client = await nats.connect(f"{server.host}:{server.client_port}", user_credentials=str(file))
+            client = await nats.connect(
+                f"{server.host}:{server.client_port}", user_credentials=str(file), **options
+            )
             self.stack.push_async_callback(client.close)
         return JetStream(client)
 

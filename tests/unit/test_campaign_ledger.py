@@ -27,11 +27,8 @@ class Copy:
 
 
 @pytest.fixture
-async def world():
-    world = World(SimpleNamespace(servers=lambda _: []), size=3, widest=3)
-    for stream in world.configs.keys() - {"BUSY"}:
-        await world.publish(Copy(), stream)
-    return world
+def world():
+    return World(SimpleNamespace(servers=lambda _: []), size=3, widest=3)
 
 
 async def written(world, messages):

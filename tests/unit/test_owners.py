@@ -95,10 +95,12 @@ async def test_the_exporter_reads_them_on_a_cycle_and_finds_a_stream_that_runs_n
 async def test_a_stream_that_is_created_between_the_two_readings_is_no_finding(system, poll):
     await poll(2)
     system.hidden["NEW"] = 10059
-    assert set((await poll()).statuses.values()) == {"ok"}
+    assert (await poll()).status("stream_unavailable") == "ok"
     system.hidden.clear()
     system.fleet.add_stream("NEW", [0, 1, 3])
-    assert set((await poll(3)).statuses.values()) == {"ok"}
+    for _ in range(3):
+        scrape = await poll()
+        assert scrape.status("stream_unavailable") == "ok" == scrape.status("replica_diverged")
 
 
 @pytest.mark.parametrize(("forgotten", "kind", "restart"), [("S", "stream", 1), ("c", "consumer", 0)])

@@ -21,8 +21,8 @@ SUSPECT_REMEDY = (
 )
 _CONDITIONS: dict[ConditionKind, str] = {
     "no route": "lacked a route to its peers",
-    "restart": "restarted",
     "stopped": "stopped",
+    "restart": "started",
     "cpu": "used 90% or more of its CPU",
     "slow route": "had slow or backed-up routes",
     "backlog": "had a Raft backlog",

@@ -14,8 +14,8 @@ ROUTE_LIST = (
     "so no server may stand in it twice. Otherwise the group has stale peers."
 )
 RENAMED = (
-    "A server's name is its identity in Raft. Stop them, and start each with its old server_name and its own "
-    "disk. Delete nothing."
+    "A server that starts under a new name deletes the streams on its disk. Stop them, restore each disk "
+    "from a backup if there is one, and start each with its old server_name."
 )
 
 

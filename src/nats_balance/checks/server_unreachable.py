@@ -17,8 +17,8 @@ REVIVE_OR_RETIRE = (
     "guide to replacing a server says how."
 )
 OLD_NAMES = (
-    "No server has been heard from under that name since the others started. If one was renamed, give it its "
-    "old server_name back. Otherwise bring it back, or retire it."
+    "No server has been heard from under that name since the others started. Bring it back or retire it. If "
+    "a server was renamed, it has deleted its streams: restore its disk, and give it its old server_name."
 )
 REACH = "Check the way from the exporter to it: address, port, firewall and TLS."
 JOIN = "If it was removed, stop it or rename it. If it is new and stays out, restart it with an empty store."

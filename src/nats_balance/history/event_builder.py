@@ -110,8 +110,10 @@ class EventBuilder:
             for condition in server_conditions
             if condition.is_near(change.at or elected.after, at)
         }
+        loser = self.servers.get(ServerName(asset.domain, change.loser or ""))
         if "stopped" in circumstances:
-            circumstances.discard("silent")
+            is_back = loser is not None and loser.state == "ready"
+            circumstances -= {"silent", "stopped"} if is_back else {"silent", "restart"}
         subject = f"{asset.kind.capitalize()} {asset}" if asset.stream else "The meta group"
         message = f"{subject} elected {change.winner or 'a leader'}"
         if change.loser:

@@ -102,12 +102,13 @@ class History:
         keep = max(settings.window, RATE_SECONDS) + 2 * settings.restart_grace
         self._began = min(self._began, now)
         began = now if evidence.began is None else evidence.began
-        self._lifecycle.update(domains, now, keep, began, timing, _merely_silent(snapshot, domains, evidence))
+        merely_silent = _merely_silent(snapshot, domains, evidence)
+        self._lifecycle.update(domains, now, keep, began, timing, merely_silent)
         ready = {server.full_name for server in snapshot.servers if server.member and server.state == "ready"}
         backlogs = self._backlogs.update(evidence.backlogs, ready, config, now)
         behind = {name for name, backlog in backlogs.items() if backlog.lasting}
         server_conditions = self._server_conditions.update(
-            domains, behind, timing, self._lifecycle, now, keep
+            domains, behind, merely_silent, timing, self._lifecycle.lifecycle_events, now, keep
         )
         moves = self._moves.update(domains, now)
         self._moved_at = {asset: at for asset, at in self._moved_at.items() if now - at <= TERMS_LATE_SECONDS}

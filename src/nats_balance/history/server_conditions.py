@@ -7,7 +7,7 @@ from typing import Literal
 
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
 from nats_balance.analysis.health import cut_off
-from nats_balance.history.lifecycle import Lifecycle
+from nats_balance.history.lifecycle import LifecycleEvent
 from nats_balance.model.snapshot import Server, ServerName
 from nats_balance.stalls.timing import Timing
 
@@ -45,15 +45,16 @@ class ServerConditionLog:
         self,
         domains: list[DomainFacts],
         behind: set[ServerName],
+        merely_silent: set[str],
         timing: Timing | None,
-        lifecycle: Lifecycle,
+        lifecycle_events: list[LifecycleEvent],
         now: float,
         keep: float,
     ) -> dict[ServerName, list[ServerCondition]]:
         """Add this poll's conditions, and return the recent ones. `behind` have a Raft backlog."""
         before, self._lasting = self._lasting, {}
         for domain in domains:
-            for kind, name in _at_this_poll(domain, behind):
+            for kind, name in _at_this_poll(domain, behind, merely_silent):
                 server = ServerName(domain.name, name)
                 earlier = before.pop((kind, server), None)
                 began = earlier.began if earlier else self._last_poll or now
@@ -67,10 +68,11 @@ class ServerConditionLog:
                 self._ended.append(
                     ServerCondition(each.kind, each.server, each.began, each.began + each.seconds)
                 )
-        still_down = lifecycle.unproven
         restarts = [
-            ServerCondition("stopped" if event in still_down else "restart", event.server, event.at, event.at)
-            for event in lifecycle.lifecycle_events
+            ServerCondition(
+                "stopped" if event.what == "stop" else "restart", event.server, event.at, event.at
+            )
+            for event in lifecycle_events
             if event.what != "silence"
         ]
         by_server = defaultdict(list)
@@ -79,10 +81,17 @@ class ServerConditionLog:
         return dict(by_server)
 
 
-def _at_this_poll(domain: DomainFacts, behind: set[ServerName]) -> Iterator[tuple[ConditionKind, str]]:
+def _at_this_poll(
+    domain: DomainFacts, behind: set[ServerName], merely_silent: set[str]
+) -> Iterator[tuple[ConditionKind, str]]:
     cuts = domain.record.confirmed_cuts
     yield from (("no route", name) for name in cut_off(domain.members, cuts, None))
-    yield from (("silent", name) for name, server in domain.members.items() if server.state == "silent")
+    for name, server in domain.members.items():
+        if server.state == "silent":
+            may_be_running = (
+                name in merely_silent or server.still_heard or not (server.id and domain.answering)
+            )
+            yield "silent" if may_be_running else "stopped", name
     for cluster in domain.clusters:
         yield from _strains(cluster, behind)
 

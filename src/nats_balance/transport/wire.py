@@ -325,7 +325,8 @@ class Subscription(Struct, gc=False):
 
 
 class Subsz(Struct):
-    server_id: Name
+    num_subscriptions: Unsigned
+    """Over HTTP, older servers send only such counts when nothing matches."""
     subscriptions_list: list[Subscription] | None = None
 
 

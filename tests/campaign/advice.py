@@ -1,0 +1,83 @@
+"""Does what a no says, as an operator would, until the answer is yes. It reads only the printed steps."""
+
+import asyncio
+import contextlib
+import re
+
+from nats_balance.demo.servers import LocalClusterError
+from tests.campaign.world import TIMEOUT
+from tests.support.workload import rebuild_without_a_restart, set_replicas
+
+_MOST_ROUNDS = 8
+
+
+class Follower:
+    def __init__(self, world, ask):
+        """`ask(*arguments)` runs a command with --json on the cluster."""
+        self._world, self._ask = world, ask
+        self.steps = []
+        self.last_answer = None
+        self._restarted, self._waited_for = set(), set()
+
+    async def reaches_yes(self, name, answer, asked_for=()):
+        """`asked_for` are the servers whose no has sent us to this one."""
+        for _ in range(_MOST_ROUNDS):
+            self.last_answer = answer
+            if answer.code == 0:
+                return True
+            reasons = answer.json["reasons"] if answer.out else []
+            # One step at a time, because it may remove the other reasons too.
+            if reasons and not await self._take(reasons[0], (*asked_for, name)):
+                return False
+            answer = await self._ask("can-restart", "--server", name, "--wait", "12s")
+        self.last_answer = answer
+        return answer.code == 0
+
+    async def _take(self, reason, asked_for):
+        step, other = reason["step"], reason["server"]
+        streams = sorted({group["stream"] for group in reason["groups"]} - {""})
+        self.steps.append(f"{reason['cause'] or reason['risk']} {other or ''} {streams}")
+        if purge := re.search(r"`nats stream purge --seq=(\d+) -- (\S+)`", step):
+            await self._world.shop.request(f"STREAM.PURGE.{purge[2]}", {"seq": int(purge[1])})
+        elif replicas := re.search(r"`nats stream edit STREAM --replicas (\d)`", step):
+            for stream in streams:
+                await self._try(set_replicas(self._world.shop, stream, int(replicas[1])))
+        elif "Restore the routes" in step:
+            self._world.network.heal()
+        elif ("--wait" in step or step.startswith("Bring")) and (other, step) not in self._waited_for:
+            self._waited_for.add((other, step))
+            await self._ask("can-restart", "--server", asked_for[-1], "--wait", "30s")
+        elif re.search(r"restart (it|\S+) first", step) and await self._restart(other, asked_for):
+            pass
+        elif "guide_damaged_replica" in step:
+            for stream in streams:
+                await self._rebuild(stream)
+        else:
+            return False
+        return True
+
+    async def _restart(self, name, asked_for):
+        """False if that has been tried, or gets a no that leads nowhere."""
+        if name in asked_for or name in self._restarted:
+            return False
+        if not await self.reaches_yes(name, await self._ask("can-restart", "--server", name), asked_for):
+            return False
+        self._restarted.add(name)
+        server = self._world.cluster.named(name)
+        # A kill, because a clean stop of a server that cannot write can hang. It also ends that fault.
+        server.kill()
+        self._world.config_fixes.pop(name, lambda: None)()
+        server.start()
+        return True
+
+    async def _rebuild(self, stream):
+        shown = await self._ask("stream", f"SHOP/{stream}")
+        healthy = [own["server"] for own in shown.json["replicas"] if own["healthy"]] if shown.out else []
+        if healthy:
+            source = shown.json["leader"] if shown.json["leader"] in healthy else healthy[0]
+            await self._try(rebuild_without_a_restart(self._world.shop, self._world.cluster, stream, source))
+
+    async def _try(self, work):
+        """A step that fails shows in the next answer."""
+        with contextlib.suppress(LocalClusterError, TimeoutError):
+            await asyncio.wait_for(work, TIMEOUT)
