@@ -45,6 +45,20 @@ jobs:
       - run: .ci/install-packages --all
       - run: make lint test-all
 
+  campaign:
+    if: github.event_name == 'schedule'
+    runs-on: ubuntu-latest
+    container: debian:12
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: .ci/install-packages
+      - name: Get the official releases of the versions that Debian does not build
+        run: python3 -m tools.get nats-server-2.11 nats-server-2.12
+      - run: make campaign
+
   # It keeps the files with the run, and publishes nothing.
   build:
     if: github.ref_type == 'tag'

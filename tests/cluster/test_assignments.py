@@ -67,7 +67,12 @@ async def test_a_dead_servers_r1_streams_from_the_question_about_its_removal_to_
     assert report.findings("stream_unavailable", "stream", "severity") == {("TAGGED", "critical")}
     assert "stream is offline" in report.json["headline"]
 
-    # The guide's first step of a restore, which frees the names.
+    # The guide's restore: a server without a cluster reads the old disk, and deleting frees the names.
+    del victim.settings["cluster"]
+    victim.start()
+    await until_formed([victim])
+    assert await unreadable(await lab.client([victim]), "FREE", range(1, 11)) == []
+    victim.stop()
     for stream in ("TAGGED", "FREE"):
         await shop.request(f"STREAM.DELETE.{stream}")
         await shop.add_stream(stream, 1)

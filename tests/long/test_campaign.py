@@ -3,18 +3,24 @@
 import pytest
 
 from tests.campaign.episode import Episode, Tally
+from tests.support.programs import server_program
 
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize(
-    ("version", "seed", "moves"),
-    [("2.10", 1, False), ("2.10", 22, True), ("newest", 4, False), ("newest", 23, True)],
+    ("version", "seed", "moves", "upgrade"),
+    [
+        ("2.10", 1, False, "newest"),
+        ("2.10", 22, True, ""),
+        ("newest", 4, False, ""),
+        ("newest", 23, True, ""),
+    ],
 )
-async def test_no_false_answer_and_no_needless_refusal(lab, seed, moves):
+async def test_no_false_answer_no_dead_end_and_no_needless_refusal(lab, seed, moves, upgrade):
     tally = Tally()
 
-    await Episode(lab, seed, tally, moves=moves).run(rounds=2)
+    await Episode(lab, seed, tally, moves=moves, upgrade=upgrade and server_program(upgrade)).run(rounds=2)
 
-    assert (tally.false_answers, tally.needless_refusals) == ([], [])
+    assert (tally.false_answers, tally.dead_ends, tally.needless_refusals) == ([], [], [])
     # The first round always runs, and asks twice: three questions each time, or one about a removal.
     assert tally.counts["questions"] >= (2 if moves else 6)

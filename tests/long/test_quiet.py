@@ -21,14 +21,14 @@ def complaints(report):
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("version", ["2.10", "newest"])
+@pytest.mark.parametrize("version", ["2.10", "2.11", "2.12", "newest"])
 async def test_200_polls_and_50_commands_find_nothing_on_a_busy_healthy_cluster(lab):
     cluster = await lab.cluster()
     sources = cluster.urls, [cluster[0].client_url("sys")]
-    found = []
+    owner, found = cluster[1].client_url("shop"), []
 
     async def poll(targets):
-        watcher = lab.watch(targets)
+        watcher = lab.watch(targets, accounts={"SHOP": {"url": owner}})
         await watcher.until_healthy()
         for _ in range(200):
             await watcher.poll()
@@ -37,10 +37,11 @@ async def test_200_polls_and_50_commands_find_nothing_on_a_busy_healthy_cluster(
 
     async def ask():
         for number in range(50):
-            targets = sources[number % 2]
+            targets = [*sources[number % 2], *[f"--account=SHOP={owner}"] * (number % 3 > 0)]
             found.extend(complaints((await run_cli("check", "--json", *targets)).json))
             if number % 5 == 0:
-                gate = await run_cli("can-restart", "--server", cluster[number % 3].name, *targets)
+                name = cluster[number % 3].name
+                gate = await run_cli("can-restart", "--server", name, "--accept=SHOP/MEMORY1", *targets)
                 assert gate.code == 0, gate
 
     async with busy(await lab.client(cluster)) as done:

@@ -17,6 +17,13 @@ STREAMS = {
     "KV_state": {"subjects": ["KV_state.*"], "max_msgs_per_subject": 1, "allow_rollup_hdrs": True},
     "MEMORY": {"storage": "memory", "max_msgs": 500},
     "PURGED": {},
+    "MEMORY1": {"storage": "memory", "max_msgs": 50, "replicas": 1},
+    "MEMORY2": {"storage": "memory", "max_msgs": 50, "replicas": 2},
+}
+IDLE = {
+    "IDLE": {},
+    "IDLE_QUEUE": {"retention": "workqueue"},
+    "EMPTIED": {},
 }
 CONSUMED = ("QUEUE", "INTEREST", "CAPPED", "MEMORY", "PURGED")
 _PAUSE = 0.02
@@ -29,6 +36,18 @@ async def busy(account):
         await account.add_stream(stream, **config)
     await account.add_stream("MIRROR", subjects=None, mirror={"name": "CAPPED"}, max_msgs=100)
     await account.add_stream("SOURCED", subjects=None, sources=[{"name": "AGED"}], max_msgs=100)
+    for stream, config in IDLE.items():
+        await account.add_stream(stream, **config)
+        for _ in range(10):
+            await account.publish(stream, bytes(100))
+    await account.insist("STREAM.PURGE.EMPTIED")
+    await account.add_stream("EMPTY_MEMORY", 1, storage="memory")
+    for origin in ("IDLE", "EMPTIED"):
+        await account.add_stream(f"MIRROR_OF_{origin}", subjects=None, mirror={"name": origin})
+        await account.add_stream(f"SOURCE_OF_{origin}", subjects=None, sources=[{"name": origin}])
+    await account.add_consumer("IDLE", "single", num_replicas=1)
+    await account.add_consumer("IDLE", "volatile", num_replicas=1, mem_storage=True)
+    await account.add_consumer("MEMORY2", "paired")
     for stream in CONSUMED:
         await account.add_consumer(stream, "worker", ack_wait=2 * 10**9)
     await account.add_consumer("KV_state", "filtered", filter_subject="KV_state.3")
@@ -62,6 +81,8 @@ async def busy(account):
         for parent in (stream, "CAPPED"):
             body = {"stream_name": parent, "config": {"durable_name": "brief", "ack_policy": "explicit"}}
             await account.request(f"CONSUMER.DURABLE.CREATE.{parent}.brief", body)
+        watcher = {"stream_name": "KV_state", "config": {"mem_storage": True, "inactive_threshold": 10**9}}
+        await account.request("CONSUMER.CREATE.KV_state", watcher)
         await write_once(stream)
         await account.request("CONSUMER.DELETE.CAPPED.brief")
         await account.request(f"STREAM.DELETE.{stream}")

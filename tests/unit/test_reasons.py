@@ -133,6 +133,7 @@ async def test_an_r1_stream_is_unavailable_only_if_its_peers_miss_its_server_too
         (["nats://sys:sys@nats-0:4222"], True),
         (["nats-0:8222", "--discover"], True),
         (["nats://sys:sys@nats-0:4222", "nats://sys:sys@nats-1:4222"], False),
+        (["nats://sys:sys@nats.nats.svc:4222"], False),
         (["dns+http://nats-headless:8222"], False),
     ],
 )

@@ -95,6 +95,9 @@ class OwnerReader:
                 except ReadError as error:
                     owner.failure = str(error)
                     self._schedule.note_read(account)
+                    # The server logs each refusal.
+                    if error.reason in ("auth", "permission"):
+                        self._schedule.pause(account)
                     return
             owner.is_listed, owner.failure = assigned is not None, ""
             if assigned:

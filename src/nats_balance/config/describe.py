@@ -51,7 +51,9 @@ def lone_target_notice(config: Config) -> str:
     target, *others = config.targets
     if others or target.resolves_each_poll or not (target.is_system_account or config.discover):
         return ""
+    if "svc" in target.host.split("."):
+        return ""  # A Kubernetes Service leads to every pod that is ready.
     return (
-        f"{target.label} is the only target. If it is one server and not a Service or load balancer, add "
+        f"{target.label} is the only target. If it is one server and not a load balancer, add "
         "others: an exporter that starts while that server is down reaches none."
     )
