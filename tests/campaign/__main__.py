@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import random
 import shlex
+import shutil
 import sys
 import tempfile
 import traceback
@@ -50,6 +51,8 @@ async def campaign(plans, options):
                 except Exception:
                     tally.counts["episodes that failed"] += 1
                     print(f"{plan} failed: {traceback.format_exc()}", flush=True)
+                for log in Path(folder).glob("*/*/log") if options.logs else ():
+                    shutil.copy(log, options.logs / f"{plan.seed}-{log.parent.name}.log")
 
     await asyncio.gather(*map(episode, plans))
     return tallies
@@ -80,6 +83,7 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--parallel", type=int, default=4, help="clusters at once")
     parser.add_argument("--command", type=shlex.split, default=COMMAND, help="the nats-balance to test")
+    parser.add_argument("--logs", type=Path, metavar="FOLDER", help="keep the servers' logs in this folder")
     options = parser.parse_args()
     wanted = [*options.versions] * options.episodes + [*options.upgrades] * max(1, options.episodes // 3)
     plans = options.repeat or [Plan(versions, random.randrange(10**6)) for versions in wanted]

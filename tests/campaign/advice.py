@@ -6,15 +6,15 @@ import re
 
 from nats_balance.demo.servers import LocalClusterError
 from tests.campaign.world import TIMEOUT
-from tests.support.workload import rebuild_without_a_restart, set_replicas
+from tests.support.workload import rebuild_without_a_restart
 
 _MOST_ROUNDS = 8
 
 
 class Follower:
-    def __init__(self, world, ask):
-        """`ask(*arguments)` runs a command with --json on the cluster."""
-        self._world, self._ask = world, ask
+    def __init__(self, world, ask, flags=()):
+        """`ask(*arguments)` runs a command with --json on the cluster. `flags` belong to the question."""
+        self._world, self._ask, self._flags = world, ask, flags
         self.steps = []
         self.last_answer = None
         self._restarted, self._waited_for = set(), set()
@@ -29,7 +29,7 @@ class Follower:
             # One step at a time, because it may remove the other reasons too.
             if reasons and not await self._take(reasons[0], (*asked_for, name)):
                 return False
-            answer = await self._ask("can-restart", "--server", name, "--wait", "12s")
+            answer = await self._ask("can-restart", "--server", name, "--wait", "12s", *self._flags)
         self.last_answer = answer
         return answer.code == 0
 
@@ -41,7 +41,7 @@ class Follower:
             await self._world.shop.request(f"STREAM.PURGE.{purge[2]}", {"seq": int(purge[1])})
         elif replicas := re.search(r"`nats stream edit STREAM --replicas (\d)`", step):
             for stream in streams:
-                await self._try(set_replicas(self._world.shop, stream, int(replicas[1])))
+                await self._try(self._world.scale(stream, int(replicas[1])))
         elif "Restore the routes" in step:
             self._world.network.heal()
         elif ("--wait" in step or step.startswith("Bring")) and (other, step) not in self._waited_for:
@@ -64,7 +64,8 @@ class Follower:
             return False
         self._restarted.add(name)
         server = self._world.cluster.named(name)
-        # A kill, because a clean stop of a server that cannot write can hang. It also ends that fault.
+        # A restart also ends the limit on its writes. A clean stop of a server that cannot write can hang.
+        await self._try(asyncio.to_thread(server.stop), seconds=10)
         server.kill()
         self._world.config_fixes.pop(name, lambda: None)()
         server.start()
@@ -77,7 +78,7 @@ class Follower:
             source = shown.json["leader"] if shown.json["leader"] in healthy else healthy[0]
             await self._try(rebuild_without_a_restart(self._world.shop, self._world.cluster, stream, source))
 
-    async def _try(self, work):
+    async def _try(self, work, seconds=TIMEOUT):
         """A step that fails shows in the next answer."""
         with contextlib.suppress(LocalClusterError, TimeoutError):
-            await asyncio.wait_for(work, TIMEOUT)
+            await asyncio.wait_for(work, seconds)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import random
+import subprocess
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -35,7 +36,7 @@ class Episode:
         """
         self._chance, self._seed, self._tally, self._command = random.Random(seed), seed, tally, command
         size = 3 if seed % 2 and not moves else 5
-        self._world, self._moves = World(lab, size, widest=3 if moves else size), moves
+        self._world, self._moves = World(lab, size, 3 if moves else size, is_for_moves=moves), moves
         self._upgrade, self._story = upgrade, []
 
     async def run(self, rounds):
@@ -69,6 +70,10 @@ class Episode:
 
     async def _upgrade_each_server(self):
         world = self._world
+        version = subprocess.run(
+            [self._upgrade, "--version"], capture_output=True, text=True, check=True
+        ).stdout
+        flags = ("--to-version", version.split()[-1])
         for server in self._chance.sample(world.cluster, len(world.cluster)):
             await asyncio.sleep(self._chance.choice((0, 3, 12)))
             self._story.append(f"upgrade {server.name}")
@@ -77,9 +82,9 @@ class Episode:
             if report.code == 0:
                 self._judge("ok", await consequences.of_ok(world, await world.members()))
             gate = await self._ask(
-                "can-restart", "--json", "--server", server.name, targets=self._some_targets()
+                "can-restart", "--json", "--server", server.name, *flags, targets=self._some_targets()
             )
-            if not await self._follow_advice(server, gate):
+            if not await self._follow_advice(server, gate, flags):
                 return False
             members = await world.members()
             self._judge("yes", await consequences.of_yes(world, server, members, upgrade=self._upgrade))
@@ -87,19 +92,26 @@ class Episode:
                 await until_formed(world.cluster, TIMEOUT)
         return True
 
-    async def _follow_advice(self, server, answer):
+    async def _follow_advice(self, server, answer, flags=()):
         """Returns whether the answer is yes, or becomes one."""
         if answer.code == 0:
             return True
         urls = self._world.cluster.urls
-        follower = Follower(self._world, lambda *arguments: self._ask(*arguments, "--json", targets=urls))
+        follower = Follower(
+            self._world, lambda *arguments: self._ask(*arguments, "--json", targets=urls), flags
+        )
         has_yes = await follower.reaches_yes(server.name, answer)
         self._story.append(f"advice for {server.name}: {follower.steps}")
         self._tally.counts["tested: no" if answer.code == 1 else "tested: cannot tell"] += 1
         if not has_yes:
             last = follower.last_answer
             said = (
-                [(own["reason"], own["groups"][:3]) for own in last.json["reasons"]] if last.out else last.err
+                [
+                    (own["reason"], [(row["stream"], row["consumer"]) for row in own["groups"]])
+                    for own in last.json["reasons"]
+                ]
+                if last.out
+                else last.err
             )
             unknown = last.json["unknown"] if last.out else ""
             self._tally.dead_ends.append(f"seed {self._seed}, dead end after {self._story}: {said} {unknown}")
@@ -184,7 +196,7 @@ class Episode:
         elif report.code == 0 and (not allowed or self._chance.random() < 0.5):
             if report.json.get("moving"):
                 # It has said that a copy is not whole yet, so the move must end by itself.
-                self._judge("moving", [] if await world.becomes_whole() else ["the move did not end"])
+                self._judge("moving", [] if await world.becomes_whole() else [world.why_not_whole])
                 members = await world.members()
             self._judge("ok", await consequences.of_ok(world, members))
         elif allowed:

@@ -13,14 +13,17 @@ from nats_balance.demo.jetstream import connected
 from nats_balance.demo.servers import LocalClusterError, eventually, until_formed
 from tests.campaign.streams import KEYS, kinds
 from tests.support.partition import Network
-from tests.support.workload import publish, set_replicas, until_established
+from tests.support.workload import publish, until_established
 
 TIMEOUT = 45
 
 
 class World:
-    def __init__(self, lab, size, widest):
+    def __init__(self, lab, size, widest, is_for_moves=False):
         self.lab, self.cluster, self.kinds = lab, lab.servers(size), kinds(widest)
+        if is_for_moves:
+            # `apply` refuses to empty a 2.15 server that holds one.
+            del self.kinds["EMPTY_MIRROR"]
         self.ledger = {stream: {} for stream in self.kinds}
         """By stream and sequence, the start of each body that the stream must still hold."""
         self.given_out_twice = set()
@@ -28,7 +31,7 @@ class World:
         self._sent = {stream: set() for stream in self.kinds}
         self._ends_when_answered = dict.fromkeys(self.kinds, 0)
         self.frozen = set()
-        self.why_not_whole = ""
+        self.why_not_whole = self._last_compared = ""
         self.config_fixes = {}
         """By server, what undoes the last bad change to its config."""
         self.network = self.shop = None
@@ -56,14 +59,20 @@ class World:
 
     async def restore_fragile_streams(self):
         """Gives each its own number of replicas back, and makes those again that a fault has destroyed."""
-        intact = await self.intact()
+        intact, members = await self.intact(), await self.members()
         for stream, kind in self.kinds.items():
             if kind.is_fragile and stream in intact:
-                await set_replicas(self.shop, stream, kind.replicas)
+                if len(members[stream]) != kind.replicas:
+                    await self.scale(stream, kind.replicas)
             elif kind.is_fragile:
                 await eventually(lambda stream=stream: self._is_deleted(stream), f"{stream} to be deleted")
                 await self._create(stream)
                 await until_established(self.shop, stream)
+
+    async def scale(self, stream, replicas):
+        config = {"name": stream, "subjects": [stream], **self.kinds[stream].config, "num_replicas": replicas}
+        config.pop("replicas", None)
+        await self.shop.insist(f"STREAM.UPDATE.{stream}", config)
 
     async def _is_deleted(self, stream):
         await self.shop.request(f"STREAM.DELETE.{stream}")
@@ -194,6 +203,7 @@ class World:
         """Every stream has all its copies, and they are equal."""
         by_server = await self.copies()
         for stream, kind in self.kinds.items():
+            self._last_compared = stream
             copies = [own[stream] for own in by_server.values() if stream in own]
             # The copies of an empty mirror end at different sequences.
             states = {
@@ -236,6 +246,14 @@ class World:
                 )
             await eventually(self.is_whole, "whole copies", TIMEOUT)
         except LocalClusterError as error:
-            self.why_not_whole = str(error)
+            copies = {name: own.get(self._last_compared) for name, own in (await self.copies()).items()}
+            shown = {name: _in_brief(copy) for name, copy in copies.items() if copy}
+            self.why_not_whole = f"{error}; {self._last_compared} is {shown}"
             return False
         return True
+
+
+def _in_brief(copy):
+    """Its leader, messages and last sequence, and the leaders of its consumers."""
+    consumers = [consumer["cluster"].get("leader") for consumer in copy.get("consumer_detail", ())]
+    return copy["cluster"].get("leader"), copy["state"]["messages"], copy["state"]["last_seq"], consumers

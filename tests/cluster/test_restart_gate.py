@@ -259,3 +259,45 @@ async def test_sourcing_from_an_interest_stream_is_named_as_the_cause_of_its_dif
     await shop.lead_from(follower, "EVENTS", "reader")
     await acknowledge(shop, "EVENTS", "reader", end)
     assert (await gate(follower, cluster, "--wait", "60s")).code == 0
+
+
+@pytest.mark.parametrize("version", ["2.10"])
+async def test_an_upgrade_that_would_stop_an_r2_memory_stream_blocks_until_it_has_three_replicas(lab):
+    cluster, newest = lab.servers(3), server_program("newest")
+    for server in cluster[:2]:
+        server.settings["server_tags"].append("pair")
+    shop = await lab.client((await lab.start(cluster))[2:])
+    config = {"name": "PAIR", "subjects": ["PAIR"], "storage": "memory"}
+    await shop.add_stream("PAIR", 2, storage="memory", placement={"tags": ["pair"]})
+    await shop.insist("STREAM.UPDATE.PAIR", config | {"num_replicas": 2})
+    await publish(shop, "PAIR", 10)
+    # So that the old server must win an election.
+    await shop.lead_from("n0", "PAIR")
+
+    told, untold, patch = await asyncio.gather(
+        gate("n0", cluster, "--to-version", "2.15"),
+        gate("n0", cluster),
+        gate("n0", cluster, "--to-version", "v2.10.29"),
+    )
+
+    assert (told.code, reasons(told)) == (1, {("upgrade", "old_peer", "n1", "PAIR")})
+    assert (untold.code, "--to-version" in untold.json["notes"][0], patch.code) == (0, True, 0)
+
+    await asyncio.to_thread(cluster[0].stop)
+    cluster[0].program = newest
+    cluster[0].start()
+
+    async def is_refused():
+        answer = await gate("n1", cluster)
+        assert answer.code != 0
+        return reasons(answer) == {("in_memory", "new_peer", "n0", "PAIR")}
+
+    async def has_three_copies():
+        await shop.request("STREAM.UPDATE.PAIR", config | {"num_replicas": 3})
+        return await damage.messages_on(cluster, "PAIR") == [10, 10, 10]
+
+    await eventually(is_refused, "a no for the only copy")
+    await eventually(has_three_copies, "the stream to recover")
+    assert (await gate("n1", cluster, "--wait", "60s")).code == 0
+    await restart(cluster, cluster[1], newest)
+    assert await unreadable(shop, "PAIR", range(1, 11)) == []

@@ -21,6 +21,8 @@ CauseKind = Literal[
     "cut_off",
     "stale_peer",
     "dropped",
+    "old_peer",
+    "new_peer",
 ]
 """
 expired: it does not run, and its account has expired.
@@ -28,6 +30,8 @@ may_keep_acked: it differs, and a purge of acknowledged messages would show whet
 sourced: it differs, because a stream that sources from it empties the leader's copy.
 stale_peer: Raft counts a member that has left.
 dropped: it has fewer members than it should.
+old_peer, new_peer: a server before NATS 2.12 does not count the vote of a newer one whose log is empty. So an
+R2 memory stream elects no leader after one of its servers is upgraded.
 """
 
 
@@ -45,6 +49,19 @@ def causes_in(cohort: Cohort, domain: DomainFacts) -> list[Cause]:
         for replica in cohort.sample.replicas
         if replica.server not in not_at_fault
     ]
+
+
+def causes_without(name: str, cohort: Cohort, domain: DomainFacts) -> list[Cause]:
+    """Return what keeps the other members from standing in for this one. There is always some cause."""
+    causes = causes_in(cohort, domain) if cohort.healthy is not None else []
+    # A leader takes 10 s to miss a dead member.
+    causes += [Cause("down", member) for member in cohort.members if member in domain.not_ready]
+    causes = [own for own in causes if own.server != name or (own.fault and own.fault.kind == "surplus")]
+    if cohort.sample.raft_size:
+        causes.append(Cause("stale_peer"))
+    if not causes and domain.record.confirmed_cuts:
+        causes = [Cause("cut_off", domain.record.confirmed_cuts[0].first)]
+    return list(dict.fromkeys(causes)) or [Cause("dropped")]
 
 
 def cause_of(replica: Replica, cohort: Cohort, domain: DomainFacts) -> Cause:

@@ -10,6 +10,7 @@ from nats_balance.cli.invocation import Invocation
 from nats_balance.cli.options import AsJson, seconds, with_shared_options
 from nats_balance.cli.output import print_json
 from nats_balance.common.text import span
+from nats_balance.model.snapshot import Release, release_of
 from nats_balance.reader.cluster_state import ClusterState
 from nats_balance.reader.restart_gate import restart_verdict, wait_until_safe
 from nats_balance.report.answer_parts import Moment
@@ -29,6 +30,10 @@ def can_restart(
             metavar="DURATION", help="Keep asking for this long, until the answer is yes and stays so."
         ),
     ] = "0",
+    to_version: Annotated[
+        str | None,
+        typer.Option(metavar="VERSION", help="The version of NATS that it will come back as, such as 2.12."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Say whether a server can restart without costing a quorum or a message.
@@ -42,13 +47,16 @@ def can_restart(
         kubectl delete pod nats-1
     """
     timeout, invocation = seconds(wait, "--wait"), invocation.unfiltered()
+    release = release_of(to_version or "")
+    if to_version is not None and not release:
+        raise CannotTellError(f"--to-version: expected a version such as 2.12.8, and not {to_version!r}")
     if not timeout:
         state = invocation.state()
-        verdict = restart_verdict(state, server)
+        verdict = restart_verdict(state, server, release)
     elif invocation.saved_file:
         raise CannotTellError("a snapshot does not change, so --wait cannot go with --from")
     else:
-        verdict, state = asyncio.run(_wait(invocation, server, timeout))
+        verdict, state = asyncio.run(_wait(invocation, server, timeout, release))
     moment = Moment(state.snapshot.time, saved=invocation.saved_file is not None)
     if as_json:
         print_json(restart_json(verdict, moment))
@@ -57,7 +65,9 @@ def can_restart(
     raise Finished(BY_ANSWER[verdict.safe])
 
 
-async def _wait(invocation: Invocation, name: str, timeout: float) -> tuple[RestartVerdict, ClusterState]:
+async def _wait(
+    invocation: Invocation, name: str, timeout: float, to_version: Release
+) -> tuple[RestartVerdict, ClusterState]:
     progress, clock = console(stderr=True), invocation.clock
     said, said_at = "", 0.0
 
@@ -69,4 +79,4 @@ async def _wait(invocation: Invocation, name: str, timeout: float) -> tuple[Rest
             said, said_at = text, clock.now()
 
     async with invocation.reader() as reader:
-        return await wait_until_safe(reader, name, timeout, print_progress), reader.latest
+        return await wait_until_safe(reader, name, timeout, print_progress, to_version), reader.latest

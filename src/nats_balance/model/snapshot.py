@@ -14,6 +14,9 @@ Unsigned = Annotated[int, Meta(ge=0)]
 """Sequences and sizes of one stream, which may use all 64 bits."""
 Size = Annotated[int, Meta(ge=0, le=100_000)]
 
+Release = tuple[int, ...]
+"""A version of nats-server, to compare."""
+
 Kind = Literal["stream", "consumer", "meta"]
 ASSET_KINDS: tuple[Kind, ...] = ("stream", "consumer")
 Storage = Literal["file", "memory"]
@@ -35,6 +38,12 @@ _ACCOUNT_KEY = re.compile(r"A[A-Z2-7]{55}")
 def is_account_key(account: str) -> bool:
     """Whether the account comes from a JWT, in operator mode."""
     return _ACCOUNT_KEY.fullmatch(account) is not None
+
+
+def release_of(version: str) -> Release:
+    """Empty for text that is no version."""
+    numbers = re.match(r"v?([0-9]{1,6})\.([0-9]{1,6})(?:\.([0-9]{1,6}))?", version)
+    return tuple(int(number or 0) for number in numbers.groups()) if numbers else ()
 
 
 def quorum(members: int) -> int:
@@ -293,10 +302,8 @@ class Server(Struct, frozen=True, omit_defaults=True):
         return self.name, f"{self.domain}/{self.name}"
 
     @property
-    def release(self) -> tuple[int, ...]:
-        """Its version, to compare. Empty where that is not known."""
-        numbers = re.match(r"v?([0-9]{1,6})\.([0-9]{1,6})\.([0-9]{1,6})", self.version)
-        return tuple(map(int, numbers.groups())) if numbers else ()
+    def release(self) -> Release:
+        return release_of(self.version)
 
     @property
     def just_started(self) -> bool:

@@ -57,6 +57,7 @@ class SafeMoves:
             for quota in domain.record.quotas
         }
         self._left_alone, self._expired = domain.accepted_and_unhealthy, domain.expired_accounts
+        self._waits_for_sequences = any(server.release >= (2, 15) for server in members)
         self._narrowed: dict[tuple[tuple[Host, ...], Host], tuple[tuple[str, ...], list[Host]]] = {}
 
     @property
@@ -187,6 +188,16 @@ class SafeMoves:
             return "it is not healthy, so a move could copy from a damaged replica. Repair it"
         if config.asset.account in self._expired:
             return "its account has expired, so no other server could load it. Renew the account's JWT"
+        if (
+            self._waits_for_sequences
+            and config.mirror
+            and stream.group.last_seq
+            and not stream.group.messages
+        ):
+            return (
+                "from NATS 2.15, an empty mirror's move ends only with its first message. Delete it and make "
+                "it again, which loses nothing"
+            )
         if stream.group.move or len(stream.members) != config.replicas:
             return (
                 f"it has {len(stream.members)} members and should have {config.replicas}. Wait until it has"

@@ -6,6 +6,7 @@ from nats_balance.analysis.lookup import UnanswerableError, find_server, require
 from nats_balance.analysis.readiness import why_unhealthy
 from nats_balance.analysis.restart import RestartVerdict, judge_restart
 from nats_balance.common.debounce import Condition, Debouncer
+from nats_balance.model.snapshot import Release
 from nats_balance.reader.cluster_state import ClusterState
 from nats_balance.reader.reader import Reader
 
@@ -19,12 +20,14 @@ class CanRestart(Condition, frozen=True):
     server: str
 
 
-def restart_verdict(state: ClusterState, name: str) -> RestartVerdict:
+def restart_verdict(state: ClusterState, name: str, to_version: Release = ()) -> RestartVerdict:
     require_a_view(state.snapshot, state.domains)
-    return judge_restart(state.snapshot, state.domains, find_server(state.domains, name))
+    return judge_restart(state.snapshot, state.domains, find_server(state.domains, name), to_version)
 
 
-async def wait_until_safe(reader: Reader, name: str, timeout: float, on_waiting: OnWaiting) -> RestartVerdict:
+async def wait_until_safe(
+    reader: Reader, name: str, timeout: float, on_waiting: OnWaiting, to_version: Release = ()
+) -> RestartVerdict:
     """Return a yes once it has held for `confirm_after`, or else the last answer after `timeout`."""
     clock, config = reader.clock, reader.config
     deadline, debouncer = clock.now() + timeout, Debouncer(seconds=config.confirm_after)
@@ -34,7 +37,7 @@ async def wait_until_safe(reader: Reader, name: str, timeout: float, on_waiting:
         debouncer.next_poll(began, clock.now())
         left = deadline - clock.now()
         try:
-            verdict = restart_verdict(state, name)
+            verdict = restart_verdict(state, name, to_version)
         except UnanswerableError as error:
             # With the whole cluster in view, waiting will not fix a mistyped name.
             if left <= 0 or (state.domains and not why_unhealthy(state.domains)):

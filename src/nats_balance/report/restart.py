@@ -61,6 +61,8 @@ def restart_summary(verdict: RestartVerdict) -> str:
         return f"No: without {name}, {' and '.join(who)} would lack a quorum of healthy members."
     if exposed := verdict.at_risk("incomplete_leader"):
         return f"No: a copy that lacks messages could come to lead {count(len(exposed), 'group')}."
+    if pairs := verdict.at_risk("upgrade"):
+        return f"No: upgrading {name} could leave {count(len(pairs), 'memory stream')} without a leader."
     return f"No: after a restart, {name} might not have {count(len(verdict.blocking), 'stream')} any more."
 
 

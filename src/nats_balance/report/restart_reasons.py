@@ -11,10 +11,14 @@ from nats_balance.model.snapshot import Group, Server
 from nats_balance.report.commands import shell_line
 
 _GUIDE = "docs/runbooks/guide_damaged_replica.md"
+_MORE_REPLICAS = (
+    "As its owner, give it more replicas for the restart, with `nats stream edit STREAM --replicas 3`."
+)
 _RISKS: dict[Risk, str] = {
     "no_quorum": "there would be no quorum of healthy members",
     "incomplete_leader": "a copy that lacks messages could come to lead",
     "in_memory": "the only complete copy is in the memory of {server}, and every message would be lost",
+    "upgrade": "these R2 memory streams may elect no leader if {server} comes back as NATS 2.12 or later",
     "expired": "the account has expired, so {server} would not load these streams again",
     "stray": "{server} holds messages in a copy that is not assigned to it, and may delete that",
 }
@@ -57,7 +61,15 @@ _CAUSES: dict[CauseKind, tuple[str, str]] = {
     "cut_off": ("{other} cannot reach every other member", "Restore the routes of {other}, and ask again."),
     "stale_peer": (
         "Raft still counts a member that has left",
-        "Make it forget that member: docs/runbooks/group_degraded.md.",
+        f"Make it forget that member, by rebuilding the stream without a restart: {_GUIDE}.",
+    ),
+    "old_peer": (
+        "{other} runs a version before NATS 2.12",
+        f"{_MORE_REPLICAS} If this server is to come back on an older version, say so with --to-version.",
+    ),
+    "new_peer": (
+        "The copy on {other} is empty since its upgrade, and the two versions cannot elect a leader",
+        f"{_MORE_REPLICAS} That works even if the request times out.",
     ),
     "dropped": (
         "It has too few members",
@@ -108,10 +120,7 @@ def _step(obstacle: Obstacle, group: Group, server: Server) -> str:
     if not server.cluster:
         return "Stop its publishers, and let its consumers read it to the end. Then purge it."
     evacuate = shell_line("nats-balance", "apply", "--evacuate", server.name)
-    return (
-        "As its owner, give it more replicas for the restart, with `nats stream edit STREAM --replicas 3`. "
-        f"Or move everything off this server, with `{evacuate}`."
-    )
+    return f"{_MORE_REPLICAS} Or move everything off this server, with `{evacuate}`."
 
 
 def _step_for(cause: Cause, group: Group) -> str:
