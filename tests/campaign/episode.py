@@ -90,6 +90,7 @@ class Episode:
             self._judge("yes", await consequences.of_yes(world, server, members, upgrade=self._upgrade))
             with contextlib.suppress(LocalClusterError):
                 await until_formed(world.cluster, TIMEOUT)
+        await world.purge_acknowledged()
         return True
 
     async def _follow_advice(self, server, answer, flags=()):
@@ -230,11 +231,12 @@ class Episode:
     async def _ask_when_settled(self):
         world = self._world
         await asyncio.sleep(SETTLE_SECONDS)
-        if await world.counts_a_former_member():
+        if groups := await world.needing_a_former_member():
             self._tally.counts["clusters that did not recover"] += 1
+            print(f"seed {self._seed} still counts a member that has left: {groups}", flush=True)
             answer = await self._ask("check", targets=world.cluster.urls)
             if answer.code == 0:
-                self._judge("ok", ["Raft still counts a member that has left"])
+                self._judge("ok", [f"Raft still counts a member that has left: {groups}"])
             return
         gates = (["can-restart", "--accept=SHOP/MEMORY1", "--server", name] for name in world.cluster.names)
         for question in (["check"], *gates):

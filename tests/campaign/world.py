@@ -74,6 +74,13 @@ class World:
         config.pop("replicas", None)
         await self.shop.insist(f"STREAM.UPDATE.{stream}", config)
 
+    async def purge_acknowledged(self):
+        """A follower that was newer than a 2.10 leader has kept them."""
+        for stream in (name for name, kind in self.kinds.items() if "retention" in kind.config):
+            floor = (await self.shop.insist(f"CONSUMER.INFO.{stream}.c"))["ack_floor"]["stream_seq"]
+            if floor:
+                await self.shop.insist(f"STREAM.PURGE.{stream}", {"seq": floor + 1})
+
     async def _is_deleted(self, stream):
         await self.shop.request(f"STREAM.DELETE.{stream}")
         return not any(stream in copies for copies in (await self.copies()).values())
@@ -224,16 +231,18 @@ class World:
                 return False
         return True
 
-    async def counts_a_former_member(self):
-        """A disturbed move can leave that on 2.10, for good. Such a group has no server to spare."""
+    async def needing_a_former_member(self):
+        """The groups whose quorum it raises. A disturbed move can leave that on 2.10, for good."""
+        found = set()
         for server in self.cluster:
             groups = ((await server.get("raftz?acc=SHOP")) or {}).get("SHOP", {})
-            for copy in (await self.copies())[server.name].values():
+            for stream, copy in (await self.copies())[server.name].items():
                 for asset in (copy, *copy.get("consumer_detail", ())):
                     members = 1 + len(asset["cluster"].get("replicas", ()))
-                    if groups.get(asset["cluster"].get("raft_group"), {}).get("size", 0) > members > 1:
-                        return True
-        return False
+                    counted = groups.get(asset["cluster"].get("raft_group"), {}).get("size", 0)
+                    if members > 1 and counted // 2 > members // 2:
+                        found.add(f"{stream} {asset['name']}: {counted} for {members} on {server.name}")
+        return sorted(found)
 
     async def becomes_whole(self):
         try:

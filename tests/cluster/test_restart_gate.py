@@ -107,6 +107,29 @@ async def test_an_r2_memory_stream_blocks_while_its_other_server_is_down(lab):
 
 
 @both_versions
+async def test_a_server_that_does_not_run_its_half_of_a_memory_stream_may_restart(lab):
+    cluster = lab.servers(3)
+    for server in cluster[:2]:
+        server.settings["server_tags"].append("pair")
+    shop = await lab.client((await lab.start(cluster))[:1])
+    await shop.add_stream("PAIR", 2, storage="memory", placement={"tags": ["pair"]})
+    await publish(shop, "PAIR", 10)
+    await shop.lead_from("n1", "PAIR")
+    account = cluster[1].settings["accounts"]["SHOP"]
+    enabled, account["jetstream"] = account["jetstream"], "disabled"
+    await asyncio.to_thread(cluster[1].stop)
+    cluster[1].start()
+
+    broken = await gate("n1", cluster, "--wait", "40s")
+    holder = await gate("n0", cluster)
+
+    assert (broken.code, holder.code, reasons(holder)) == (0, 1, {("in_memory", "not_running", "n1", "PAIR")})
+    account["jetstream"] = enabled
+    await restart(cluster, cluster[1])
+    await damage.until_copies_hold(cluster[:2], "PAIR", 10, 10)
+
+
+@both_versions
 async def test_a_durable_in_memory_is_listed_as_losing_its_position_and_an_ephemeral_is_not(lab):
     cluster = await lab.cluster()
     shop = await lab.client(cluster[:1])
@@ -301,3 +324,20 @@ async def test_an_upgrade_that_would_stop_an_r2_memory_stream_blocks_until_it_ha
     assert (await gate("n1", cluster, "--wait", "60s")).code == 0
     await restart(cluster, cluster[1], newest)
     assert await unreadable(shop, "PAIR", range(1, 11)) == []
+
+
+async def test_leaders_are_drained_while_a_server_outside_their_groups_is_still_old(lab):
+    cluster = lab.servers(4)
+    cluster[3].program = server_program("2.10")
+    for server in cluster[:3]:
+        server.settings["server_tags"].append("new")
+    shop = await lab.client(await lab.start(cluster))
+    await shop.add_stream("S", placement={"tags": ["new"]})
+    await shop.lead_from("n0", "S")
+    logins = [f"--account={user.upper()}={cluster[3].client_url(user)}" for user in ("shop", "sys")]
+
+    plan = await run_cli("plan", "--json", "--drain", "n0", *cluster.urls)
+    result = await run_cli("apply", "--yes", "--pace", "0", "--drain", "n0", *logins, *cluster.urls)
+
+    assert (plan.json["can_choose_leaders"], result.code) == (False, 0), result
+    assert (await shop.group("S"))["leader"] != "n0"

@@ -43,6 +43,7 @@ class Held:
     delivered: int = 100
     damaged: dict = field(default_factory=dict)
     """By server, the bytes that its copy still holds."""
+    is_empty_mirror: bool = False
 
     def __post_init__(self):
         self.replicas, self.leader = len(self.members), self.members[0]
@@ -132,7 +133,13 @@ class Estate:
             asset = Asset("", stream.account, name)
             stream_configs.append(
                 StreamConfig(
-                    asset, stream.replicas, "file", stream.tags, stream.max_bytes, api_level=stream.api_level
+                    asset,
+                    stream.replicas,
+                    "file",
+                    stream.tags,
+                    stream.max_bytes,
+                    api_level=stream.api_level,
+                    mirror=stream.is_empty_mirror,
                 )
             )
             groups.append(self._stream(asset, stream))
@@ -165,6 +172,7 @@ class Estate:
             stream.leader,
             wanted=stream.replicas,
             bytes=stream.bytes,
+            messages=0 if stream.is_empty_mirror else stream.bytes,
             last_seq=stream.bytes,
             copies=tuple(Copy(name, size, 1, size, size) for name in stream.members),
         )

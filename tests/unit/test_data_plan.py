@@ -158,3 +158,15 @@ def test_can_remove():
     estate.streams.clear()
     estate.machines["n2"].up = False
     assert (FakeSystem(estate).ask("can-remove", "--server", "n3")).code == 1
+
+
+def test_an_empty_mirror_is_not_moved_where_its_move_would_never_end():
+    estate = Estate.of(4, version="2.15.1")
+    mirror = estate.add("MIRROR", "n0", "n1", "n2", is_empty_mirror=True)
+    assert "an empty mirror's move ends only with its first message" in refusal(estate, "n0")
+
+    mirror.is_empty_mirror = False
+    assert len(planned(estate, "n0").moves) == 1
+
+    mirror.is_empty_mirror, estate.version = True, "2.12.0"
+    assert len(planned(estate, "n0").moves) == 1

@@ -1,19 +1,26 @@
 """Who leads how much, and how much would be fair."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
 
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.flow import Network
+from nats_balance.model.snapshot import Server
 
 TRIES_BY_CHANCE = 20
 """The most step-downs that `apply` spends on one group before NATS 2.11, where one lands on any member."""
 
 Candidates = tuple[str, ...]
 """The servers that could lead a group."""
+
+
+def can_choose_leaders(servers: Iterable[Server], domains: Collection[str]) -> bool:
+    """Any server before NATS 2.11 refuses a step-down that names a target, even one outside the group."""
+    known = (own for own in servers if own.member and own.domain in domains and own.state == "ready")
+    return all(server.can_choose_leader for server in known)
 
 
 @dataclass(frozen=True)

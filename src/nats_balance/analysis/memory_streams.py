@@ -78,7 +78,15 @@ class MemoryStreams:
         return self._storage.get(stream) == "memory"
 
     def _messages_here(self, stream: Group) -> int:
+        if self._name in self._without_a_copy(stream):
+            return 0
         return next((copy.messages for copy in stream.copies if copy.server == self._name), stream.messages)
+
+    def _without_a_copy(self, stream: Group) -> list[str]:
+        """Return the members that list their streams, and not this one."""
+        members, holders = self._domain.members, {copy.server for copy in stream.copies}
+        others = (name for name in stream.members if holders and name not in holders)
+        return [name for name in others if name in members and members[name].state == "ready"]
 
     def _has_no_second_copy(self, cohort: Cohort) -> bool:
         """Whether no other member is healthy, or even may be."""
@@ -90,6 +98,7 @@ class MemoryStreams:
     def _shorter_copies(self, stream: Group) -> Iterator[Cause]:
         """For a stream without a leader to compare its copies."""
         members = self._domain.members
+        yield from (Cause("not_running", name) for name in self._without_a_copy(stream))
         for copy in stream.copies:
             if copy.messages < self._messages_here(stream):
                 is_split = _is_old(members[self._name].release) and not _is_old(members[copy.server].release)

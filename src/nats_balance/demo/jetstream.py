@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import json
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
@@ -95,10 +96,12 @@ class JetStream:
 
     async def lead_from(self, server: str, stream: str, consumer: str = "") -> None:
         """Put the leader on `server`. Before 2.11 that takes step-downs until chance does it."""
+        # Only once: during an upgrade an old server refuses the target, although the leader obeys.
+        targets = itertools.chain([server], itertools.repeat(""))
 
         async def arrived() -> bool:
             leader = (await self.group(stream, consumer))["leader"]
-            return bool(leader == server or await self.step_down(stream, consumer, server) == server)
+            return bool(leader == server or await self.step_down(stream, consumer, next(targets)) == server)
 
         await eventually(arrived, f"{server} to lead {stream} {consumer}")
 

@@ -4,13 +4,13 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 
 from nats_balance.analysis.health import leader_calls_it_healthy
-from nats_balance.analysis.leaders import TRIES_BY_CHANCE
+from nats_balance.analysis.leaders import TRIES_BY_CHANCE, can_choose_leaders
 from nats_balance.collect.view_builder import as_its_leader_sees_it
 from nats_balance.executor.accounts import AccountConnection, server_behind
 from nats_balance.executor.api import Reply, request
 from nats_balance.executor.health_guard import SETTLE_SECONDS, HealthGuard
 from nats_balance.executor.tasks import State, StopError, Task
-from nats_balance.model.snapshot import Group, ServerName, Snapshot
+from nats_balance.model.snapshot import Group, Snapshot
 from nats_balance.planner.plan import StepDown
 from nats_balance.report.plans import describe
 from nats_balance.transport import wire
@@ -78,10 +78,7 @@ class StepDownTask(Task):
         self.move, self.asset = move, move.group.asset
         self._account, self._guard, self._pace = account, guard, pace
         self._config, self._clock = guard.reader.config, guard.reader.clock
-        members = (
-            self._guard.members.get(ServerName(self.asset.domain, name)) for name in move.group.members
-        )
-        self._can_choose = all(server.can_choose_leader for server in members if server)
+        self._can_choose = can_choose_leaders(guard.members.values(), {self.asset.domain})
 
     @property
     def title(self) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
+from nats_balance.analysis.leaders import can_choose_leaders
 from nats_balance.analysis.load import hottest_group, led_rates
 from nats_balance.analysis.lookup import find_server, require_a_view
 from nats_balance.analysis.outage import count_groups
@@ -111,17 +112,11 @@ def make_plan(
                 f"A step-down cannot move the {count(staying, 'R1 asset')} on {listing(sorted(leaving))}."
             )
     plan.moves.sort(key=lambda move: (move.group.asset.kind != "stream", move.group.asset))
-    moving = {
-        (move.group.asset.domain, member)
-        for move in (*plan.moves, *plan.meta_moves)
-        for member in move.group.members
-    }
-    plan.can_choose_leaders = all(
-        s.can_choose_leader for s in snapshot.servers if (s.domain, s.name) in moving
-    )
+    moving = {move.group.asset.domain for move in (*plan.moves, *plan.meta_moves)}
+    plan.can_choose_leaders = can_choose_leaders(snapshot.servers, moving)
     if not plan.can_choose_leaders:
         plan.notes.append(
-            "Before NATS 2.11 a target cannot be chosen: a step-down picks any member. "
+            "While any server is before NATS 2.11, a target cannot be chosen: a step-down picks any member. "
             "`apply` steps down and looks, a bounded number of times."
         )
     return plan
