@@ -53,6 +53,7 @@ async def campaign(plans, options):
                     print(f"{plan} failed: {traceback.format_exc()}", flush=True)
                 for log in Path(folder).glob("*/*/log") if options.logs else ():
                     shutil.copy(log, options.logs / f"{plan.seed}-{log.parent.name}.log")
+        print(f"{plan} has ended; {sum(own.tested for own in tallies.values())} answers tested", flush=True)
 
     await asyncio.gather(*map(episode, plans))
     return tallies

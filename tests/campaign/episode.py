@@ -27,6 +27,10 @@ class Tally:
     needless_refusals: list = field(default_factory=list)
     dead_ends: list = field(default_factory=list)
 
+    @property
+    def tested(self):
+        return sum(number for name, number in self.counts.items() if name.startswith("tested"))
+
 
 class Episode:
     def __init__(self, lab, seed, tally, command=COMMAND, moves=False, upgrade=None):

@@ -7,6 +7,7 @@ import pytest
 from nats_balance.demo.servers import eventually, until_formed
 from tests.support import damage
 from tests.support.exporter import run_cli
+from tests.support.partition import Network
 from tests.support.programs import server_program
 from tests.support.workload import (
     acknowledge,
@@ -127,6 +128,32 @@ async def test_a_server_that_does_not_run_its_half_of_a_memory_stream_may_restar
     account["jetstream"] = enabled
     await restart(cluster, cluster[1])
     await damage.until_copies_hold(cluster[:2], "PAIR", 10, 10)
+
+
+@both_versions
+async def test_either_half_of_a_memory_stream_without_a_leader_may_restart_if_they_are_equal(lab):
+    cluster = lab.servers(5)
+    for server in cluster[3:]:
+        server.settings["server_tags"].append("pair")
+    network = await Network.between(lab, cluster)
+    shop = await lab.client((await lab.start(cluster))[:1])
+    await shop.add_stream("PAIR", 2, storage="memory", placement={"tags": ["pair"]})
+    await publish(shop, "PAIR", 10)
+    await damage.until_copies_hold(cluster[3:], "PAIR", 10, 10)
+    network.cut("n3", "n4")
+
+    async def has_no_leader():
+        copies = [await damage.own_copy(server, "PAIR") for server in cluster[3:]]
+        return not any(copy["cluster"].get("leader") for copy in copies)
+
+    await eventually(has_no_leader, "the leader to give up")
+    answers = await asyncio.gather(gate("n3", cluster, "--wait", "30s"), gate("n4", cluster, "--wait", "30s"))
+
+    assert [answer.code for answer in answers] == [0, 0]
+    cluster[3].kill()
+    cluster[3].start()
+    network.heal()
+    await damage.until_copies_hold(cluster[3:], "PAIR", 10, 10)
 
 
 @both_versions

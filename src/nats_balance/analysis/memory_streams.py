@@ -39,7 +39,12 @@ class MemoryStreams:
     def uncertain(self) -> Iterator[tuple[Cohort, Group]]:
         """Yield the streams whose other copy may or may not be complete."""
         for cohort, stream in self._with_messages():
-            if not self._has_no_second_copy(cohort) and not (cohort.healthy or frozenset()) - {self._name}:
+            if cohort.healthy is None:
+                # Nothing is written without a leader, so the copies' own figures decide.
+                is_known = len(stream.copies) == len(stream.members)
+            else:
+                is_known = bool(cohort.healthy - {self._name})
+            if not is_known and not self._has_no_second_copy(cohort):
                 yield cohort, stream
 
     def with_an_old_peer(self) -> Iterator[tuple[Group, Cause]]:
@@ -99,8 +104,9 @@ class MemoryStreams:
         """For a stream without a leader to compare its copies."""
         members = self._domain.members
         yield from (Cause("not_running", name) for name in self._without_a_copy(stream))
+        figures = {copy.server: (copy.last_seq, copy.messages) for copy in stream.copies}
         for copy in stream.copies:
-            if copy.messages < self._messages_here(stream):
+            if figures[copy.server] < figures.get(self._name, (stream.last_seq, stream.messages)):
                 is_split = _is_old(members[self._name].release) and not _is_old(members[copy.server].release)
                 yield Cause("new_peer" if is_split else "out_of_touch", copy.server)
 
