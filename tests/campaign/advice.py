@@ -6,6 +6,7 @@ import re
 
 from nats_balance.demo.servers import LocalClusterError
 from tests.campaign.world import TIMEOUT
+from tests.support import damage
 from tests.support.workload import rebuild_without_a_restart
 
 _MOST_ROUNDS = 8
@@ -47,7 +48,7 @@ class Follower:
         elif ("--wait" in step or step.startswith("Bring")) and (other, step) not in self._waited_for:
             self._waited_for.add((other, step))
             await self._ask("can-restart", "--server", asked_for[-1], "--wait", "30s")
-        elif re.search(r"restart (it|\S+) first", step) and await self._restart(other, asked_for):
+        elif await self._restart_as_told(step, other, asked_for):
             pass
         elif "guide_damaged_replica" in step:
             for stream in streams:
@@ -56,18 +57,25 @@ class Follower:
             return False
         return True
 
-    async def _restart(self, name, asked_for):
+    async def _restart_as_told(self, step, name, asked_for):
+        if re.search(r"restart (it|\S+) first", step) and await self._restart(name, asked_for):
+            return True
+        return "fetch its assignments again" in step and await self._restart(name, asked_for, afresh=True)
+
+    async def _restart(self, name, asked_for, afresh=False):
         """False if that has been tried, or gets a no that leads nowhere."""
-        if name in asked_for or name in self._restarted:
+        if name in asked_for or (name, afresh) in self._restarted:
             return False
         if not await self.reaches_yes(name, await self._ask("can-restart", "--server", name), asked_for):
             return False
-        self._restarted.add(name)
+        self._restarted.add((name, afresh))
         server = self._world.cluster.named(name)
         # A restart also ends the limit on its writes. A clean stop of a server that cannot write can hang.
         await self._try(asyncio.to_thread(server.stop), seconds=10)
         server.kill()
         self._world.config_fixes.pop(name, lambda: None)()
+        if afresh:
+            damage.forget_assignments(server)
         server.start()
         return True
 

@@ -368,3 +368,33 @@ async def test_leaders_are_drained_while_a_server_outside_their_groups_is_still_
 
     assert (plan.json["can_choose_leaders"], result.code) == (False, 0), result
     assert (await shop.group("S"))["leader"] != "n0"
+
+
+@pytest.mark.lengthy
+@pytest.mark.parametrize("version", ["2.11"])
+async def test_a_server_that_has_forgotten_a_stream_blocks_until_it_has_fetched_its_assignments(lab):
+    cluster = await lab.cluster()
+    shop, victim = await lab.client(cluster[:1]), cluster[1]
+    await shop.add_stream("CACHE", storage="memory")
+    await shop.add_stream("ONE", 1, **ON_N1)
+    for stream in ("CACHE", "ONE"):
+        await publish(shop, stream, 5)
+    config = (await shop.insist("STREAM.INFO.CACHE"))["config"]
+    await shop.insist("STREAM.UPDATE.CACHE", config | {"description": "new"})
+    # Only an update that it knows to be committed is lost, so later entries must follow.
+    for later in ("X", "Y"):
+        await shop.add_stream(later, 1, **ON_N1)
+    victim.kill()
+    victim.start()
+    await until_formed(cluster)
+
+    no, yes = await asyncio.gather(gate("n2", cluster), gate("n1", cluster, "--wait", "30s"))
+
+    assert (reasons(no), yes.code) == ({("no_quorum", "not_running", "n1", "CACHE")}, 0)
+    assert "fetch its assignments again" in no.json["reasons"][0]["step"]
+    await asyncio.to_thread(victim.stop)
+    damage.forget_assignments(victim)
+    victim.start()
+    assert (await gate("n2", cluster, "--wait", "60s")).code == 0
+    await damage.until_copies_hold(cluster, "CACHE", 5, 5, 5)
+    assert await unreadable(shop, "ONE", range(1, 6)) == []

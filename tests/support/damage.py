@@ -73,3 +73,8 @@ def set_aside(server, stream, group, consumer=""):
     own = stream_folder(server, stream) / "obs" / consumer if consumer else stream_folder(server, stream)
     for folder in (own, raft_folder(server, group)):
         shutil.move(folder, tempfile.mkdtemp(dir=server.folder))
+
+
+def forget_assignments(server):
+    """The server must be stopped."""
+    shutil.rmtree(raft_folder(server, {"raft_group": "_meta_"}))

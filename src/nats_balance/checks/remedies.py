@@ -19,7 +19,8 @@ REMEDIES: dict[CauseKind, str] = {
     "not_running": (
         "The server's log says why, usually a storage limit below the stream's max_bytes, or an account "
         "without JetStream. Fix its config and restart it. Do not delete the stream: its messages are still "
-        "on the disk."
+        "on the disk. If the log names nothing, have the server fetch its assignments again, as the runbook "
+        "shows."
     ),
     "expired": f"{RENEW} Then restart each server that does not run the account's streams.",
     "diverged": f"Rebuild that copy from the others, as the guide to a damaged replica shows. {_ASK_FIRST}",

@@ -40,7 +40,8 @@ _CAUSES: dict[CauseKind, tuple[str, str]] = {
     "not_running": (
         "{other} does not run its copy",
         "Fix what the log of {other} names, usually a storage limit or an account's settings, and restart "
-        "it first.",
+        "it first. If the log names nothing, have it fetch its assignments again: "
+        "docs/runbooks/asset_not_running.md.",
     ),
     "expired": ("{other} does not run its copy, because the account has expired", RENEW),
     "diverged": ("The copy on {other} is damaged", f"Rebuild that copy first: {_GUIDE}."),
