@@ -398,3 +398,28 @@ async def test_a_server_that_has_forgotten_a_stream_blocks_until_it_has_fetched_
     assert (await gate("n2", cluster, "--wait", "60s")).code == 0
     await damage.until_copies_hold(cluster, "CACHE", 5, 5, 5)
     assert await unreadable(shop, "ONE", range(1, 6)) == []
+
+
+@pytest.mark.lengthy
+@pytest.mark.parametrize("version", ["2.10", "2.11", "2.12", "newest"])
+async def test_a_meta_leader_that_cannot_write_is_the_one_to_restart(lab):
+    cluster = await lab.cluster()
+    sick = cluster.named(await cluster.meta_leader())
+    others = cluster.without(sick.name)
+    shop = await lab.client(others)
+    await shop.add_stream("S")
+    damage.fail_writes_beyond(sick, 1000)
+
+    assert "config" not in await shop.request(
+        "STREAM.CREATE.NEXT", {"name": "NEXT", "description": "x" * 1000}
+    )
+
+    itself = await gate(sick.name, cluster, "--wait", "40s")
+    other, report = await asyncio.gather(
+        gate(others[0].name, cluster), run_cli("check", "--json", *cluster.urls)
+    )
+
+    assert (itself.code, other.code, report.json["problems"]) == (0, 1, [])
+    assert report.code in (1, 2)
+    sick.kill()
+    await shop.add_stream("LATER", 1, placement={"tags": [f"is:{others[0].name}"]})

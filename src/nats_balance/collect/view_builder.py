@@ -189,8 +189,10 @@ class ViewBuilder:
         )
 
     def _meta_group(self, meta: wire.MetaCluster, domain: str) -> Group:
-        leads = meta.leader == self._name
-        leader, replicas = self._replicas(meta.leader, meta.replicas or [], leads)
+        # On 2.12 a leader whose Raft node has stopped on a write error still names itself, and lists nobody.
+        has_stopped = meta.leader == self._name and meta.cluster_size > 1 and not meta.replicas
+        leads = meta.leader == self._name and not has_stopped
+        leader, replicas = self._replicas("" if has_stopped else meta.leader, meta.replicas or [], leads)
         listed = {short_name(peer.name) for peer in meta.replicas or ()}
         # Without a leader, 2.15 lists every member. A server that is not among them has been renamed.
         if not leader and len(listed) == meta.cluster_size and listed.isdisjoint(own_names(self._name)):
