@@ -1,7 +1,10 @@
 """A mirror or a source that stands still."""
 
+from datetime import timedelta
+
 import pytest
 
+from bench.replies import START
 from tests.support.copies import one_stream, serve
 
 
@@ -46,4 +49,13 @@ async def test_a_source_that_has_had_more_than_its_origin_holds_is_judged_by_its
     simulation, newest, status
 ):
     as_follower(simulation, "source", 1, first_seq=991, last_seq=1000, last_ts=f"2026-01-01T{newest}Z")
+    assert (await simulation.watch().poll()).status("mirror_stalled") == status
+
+
+@pytest.mark.parametrize(("age", "status"), [(8, "ok"), (60, "unknown")])
+async def test_a_first_poll_excuses_a_pause_only_if_the_mirrors_newest_message_shows_that_it_is_short(
+    simulation, age, status
+):
+    first_poll = START + timedelta(seconds=15)
+    as_follower(simulation, "mirror", 8, last_ts=(first_poll - timedelta(seconds=age)).isoformat())
     assert (await simulation.watch().poll()).status("mirror_stalled") == status

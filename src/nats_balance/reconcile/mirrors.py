@@ -81,8 +81,10 @@ def _out_of_step(
     condition = ShortOfOrigin(asset, origin=followed.asset, at_sequence=stream.last_seq)
     is_stuck = inspection.debouncer.observe(condition, at_least=silence).confirmed
     if is_stuck or (origin.silent_for or 0) >= _HEARTBEATS_SECONDS:
-        # A command does not wait that long, so it cannot tell.
-        if is_stuck or inspection.confirmation_poll or not previously_ok:
+        # A command does not wait that long. So it cannot tell, unless a young message shows a short pause.
+        age = _age_of_newest(stream, inspection) if stream.messages else None
+        may_have_lasted = age is None or age >= silence
+        if is_stuck or (inspection.confirmation_poll and may_have_lasted) or not previously_ok:
             yield Symptom("mirror_stalled", asset, is_stuck, server, detail)
         return
     in_vain = HearsOriginInVain(asset, origin=followed.asset, at_sequence=stream.last_seq)
