@@ -28,7 +28,10 @@ class Follower:
                 return True
             reasons = answer.json["reasons"] if answer.out else []
             # One step at a time, because it may remove the other reasons too.
-            if reasons and not await self._take(reasons[0], (*asked_for, name)):
+            if answer.out and "Restore the missing routes" in (answer.json["first_step"] or ""):
+                self.steps.append("restore the routes")
+                self._world.network.heal()
+            elif reasons and not await self._take(reasons[0], (*asked_for, name)):
                 return False
             answer = await self._ask("can-restart", "--server", name, "--wait", "12s", *self._flags)
         self.last_answer = answer
@@ -48,6 +51,9 @@ class Follower:
         elif ("--wait" in step or step.startswith("Bring")) and (other, step) not in self._waited_for:
             self._waited_for.add((other, step))
             await self._ask("can-restart", "--server", asked_for[-1], "--wait", "30s")
+        elif "`nats stream purge STREAM`" in step:
+            for stream in streams:
+                await self._world.drain(stream)
         elif await self._restart_as_told(step, other, asked_for):
             pass
         elif "guide_damaged_replica" in step:

@@ -81,6 +81,12 @@ class World:
             if floor:
                 await self.shop.insist(f"STREAM.PURGE.{stream}", {"seq": floor + 1})
 
+    async def drain(self, stream):
+        """Purges an idle stream, if every message can be read first."""
+        if await self.lost_messages(self.shop, stream) == []:
+            self.ledger[stream].clear()
+            await self.shop.request(f"STREAM.PURGE.{stream}")
+
     async def _is_deleted(self, stream):
         await self.shop.request(f"STREAM.DELETE.{stream}")
         return not any(stream in copies for copies in (await self.copies()).values())

@@ -423,3 +423,45 @@ async def test_a_meta_leader_that_cannot_write_is_the_one_to_restart(lab):
     assert report.code in (1, 2)
     sick.kill()
     await shop.add_stream("LATER", 1, placement={"tags": [f"is:{others[0].name}"]})
+
+
+@both_versions
+async def test_a_server_that_cannot_write_is_not_told_to_scale_its_memory_stream(lab):
+    cluster = await lab.cluster()
+    sick, other = cluster.without(await cluster.meta_leader())
+    shop = await lab.client([other])
+    await shop.add_stream("CACHE", 1, storage="memory", placement={"tags": [f"is:{sick.name}"]})
+    await shop.add_stream("S")
+    await shop.lead_from(other.name, "S")
+    await publish(shop, "CACHE", 50)
+    await publish(shop, "S", 100)
+    damage.fail_writes_beyond(sick, 1000)
+    await publish(shop, "S", 2)
+
+    no = await gate(sick.name, cluster)
+
+    assert (no.code, reasons(no)) == (1, {("in_memory", "unwell", sick.name, "CACHE")})
+    assert "--replicas" not in no.json["reasons"][0]["step"]
+    assert await unreadable(shop, "CACHE", range(1, 51)) == []
+    await shop.insist("STREAM.PURGE.CACHE")
+    assert (await gate(sick.name, cluster, "--wait", "30s")).code == 0
+
+
+async def test_a_missing_route_is_to_be_restored_before_any_other_step(lab):
+    cluster = lab.servers(3)
+    network = await Network.between(lab, cluster)
+    shop = await lab.client(await lab.start(cluster))
+    await shop.add_stream("CACHE", 1, storage="memory", **ON_N1)
+    await publish(shop, "CACHE", 5)
+    network.cut("n0", "n2")
+
+    cut, text = await asyncio.gather(
+        gate("n1", cluster), run_cli("can-restart", "--server", "n1", *cluster.urls)
+    )
+    network.heal()
+    await until_formed(cluster)
+    whole = await gate("n1", cluster)
+
+    assert (cut.code, whole.code, whole.json["first_step"]) == (1, 1, None)
+    assert cut.json["first_step"].startswith("Restore the missing routes")
+    assert text.out.index("First: Restore the missing routes") < text.out.index("Next:")

@@ -150,3 +150,21 @@ def test_the_rolling_restart_guides_loop_fails_at_a_refusal(refused, deleted, co
     stand_ins = f'nats-balance() {{ [ "$4" != {refused} ]; }}; kubectl() {{ echo deleted; }}\n'
     result = subprocess.run(["bash", "-c", stand_ins + loop], capture_output=True, text=True, check=False)
     assert (result.stdout.count("deleted"), result.returncode) == (deleted, code)
+
+
+@pytest.mark.parametrize(("cuts", "cause"), [([], "out_of_touch"), ([{"nats-0", "nats-2"}], "cut_off")])
+async def test_a_copy_without_a_route_to_its_leader_is_not_told_to_restart(simulate, cuts, cause):
+    simulation = await simulate(one_stream())
+    simulation.fleet.cut_routes = cuts
+
+    def unheard(_name, _poll, stream, _reply):
+        for replica in stream["cluster"]["replicas"]:
+            replica |= {"current": False, "active": 60 * 10**9} if replica["name"] == "nats-2" else {}
+
+    serve(simulation, unheard)
+    answer = await run_here("can-restart", "--json", "--server", "nats-1", *simulation.urls.values())
+
+    of_stream = [
+        own for own in answer.json["reasons"] if any(row["kind"] == "stream" for row in own["groups"])
+    ]
+    assert [(own["cause"], own["server"]) for own in of_stream] == [(cause, "nats-2")]

@@ -23,6 +23,7 @@ CauseKind = Literal[
     "dropped",
     "old_peer",
     "new_peer",
+    "unwell",
 ]
 """
 expired: it does not run, and its account has expired.
@@ -32,6 +33,7 @@ stale_peer: Raft counts a member that has left.
 dropped: it has fewer members than it should.
 old_peer, new_peer: a server before NATS 2.12 does not count the vote of a newer one whose log is empty. So an
 R2 memory stream elects no leader after one of its servers is upgraded.
+unwell: its server has stalled in other groups. If that misses a scale-up, the new copies start empty.
 """
 
 
@@ -73,7 +75,8 @@ def cause_of(replica: Replica, cohort: Cohort, domain: DomainFacts) -> Cause:
         return Cause(
             "expired" if kind == "not_running" and accounts <= domain.expired_accounts else kind, name, fault
         )
-    if name in cohort.cut_off:
+    cuts = domain.record.confirmed_cuts
+    if name in cohort.cut_off or any({cut.first, cut.second} == {name, cohort.leader} for cut in cuts):
         return Cause("cut_off", name)
     if replica.contact != "heard" or (fault and fault.kind == "adrift"):
         return Cause("out_of_touch", name)

@@ -5,7 +5,7 @@ A group of three or more has a quorum to keep, and is judged by that.
 
 from collections.abc import Iterator
 
-from nats_balance.analysis.causes import Cause, causes_without
+from nats_balance.analysis.causes import Cause, causes_in, causes_without
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import DomainFacts
 from nats_balance.model.snapshot import Asset, Group, Release, Snapshot
@@ -29,9 +29,10 @@ class MemoryStreams:
 
     def emptied(self) -> Iterator[tuple[Group, Cause | None]]:
         """Yield the streams of which it has the only complete copy, with what is wrong with the other."""
+        alone = [Cause("unwell", self._name) if self._is_unwell() else None]
         for cohort, stream in self._with_messages():
             if self._has_no_second_copy(cohort):
-                causes = causes_without(self._name, cohort, self._domain) if cohort.replicated else [None]
+                causes = causes_without(self._name, cohort, self._domain) if cohort.replicated else alone
                 yield from ((stream, cause) for cause in causes)
             elif cohort.healthy is None:
                 yield from ((stream, cause) for cause in self._shorter_copies(stream))
@@ -78,6 +79,12 @@ class MemoryStreams:
             for group in cohort.groups if cohort.kind == "stream" else ():
                 if self._is_in_memory(group.asset) and self._messages_here(group):
                     yield cohort, group
+
+    def _is_unwell(self) -> bool:
+        domain = self._domain
+        led = (own for own in (domain.meta, *domain.cohorts) if own and own.healthy is not None)
+        causes = (cause for cohort in led for cause in causes_in(cohort, domain))
+        return any(own.server == self._name and own.kind in ("stalled", "out_of_touch") for own in causes)
 
     def _is_in_memory(self, stream: Asset) -> bool:
         return self._storage.get(stream) == "memory"

@@ -66,6 +66,8 @@ class RestartAnswer(Struct):
     already_down: list[str]
     already_degraded: int
     margin: int | None
+    first_step: str | None
+    """It comes before the steps of the reasons."""
     reasons: list[ReasonRow]
     accepted: list[ReasonRow]
     rewound: list[GroupRow]

@@ -31,6 +31,7 @@ def restart_json(verdict: RestartVerdict, moment: Moment) -> RestartAnswer:
         already_down=verdict.already_down,
         already_degraded=verdict.already_degraded,
         margin=verdict.margin,
+        first_step=_first_step(verdict),
         reasons=[_row(reason) for reason in reasons_for(verdict.obstacles, verdict.server)],
         accepted=[_row(reason) for reason in reasons_for(verdict.accepted, verdict.server)],
         rewound=group_rows(verdict.rewound),
@@ -39,6 +40,13 @@ def restart_json(verdict: RestartVerdict, moment: Moment) -> RestartAnswer:
         taken_at=moment.taken_at,
         saved=moment.saved,
     )
+
+
+def _first_step(verdict: RestartVerdict) -> str | None:
+    if verdict.safe or not verdict.cuts:
+        return None
+    links = " and ".join(sorted({f"{cut.link}s" for cut in verdict.cuts}, reverse=True))
+    return f"Restore the missing {links}, and ask again. Until then, any other step may fail."
 
 
 def _row(reason: Reason) -> ReasonRow:
@@ -86,6 +94,8 @@ def print_restart(verdict: RestartVerdict, moment: Moment, out: Console) -> None
         say(out, warning, STYLES["warning"])
     for cut in verdict.cuts[:MOST_SHOWN]:
         say(out, f"{cut.first} and {cut.second} have no {cut.link} to each other.", STYLES["warning"])
+    if first_step := _first_step(verdict):
+        say(out, f"  First: {first_step}", "bold")
     _print_reasons(verdict, out)
     listed = {group.asset for group in (*verdict.blocking, *verdict.emptied, *verdict.rewound)}
     pausing = [group for group in verdict.interrupted if group.asset not in listed]

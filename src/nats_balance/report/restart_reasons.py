@@ -72,6 +72,12 @@ _CAUSES: dict[CauseKind, tuple[str, str]] = {
         "The copy on {other} is empty since its upgrade, and the two versions cannot elect a leader",
         f"{_MORE_REPLICAS} That works even if the request times out.",
     ),
+    "unwell": (
+        "{other} has stalled in other groups and cannot hand a stream over",
+        "Do not scale or move it now, because its new copies could start empty. Ask again with --wait 10m. "
+        "If it stays so, stop its publishers, let its consumers read it to the end, and empty it with "
+        "`nats stream purge STREAM`.",
+    ),
     "dropped": (
         "It has too few members",
         "Add a server that fits its placement, or lower the stream's number of replicas.",
