@@ -168,7 +168,21 @@ class World:
                 else:
                     return None
         # A busy stream rightly drops what is consumed or replaced meanwhile.
-        return [sequence for sequence in lost if sequence in self.ledger[stream]]
+        return [
+            sequence
+            for sequence in lost
+            if not await self._was_replaced(client, stream, sequence) and sequence in self.ledger[stream]
+        ]
+
+    async def _was_replaced(self, client, stream, sequence):
+        """Two writes to one key can be under way at once, and then both are in the ledger."""
+        body = self.ledger[stream].get(sequence)
+        if body is None or not self.kinds[stream].config.get("max_msgs_per_subject"):
+            return False
+        query = {"last_by_subj": f"{stream}.{int(body) % KEYS}"}
+        return (await client.request(f"STREAM.MSG.GET.{stream}", query)).get("message", {}).get(
+            "seq", 0
+        ) > sequence
 
     def note_answer(self):
         self._ends_when_answered = {stream: max(acked, default=0) for stream, acked in self.ledger.items()}
@@ -238,15 +252,19 @@ class World:
         return True
 
     async def needing_a_former_member(self):
-        """The groups whose quorum it raises. A disturbed move can leave that on 2.10, for good."""
+        """The groups whose quorum it raises, and from 2.12 the pairs in memory that need its vote."""
         found = set()
         for server in self.cluster:
             groups = ((await server.get("raftz?acc=SHOP")) or {}).get("SHOP", {})
+            is_new = not (await server.get("varz"))["version"].startswith(("2.10.", "2.11."))
             for stream, copy in (await self.copies())[server.name].items():
                 for asset in (copy, *copy.get("consumer_detail", ())):
                     members = 1 + len(asset["cluster"].get("replicas", ()))
                     counted = groups.get(asset["cluster"].get("raft_group"), {}).get("size", 0)
-                    if members > 1 and counted // 2 > members // 2:
+                    needs_all = (
+                        is_new and members == 2 and self.kinds[stream].config.get("storage") == "memory"
+                    )
+                    if members > 1 and (counted > members if needs_all else counted // 2 > members // 2):
                         found.add(f"{stream} {asset['name']}: {counted} for {members} on {server.name}")
         return sorted(found)
 

@@ -69,3 +69,14 @@ async def test_any_other_difference_is_a_loss(world, damage, lost):
     copy.bodies = damage(copy.bodies)
 
     assert await world.lost_messages(copy, "BUSY") == lost
+
+
+@pytest.mark.parametrize(("newest", "lost"), [(2, []), (0, [1])])
+async def test_a_key_is_lost_unless_it_holds_a_later_write(world, newest, lost):
+    world.ledger["KV_state"][1] = b"7"
+
+    async def request(_subject, query):
+        is_found = newest and query.get("last_by_subj") == "KV_state.2"
+        return {"message": {"seq": newest}} if is_found else {"error": {"err_code": 10037}}
+
+    assert await world.lost_messages(SimpleNamespace(request=request), "KV_state") == lost
