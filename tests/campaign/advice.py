@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import re
 
-from nats_balance.demo.servers import LocalClusterError
+from nats_balance.demo.servers import LocalClusterError, eventually
 from tests.campaign.world import TIMEOUT
 from tests.support import damage
 from tests.support.workload import rebuild_without_a_restart
@@ -43,6 +43,8 @@ class Follower:
         self.steps.append(f"{reason['cause'] or reason['risk']} {other or ''} {streams}")
         if purge := re.search(r"`nats stream purge --seq=(\d+) -- (\S+)`", step):
             await self._world.shop.request(f"STREAM.PURGE.{purge[2]}", {"seq": int(purge[1])})
+        elif step.startswith(f"Stop {other} first"):
+            return await self._restart(other, asked_for, meanwhile=lambda: self._scale_up(streams))
         elif replicas := re.search(r"`nats stream edit STREAM --replicas (\d)`", step):
             for stream in streams:
                 await self._try(self._world.scale(stream, int(replicas[1])))
@@ -68,7 +70,7 @@ class Follower:
             return True
         return "fetch its assignments again" in step and await self._restart(name, asked_for, afresh=True)
 
-    async def _restart(self, name, asked_for, afresh=False):
+    async def _restart(self, name, asked_for, afresh=False, meanwhile=None):
         """False if that has been tried, or gets a no that leads nowhere."""
         if name in asked_for or (name, afresh) in self._restarted:
             return False
@@ -82,8 +84,18 @@ class Follower:
         self._world.config_fixes.pop(name, lambda: None)()
         if afresh:
             damage.forget_assignments(server)
+        if meanwhile:
+            await meanwhile()
         server.start()
         return True
+
+    async def _scale_up(self, streams):
+        async def has_leader(stream):
+            await self._try(self._world.scale(stream, 3), seconds=5)
+            return (await self._world.shop.request(f"STREAM.INFO.{stream}")).get("cluster", {}).get("leader")
+
+        for stream in streams:
+            await self._try(eventually(lambda stream=stream: has_leader(stream), "a leader", TIMEOUT))
 
     async def _rebuild(self, stream):
         shown = await self._ask("stream", f"SHOP/{stream}")

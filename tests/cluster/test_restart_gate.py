@@ -43,6 +43,20 @@ async def restart(cluster, server, program=None):
     await until_formed(cluster)
 
 
+async def scale_up_without(empty, cluster, shop):
+    """The step for a PAIR without a leader, one of whose copies is empty."""
+
+    async def has_leader():
+        config = {"name": "PAIR", "subjects": ["PAIR"], "storage": "memory", "num_replicas": 3}
+        await shop.request("STREAM.UPDATE.PAIR", config)
+        return (await shop.request("STREAM.INFO.PAIR")).get("cluster", {}).get("leader")
+
+    assert (await gate(empty.name, cluster, "--wait", "30s")).code == 0
+    await asyncio.to_thread(empty.stop)
+    await eventually(has_leader, "a leader", 60)
+    empty.start()
+
+
 @both_versions
 async def test_an_r1_memory_stream_blocks_until_it_has_more_replicas(lab):
     cluster = await lab.cluster()
@@ -342,12 +356,8 @@ async def test_an_upgrade_that_would_stop_an_r2_memory_stream_blocks_until_it_ha
         assert answer.code != 0
         return reasons(answer) == {("in_memory", "new_peer", "n0", "PAIR")}
 
-    async def has_three_copies():
-        await shop.request("STREAM.UPDATE.PAIR", config | {"num_replicas": 3})
-        return await damage.messages_on(cluster, "PAIR") == [10, 10, 10]
-
     await eventually(is_refused, "a no for the only copy")
-    await eventually(has_three_copies, "the stream to recover")
+    await scale_up_without(cluster[0], cluster, shop)
     assert (await gate("n1", cluster, "--wait", "60s")).code == 0
     await restart(cluster, cluster[1], newest)
     assert await unreadable(shop, "PAIR", range(1, 11)) == []
@@ -465,3 +475,58 @@ async def test_a_missing_route_is_to_be_restored_before_any_other_step(lab):
     assert (cut.code, whole.code, whole.json["first_step"]) == (1, 1, None)
     assert cut.json["first_step"].startswith("Restore the missing routes")
     assert text.out.index("First: Restore the missing routes") < text.out.index("Next:")
+
+
+@pytest.mark.lengthy
+@pytest.mark.parametrize("version", ["2.12"])
+@pytest.mark.parametrize("restarted_anyway", [False, True])
+async def test_a_memory_stream_that_still_counts_its_third_member_blocks_until_it_has_three(
+    lab, restarted_anyway
+):
+    cluster = await lab.cluster()
+    shop = await lab.client(cluster)
+    await shop.add_stream("PAIR", 2, storage="memory")
+    await publish(shop, "PAIR", 10)
+
+    async def counts_three():
+        """The server forgets the third member in some runs."""
+        await set_replicas(shop, "PAIR", 3)
+        for server in cluster:
+            await shop.lead_from(server.name, "PAIR")
+        await set_replicas(shop, "PAIR", 2)
+        await eventually(has_two_copies, "the stream to scale down")
+        group = (await shop.insist("STREAM.INFO.PAIR"))["cluster"]
+        follower = cluster.named(group["replicas"][0]["name"])
+        await restart(cluster, follower)
+        await eventually(has_two_copies, "the follower to catch up")
+        nodes = (await follower.get("raftz?acc=SHOP"))["SHOP"]
+        return nodes[group["raft_group"]]["size"] == 3 and cluster.named(group["leader"])
+
+    async def has_two_copies():
+        return [own for own in await damage.messages_on(cluster, "PAIR") if own is not None] == [10, 10]
+
+    leader = asked = await eventually(counts_three, "a stale member", 150)
+    if restarted_anyway:
+        (asked,) = [own for own in cluster.without(leader.name) if await damage.own_copy(own, "PAIR")]
+        leader.kill()
+        leader.start()
+
+    async def refusal():
+        no = await gate(asked.name, cluster)
+        why = (
+            ("in_memory", "empty_peer", leader.name)
+            if restarted_anyway
+            else ("no_quorum", "stale_peer", None)
+        )
+        return reasons(no) == {(*why, "PAIR")} and no
+
+    no = await eventually(refusal, "a no that names the stale member", 60)
+    assert "--replicas 3" in no.json["reasons"][0]["step"]
+
+    if restarted_anyway:
+        await scale_up_without(leader, cluster, shop)
+    else:
+        await set_replicas(shop, "PAIR", 3)
+    assert (await gate(asked.name, cluster, "--wait", "60s")).code == 0
+    await restart(cluster, asked)
+    assert await unreadable(shop, "PAIR", range(1, 11)) == []

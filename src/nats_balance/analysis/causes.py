@@ -23,6 +23,7 @@ CauseKind = Literal[
     "dropped",
     "old_peer",
     "new_peer",
+    "empty_peer",
     "unwell",
 ]
 """
@@ -33,6 +34,7 @@ stale_peer: Raft counts a member that has left.
 dropped: it has fewer members than it should.
 old_peer, new_peer: a server before NATS 2.12 does not count the vote of a newer one whose log is empty. So an
 R2 memory stream elects no leader after one of its servers is upgraded.
+empty_peer: an R2 memory stream elects no leader, as one copy is empty and Raft counts a member that has left.
 unwell: its server has stalled in other groups. If that misses a scale-up, the new copies start empty.
 """
 

@@ -8,10 +8,7 @@ from collections.abc import Iterator
 from nats_balance.analysis.causes import Cause, causes_in, causes_without
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import DomainFacts
-from nats_balance.model.snapshot import Asset, Group, Release, Snapshot
-
-_MARKS_EMPTY_VOTES = (2, 12)
-"""From this version, a member with an empty log votes in a form that an older candidate takes for a no."""
+from nats_balance.model.snapshot import MARKS_EMPTY_VOTES, Asset, Group, Release, Snapshot
 
 
 class MemoryStreams:
@@ -58,7 +55,7 @@ class MemoryStreams:
     def comes_back_new(self, to_version: Release) -> bool:
         """Without `to_version`, any member on such a version shows that an upgrade is under way."""
         releases = [to_version] if to_version else [own.release for own in self._domain.members.values()]
-        return any(release >= _MARKS_EMPTY_VOTES for release in releases)
+        return any(release >= MARKS_EMPTY_VOTES for release in releases)
 
     def rewound(self) -> Iterator[Group]:
         """Yield the durable consumers whose position only it has."""
@@ -115,8 +112,11 @@ class MemoryStreams:
         for copy in stream.copies:
             if figures[copy.server] < figures.get(self._name, (stream.last_seq, stream.messages)):
                 is_split = _is_old(members[self._name].release) and not _is_old(members[copy.server].release)
-                yield Cause("new_peer" if is_split else "out_of_touch", copy.server)
+                if is_split:
+                    yield Cause("new_peer", copy.server)
+                else:
+                    yield Cause("empty_peer" if stream.raft_size else "out_of_touch", copy.server)
 
 
 def _is_old(release: Release) -> bool:
-    return () < release < _MARKS_EMPTY_VOTES
+    return () < release < MARKS_EMPTY_VOTES

@@ -178,6 +178,9 @@ class _Restart:
         needs_quorum = cohort.size > 2 or cohort.kind == "meta"
         if needs_quorum and keeps_quorum(cohort, self._domain, self._lost) is False:
             return "no_quorum"
+        # After the pause, the next leader would wait for the vote of the member that has left.
+        if cohort.size == 2 and cohort.leader and cohort.sample.raft_size:
+            return "no_quorum"
         return "incomplete_leader" if cohort.kind != "meta" and risks_messages(cohort, self._lost) else None
 
     def _is_uncertain(self, cohort: Cohort) -> bool:

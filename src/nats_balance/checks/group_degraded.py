@@ -46,10 +46,11 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
 
 
 def _with_stale_peer(cohort: Cohort) -> GroupFault:
-    words = (
-        f"still counts a member that has left, so its quorum is {quorum(cohort.voters)} "
-        f"of its {len(cohort.members)} members"
-    )
+    needed, members = quorum(cohort.voters), len(cohort.members)
+    effect = f"its quorum is {needed} of its {members} members"
+    if needed == members == 2:
+        effect = "it may elect no leader after a restart"
+    words = f"still counts a member that has left, so {effect}"
     return GroupFault(cohort, "warning", words, REMEDIES["stale_peer"], weight=1)
 
 

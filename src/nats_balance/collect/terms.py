@@ -1,12 +1,14 @@
 """Reads Raft terms and backlogs, within a budget. Terms only grow, so accounts can take turns."""
 
 import math
+import re
 from collections.abc import Iterable
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
 from nats_balance.config.checks import RaftBacklog
 from nats_balance.model.evidence import META_GROUP, Backlog, Backlogs, Term
+from nats_balance.model.snapshot import MARKS_EMPTY_VOTES
 from nats_balance.reconcile.server_view import ServerView
 from nats_balance.transport import pages, wire
 from nats_balance.transport.endpoint import Endpoint
@@ -14,7 +16,9 @@ from nats_balance.transport.endpoint import Endpoint
 ROUND_SECONDS = 120
 _JITTER_MARGIN = 1.1
 _USUAL_SIZE = 3
-"""Leaving it out saves memory, and no group that counts three needs more than two votes."""
+"""Leaving it out saves memory. A group that counts three needs two votes, unless one of them is empty."""
+_LOG_IN_MEMORY = re.compile(r"[SC]-R\d+M-")
+"""The start of such a Raft group's name."""
 
 Account = tuple[str, str]
 """Domain and account id."""
@@ -77,8 +81,10 @@ async def read_terms(
 
 def _note_terms(view: ServerView, account: str, nodes: dict[str, wire.RaftNode], into: RaftReadings) -> None:
     server = view.server
+    marks_empty_votes = server.release >= MARKS_EMPTY_VOTES
     for name, node in nodes.items():
-        if node.size != _USUAL_SIZE and name != META_GROUP:
+        may_need_all = marks_empty_votes and _LOG_IN_MEMORY.match(name)
+        if (node.size != _USUAL_SIZE or may_need_all) and name != META_GROUP:
             view.raft_sizes[account, name] = node.size
         if node.wal_error is not None:
             view.wal_errors[name] = _described(node.wal_error)

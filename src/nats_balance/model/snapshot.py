@@ -46,6 +46,13 @@ def release_of(version: str) -> Release:
     return tuple(int(number or 0) for number in numbers.groups()) if numbers else ()
 
 
+MARKS_EMPTY_VOTES = (2, 12)
+"""From this version, a member with an empty log says so when it votes, as one in memory does after a restart.
+
+An older candidate takes that for a no. A newer one then needs the vote of every member that it counts.
+"""
+
+
 def quorum(members: int) -> int:
     return members // 2 + 1
 

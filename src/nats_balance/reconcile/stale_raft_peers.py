@@ -1,7 +1,7 @@
 """Finds the groups in which Raft still counts a member that has left.
 
 On NATS 2.10, a move can end that way if the old server stalls during it. Only /raftz shows it, and such an R3
-group needs all three of its members for a quorum.
+group needs all three of its members for a quorum. On 2.12, so can a restart after scaling from R3 to R2.
 """
 
 from msgspec.structs import replace

@@ -14,6 +14,11 @@ _GUIDE = "docs/runbooks/guide_damaged_replica.md"
 _MORE_REPLICAS = (
     "As its owner, give it more replicas for the restart, with `nats stream edit STREAM --replicas 3`."
 )
+_WITHOUT_THE_EMPTY_COPY = (
+    "Stop {other} first, if `nats-balance can-restart` agrees, or its empty copy could win the election. "
+    f"{_MORE_REPLICAS} That works even if the request times out. "
+    "Start {other} again once the stream has a leader."
+)
 _RISKS: dict[Risk, str] = {
     "no_quorum": "there would be no quorum of healthy members",
     "incomplete_leader": "a copy that lacks messages could come to lead",
@@ -70,7 +75,11 @@ _CAUSES: dict[CauseKind, tuple[str, str]] = {
     ),
     "new_peer": (
         "The copy on {other} is empty since its upgrade, and the two versions cannot elect a leader",
-        f"{_MORE_REPLICAS} That works even if the request times out.",
+        _WITHOUT_THE_EMPTY_COPY,
+    ),
+    "empty_peer": (
+        "The copy on {other} is empty, and Raft waits for the vote of a member that has left",
+        _WITHOUT_THE_EMPTY_COPY,
     ),
     "unwell": (
         "{other} has stalled in other groups and cannot hand a stream over",
@@ -138,6 +147,8 @@ def _step_for(cause: Cause, group: Group) -> str:
     step = _CAUSES[cause.kind][1]
     if not group.asset.stream and cause.kind == "stalled":
         step = f"Free the disk of {{other}}, and restart it first. {_NO_YES_FOR_META}"
+    elif group.asset.stream and cause.kind == "stale_peer" and group.size == 2:
+        step = f"{_MORE_REPLICAS} To return to two afterwards, set 1 first, which starts a new Raft group."
     elif not group.asset.stream and cause.kind == "dropped":
         step = "Bring back the members that are missing, or add servers: fewer than three can spare none."
     return step.format(other=cause.server, purge=purge)
