@@ -7,9 +7,9 @@ import re
 from nats_balance.demo.servers import LocalClusterError, eventually
 from tests.campaign.world import TIMEOUT
 from tests.support import damage
-from tests.support.workload import rebuild_without_a_restart
+from tests.support.workload import meta_leader_among, rebuild_without_a_restart
 
-_MOST_ROUNDS = 8
+_MOST_ROUNDS = 10
 
 
 class Follower:
@@ -28,7 +28,11 @@ class Follower:
                 return True
             reasons = answer.json["reasons"] if answer.out else []
             # One step at a time, because it may remove the other reasons too.
-            if answer.out and "Restore the missing routes" in (answer.json["first_step"] or ""):
+            first_step = (answer.json["first_step"] or "") if answer.out else ""
+            if older := re.search(r"\((.+)\) lead the meta group", first_step):
+                self.steps.append("an older meta leader")
+                await self._try(self._give_meta_group_to(re.findall(r"n\d", older[1])))
+            elif "Restore the missing routes" in first_step:
                 self.steps.append("restore the routes")
                 self._world.network.heal()
             elif reasons and not await self._take(reasons[0], (*asked_for, name)):
@@ -88,6 +92,10 @@ class Follower:
             await meanwhile()
         server.start()
         return True
+
+    async def _give_meta_group_to(self, names):
+        async with self._world.clients("sys") as (system, *_):
+            await meta_leader_among(system, self._world.cluster, names)
 
     async def _scale_up(self, streams):
         async def has_leader(stream):

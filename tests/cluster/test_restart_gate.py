@@ -12,6 +12,7 @@ from tests.support.programs import server_program
 from tests.support.workload import (
     acknowledge,
     add_consumer_on,
+    meta_leader_among,
     publish,
     rebuild_without_a_restart,
     set_replicas,
@@ -530,3 +531,37 @@ async def test_a_memory_stream_that_still_counts_its_third_member_blocks_until_i
     assert (await gate(asked.name, cluster, "--wait", "60s")).code == 0
     await restart(cluster, asked)
     assert await unreadable(shop, "PAIR", range(1, 11)) == []
+
+
+@pytest.mark.lengthy
+@pytest.mark.parametrize("version", ["2.10", "2.12"])
+@pytest.mark.parametrize("scaled_anyway", [False, True])
+async def test_the_last_old_server_leads_the_meta_group_before_its_memory_stream_is_scaled(
+    lab, scaled_anyway
+):
+    cluster, newest = lab.servers(3), server_program("newest")
+    for server in cluster.without("n1"):
+        server.program = newest
+    shop, system = await lab.client((await lab.start(cluster))[:1]), await lab.client(cluster[:1], "sys")
+    if (await cluster[0].get("varz"))["version"] < "2.15":
+        pytest.skip("it needs NATS 2.15")
+    config = {"name": "CACHE", "subjects": ["CACHE"], "storage": "memory"}
+    await meta_leader_among(system, cluster, ["n1"])
+    await shop.add_stream("CACHE", 1, storage="memory", **ON_N1)
+    await shop.insist("STREAM.UPDATE.CACHE", config)
+    await publish(shop, "CACHE", 10)
+    await meta_leader_among(system, cluster, ["n0", "n2"])
+    if scaled_anyway:
+        await shop.insist("STREAM.UPDATE.CACHE", config | {"num_replicas": 3})
+
+    no = await gate("n1", cluster)
+
+    assert (no.code, names(no.json["emptied"])) == (1, ["CACHE"])
+    assert "(n1) lead the meta group" in no.json["first_step"]
+
+    await meta_leader_among(system, cluster, ["n1"])
+    for replicas in (1, 3) if scaled_anyway else (3,):
+        await shop.insist("STREAM.UPDATE.CACHE", config | {"num_replicas": replicas})
+    assert (await gate("n1", cluster, "--wait", "60s")).code == 0
+    await restart(cluster, cluster[1], newest)
+    assert await unreadable(shop, "CACHE", range(1, 11)) == []

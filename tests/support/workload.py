@@ -200,3 +200,15 @@ async def rebuild_without_a_restart(account, servers, stream, healthy):
 
     await eventually(is_alone, f"{stream} to have one copy")
     await set_replicas(account, stream, replicas)
+
+
+async def meta_leader_among(system, servers, names):
+    """By step-downs without a target, which every version takes."""
+
+    async def has_arrived():
+        leader = ((await servers[0].get("jsz")) or {}).get("meta_cluster", {}).get("leader")
+        if leader and leader not in names:
+            await system.request("META.LEADER.STEPDOWN")
+        return leader in names
+
+    await eventually(has_arrived, f"one of {names} to lead the meta group", 60)

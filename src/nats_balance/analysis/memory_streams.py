@@ -20,9 +20,8 @@ class MemoryStreams:
         self._consumers = {config.asset: config for config in snapshot.consumer_configs}
         # One that is down has lost what it had.
         is_running = domain.members[name].answered or domain.may_be_well(name)
-        self._cohorts = [
-            own for own in domain.cohorts if is_running and own.size <= 2 and name in own.members
-        ]
+        small = (own for own in domain.cohorts if own.size <= 2 or len(own.members) == 1)
+        self._cohorts = [own for own in small if is_running and name in own.members]
 
     def emptied(self) -> Iterator[tuple[Group, Cause | None]]:
         """Yield the streams of which it has the only complete copy, with what is wrong with the other."""

@@ -14,6 +14,9 @@ from nats_balance.analysis.what_if import doubts_about, gaps_in, may_risk_messag
 from nats_balance.common.text import listing
 from nats_balance.model.snapshot import Cut, Group, Release, Replica, Server, Snapshot
 
+_SCALES_IN_STEPS = (2, 15)
+"""From this version, a meta leader leaves a scaling to the stream's leader, which an older one ignores."""
+
 Risk = Literal["no_quorum", "incomplete_leader", "in_memory", "upgrade", "expired", "stray"]
 """
 incomplete_leader: a copy that lacks messages could come to lead.
@@ -47,6 +50,8 @@ class RestartVerdict:
     in_maintenance: list[str]
     """Other servers."""
     cuts: list[Cut]
+    older_than_meta_leader: list[str]
+    """The members whose streams the present meta leader cannot scale."""
     margin: int | None
     """How many more servers may fail while it is away. None on a standalone server."""
     notes: list[str]
@@ -103,6 +108,7 @@ def judge_restart(
         already_degraded=count_groups(c for c in domain.cohorts if c.replicated and c.state != "healthy"),
         in_maintenance=[name for name, own in domain.members.items() if own.maintenance and name not in lost],
         cuts=domain.record.confirmed_cuts,
+        older_than_meta_leader=_older_than_meta_leader(domain),
         margin=min(
             (max(0, spare_members(cohort, domain, lost).surely) for cohort in with_quorum), default=None
         ),
@@ -195,6 +201,13 @@ def _about_unknown_names(snapshot: Snapshot, domain: DomainFacts) -> list[str]:
     known = {str(group.asset) for group in snapshot.groups} if domain.record.accepted else set()
     unknown = [stream for stream in domain.record.accepted if str(stream) not in known]
     return [f"No server lists {listing(unknown)}, so accepting it changes nothing."] if unknown else []
+
+
+def _older_than_meta_leader(domain: DomainFacts) -> list[str]:
+    leader = domain.members.get(domain.meta.leader or "") if domain.meta else None
+    if leader is None or leader.release < _SCALES_IN_STEPS:
+        return []
+    return sorted(name for name, own in domain.members.items() if () < own.release < _SCALES_IN_STEPS)
 
 
 def _is_down(name: str, domain: DomainFacts) -> bool:

@@ -33,6 +33,12 @@ async def read_server(
     return view
 
 
+def _has_own_messages_in_memory(view: ServerView) -> bool:
+    """They came after its start, and a restart could lose them, so its streams must not be left out."""
+    in_memory = {asset for asset, config in view.stream_configs.items() if config.storage == "memory"}
+    return any(own.messages and len(own.replicas) <= 2 and own.asset in in_memory for own in view.streams)
+
+
 def _mark_streams_without_raft(view: ServerView) -> None:
     """Until its Raft node starts, a replicated stream is listed like an R1 stream that this server leads."""
     for stream in view.streams:
@@ -40,7 +46,9 @@ def _mark_streams_without_raft(view: ServerView) -> None:
             continue
         config = view.stream_configs.get(stream.asset)
         if config and config.replicas > 1:
-            if (view.server.uptime or _BOOT_SECONDS) < _BOOT_SECONDS:
+            if (view.server.uptime or _BOOT_SECONDS) < _BOOT_SECONDS and not _has_own_messages_in_memory(
+                view
+            ):
                 view.server = replace(
                     view.server, state="booting", storage={}, replicas={}, largest_streams=()
                 )

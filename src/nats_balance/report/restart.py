@@ -43,10 +43,16 @@ def restart_json(verdict: RestartVerdict, moment: Moment) -> RestartAnswer:
 
 
 def _first_step(verdict: RestartVerdict) -> str | None:
-    if verdict.safe or not verdict.cuts:
-        return None
-    links = " and ".join(sorted({f"{cut.link}s" for cut in verdict.cuts}, reverse=True))
-    return f"Restore the missing {links}, and ask again. Until then, any other step may fail."
+    if verdict.cuts and not verdict.safe:
+        links = " and ".join(sorted({f"{cut.link}s" for cut in verdict.cuts}, reverse=True))
+        return f"Restore the missing {links}, and ask again. Until then, any other step may fail."
+    older = verdict.older_than_meta_leader
+    if older and any(reason.may_scale for reason in reasons_for(verdict.obstacles, verdict.server)):
+        return (
+            f"Let a server older than NATS 2.15 ({listing(older, 3)}) lead the meta group: repeat "
+            "`nats server raft step-down` until one does. Under a newer one, a scaling or move may never end."
+        )
+    return None
 
 
 def _row(reason: Reason) -> ReasonRow:

@@ -104,6 +104,11 @@ class Reason(NamedTuple):
     step: str
     groups: list[Group]
 
+    @property
+    def may_scale(self) -> bool:
+        """Whether its step can change a stream's number of replicas."""
+        return _GUIDE in self.step or "replicas" in self.step
+
 
 def reasons_for(obstacles: Mapping[Obstacle, Sequence[Group]], server: Server) -> list[Reason]:
     """Put the obstacles into words, and join those that read alike."""
