@@ -62,6 +62,11 @@ class Follower:
                 await self._world.drain(stream)
         elif await self._restart_as_told(step, other, asked_for):
             pass
+        elif f"Let the copy on {other} lead" in step:
+            for stream in streams:
+                await self._try(
+                    rebuild_without_a_restart(self._world.shop, self._world.cluster, stream, other)
+                )
         elif "guide_damaged_replica" in step:
             for stream in streams:
                 await self._rebuild(stream)

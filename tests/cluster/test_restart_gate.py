@@ -565,3 +565,37 @@ async def test_the_last_old_server_leads_the_meta_group_before_its_memory_stream
     assert (await gate("n1", cluster, "--wait", "60s")).code == 0
     await restart(cluster, cluster[1], newest)
     assert await unreadable(shop, "CACHE", range(1, 11)) == []
+
+
+@pytest.mark.lengthy
+@pytest.mark.parametrize("version", ["2.10", "2.11"])
+async def test_empty_copies_that_took_over_in_a_scale_up_are_rebuilt_from_the_full_one(lab):
+    cluster = await lab.cluster()
+    holder, other = cluster.without(await cluster.meta_leader())
+    shop, config = await lab.client([other]), {"name": "S", "subjects": ["S"]}
+    await shop.add_stream("S", 1, placement={"tags": [f"is:{holder.name}"]})
+    await shop.insist("STREAM.UPDATE.S", config)
+    await publish(shop, "S", 45)
+
+    async def has_a_new_leader():
+        return (await damage.own_copy(other, "S") or {}).get("cluster", {}).get("leader") in (
+            cluster.without(holder.name).names
+        ) and (await shop.request("STREAM.INFO.S")).get("cluster", {}).get("replicas")
+
+    async def refusal():
+        no = await gate(other.name, cluster)
+        assert no.code != 0
+        return reasons(no) == {("no_quorum", "only_copy", holder.name, "S")}
+
+    damage.freeze(holder)
+    await shop.request("STREAM.UPDATE.S", config | {"num_replicas": 3})
+    await eventually(has_a_new_leader, "the empty copies to elect a leader")
+    damage.thaw(holder)
+    await eventually(refusal, "a no that names the full copy")
+    report = await run_cli("check", *cluster.urls)
+    assert "Keep that copy" in report.out
+
+    await rebuild_without_a_restart(shop, cluster, "S", holder.name)
+    assert (await gate(holder.name, cluster, "--wait", "60s")).code == 0
+    holder.kill()
+    assert await unreadable(shop, "S", range(1, 46)) == []

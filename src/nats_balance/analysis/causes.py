@@ -16,6 +16,7 @@ CauseKind = Literal[
     "expired",
     "diverged",
     "surplus",
+    "only_copy",
     "may_keep_acked",
     "sourced",
     "cut_off",
@@ -28,6 +29,7 @@ CauseKind = Literal[
 ]
 """
 expired: it does not run, and its account has expired.
+only_copy: it has the stream's messages, and the others have elected a leader that never had any.
 may_keep_acked: it differs, and a purge of acknowledged messages would show whether in more than those.
 sourced: it differs, because a stream that sources from it empties the leader's copy.
 stale_peer: Raft counts a member that has left.
@@ -89,6 +91,8 @@ def kind_of(fault: Fault) -> CauseKind | None:
     """None for a fault that time alone may fix."""
     if fault.kind in ("stalled", "not_running"):
         return fault.kind
+    if fault.leader_is_blank:
+        return "only_copy"
     if fault.kind in ("diverged", "surplus"):
         return "sourced" if fault.sourced_by else "may_keep_acked" if fault.acked_up_to else fault.kind
     return None

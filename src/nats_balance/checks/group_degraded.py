@@ -25,6 +25,7 @@ _WORDS: dict[CauseKind, str] = {
     "expired": "is not running on {server}, because its account has expired",
     "diverged": _DIFFERS,
     "surplus": _DIFFERS,
+    "only_copy": _DIFFERS,
     "may_keep_acked": _DIFFERS,
     "sourced": _DIFFERS,
     "cut_off": "has a replica on {server} that cannot reach every other member",

@@ -28,6 +28,10 @@ REMEDIES: dict[CauseKind, str] = {
         "It may hold the only copy of some messages, so save its folder. Then rebuild it from the others, as "
         f"the guide to a damaged replica shows. {_ASK_FIRST}"
     ),
+    "only_copy": (
+        "Keep that copy: the others are empty. Stop the stream's publishers, let that copy lead, and "
+        "rebuild the others from it without a restart, as the guide to a damaged replica shows."
+    ),
     "may_keep_acked": (
         "Purge what every consumer has acknowledged, with the command that `nats-balance can-restart` gives. "
         "If the copies still differ then, rebuild that one."

@@ -113,6 +113,8 @@ class Fault(Struct, frozen=True, gc=False, omit_defaults=True):
     """It is not the same stream as the leader's copy, whatever its figures."""
     sourced_by: str = ""
     """The stream whose sourcing causes the difference."""
+    leader_is_blank: bool = False
+    """The leader's copy has never had a message, so a rebuild from it would only lose this one's."""
 
     @property
     def is_harmless(self) -> bool:

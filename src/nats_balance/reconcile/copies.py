@@ -232,7 +232,8 @@ def _described(difference: Difference, stuck: bool, group: Group, own: Group, se
         kind = "diverged" if difference == "lacks" else "surplus"
     behind = max(0, figures_of(group).end - figures_of(own).end) if difference == "behind" else 0
     detail = f"{server} {_holds(own)}, and the leader {group.leader} {_holds(group)}"
-    return Fault(server, kind, detail, behind)
+    is_blank = kind == "surplus" and group.asset.kind == "stream" and not group.last_seq
+    return Fault(server, kind, detail, behind, leader_is_blank=is_blank)
 
 
 def _holds(record: Group) -> str:

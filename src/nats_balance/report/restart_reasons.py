@@ -55,6 +55,11 @@ _CAUSES: dict[CauseKind, tuple[str, str]] = {
         "Save that copy's folder, which may be all that has them. Then rebuild it from the others: "
         f"{_GUIDE}.",
     ),
+    "only_copy": (
+        "Only the copy on {other} has the stream's messages",
+        "Stop the stream's publishers. Let the copy on {other} lead, and rebuild the others from it "
+        f"without a restart: {_GUIDE}.",
+    ),
     "may_keep_acked": (
         "The copy on {other} differs, perhaps only in messages that every consumer has acknowledged",
         "Remove those as the stream's owner, which loses nothing, and ask again: `{purge}`.",
