@@ -75,7 +75,8 @@ async def test_the_recipe_lets_one_login_step_down_and_list_in_every_account(lab
     await bank.add_stream("ONE", replicas=1, placement={"tags": [f"is:{lost.name}"]})
     await lab.watch(cluster.urls).until_healthy()
     file = lab.folder / "config.yaml"
-    file.write_text(OUR_CONFIG.replace("nats.example.com:4222", f"127.0.0.1:{cluster[0].client_port}"))
+    targets = [f"nats://127.0.0.1:{server.client_port}" for server in cluster[:2]]
+    file.write_text(yaml.safe_dump(yaml.safe_load(OUR_CONFIG) | {"targets": targets}))
     (lab.folder / "balancer.password").write_text("CHANGE_ME\n")
 
     applied = await run_cli("apply", "--config", file, "--yes", "--strict", "--pace", "0")
