@@ -150,4 +150,5 @@ async def test_elections_name_a_server_that_was_killed_as_stopped_and_then_as_th
     victim.start()
     await exporter.until(lambda scrape: scrape.value("meta_peers_healthy") == 3)
     (finding,) = [own for own in await exporter.findings("frequent_elections") if own["kind"] == "stream"]
-    assert f"The suspect is {victim.name}, which stopped and started" in finding["message"]
+    assert f"The suspect is {victim.name}, which stopped." in finding["message"]
+    assert finding["suspects"] == [victim.name]

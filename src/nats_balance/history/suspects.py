@@ -89,5 +89,5 @@ def _could_cause(condition: ServerCondition, batch: Batch, history: HistorySumma
         return batch.involved[name]
     if condition.kind in ("restart", "stopped") and condition.server in history.keep_restarting:
         return batch.involved[name]
-    # Silence alone may be a planned stop, or a fault on our way to it.
-    return 0 if condition.kind == "silent" else batch.lost[name]
+    # Silence alone may be a fault on our way to it, and a server that starts has no leadership to lose.
+    return 0 if condition.kind in ("silent", "restart") else batch.lost[name]
