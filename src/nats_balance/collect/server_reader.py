@@ -46,9 +46,8 @@ def _mark_streams_without_raft(view: ServerView) -> None:
             continue
         config = view.stream_configs.get(stream.asset)
         if config and config.replicas > 1:
-            if (view.server.uptime or _BOOT_SECONDS) < _BOOT_SECONDS and not _has_own_messages_in_memory(
-                view
-            ):
+            is_young = (view.server.uptime or _BOOT_SECONDS) < _BOOT_SECONDS
+            if is_young and not _has_own_messages_in_memory(view):
                 view.server = replace(
                     view.server, state="booting", storage={}, replicas={}, largest_streams=()
                 )
