@@ -7,7 +7,8 @@ import re
 from nats_balance.demo.servers import LocalClusterError, eventually
 from tests.campaign.world import TIMEOUT
 from tests.support import damage
-from tests.support.workload import meta_leader_among, rebuild_without_a_restart
+from tests.support.scaling import scale_down_to, set_replicas
+from tests.support.workload import meta_leader_among
 
 _MOST_ROUNDS = 10
 
@@ -64,9 +65,7 @@ class Follower:
             pass
         elif f"Let the copy on {other} lead" in step:
             for stream in streams:
-                await self._try(
-                    rebuild_without_a_restart(self._world.shop, self._world.cluster, stream, other)
-                )
+                await self._try(self._rebuild_from(other, stream))
         elif "guide_damaged_replica" in step:
             for stream in streams:
                 await self._rebuild(stream)
@@ -115,7 +114,14 @@ class Follower:
         healthy = [own["server"] for own in shown.json["replicas"] if own["healthy"]] if shown.out else []
         if healthy:
             source = shown.json["leader"] if shown.json["leader"] in healthy else healthy[0]
-            await self._try(rebuild_without_a_restart(self._world.shop, self._world.cluster, stream, source))
+            await self._try(self._rebuild_from(source, stream))
+
+    async def _rebuild_from(self, healthy, stream):
+        """The guide's way: the copy on `healthy` leads, and is for a moment the only one."""
+        shop = self._world.shop
+        replicas = (await shop.insist(f"STREAM.INFO.{stream}"))["config"]["num_replicas"]
+        await scale_down_to(healthy, shop, self._world.cluster, stream)
+        await set_replicas(shop, stream, replicas)
 
     async def _try(self, work, seconds=TIMEOUT):
         """A step that fails shows in the next answer."""

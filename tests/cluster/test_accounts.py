@@ -11,9 +11,8 @@ from nats_balance.demo.servers import eventually, until_formed
 from tests.support import damage
 from tests.support.credentials import Operator, write_creds
 from tests.support.exporter import run_cli
+from tests.support.programs import both_versions
 from tests.support.workload import publish, until_established
-
-both_versions = pytest.mark.parametrize("version", ["2.10", "newest"])
 
 
 class Tenant:

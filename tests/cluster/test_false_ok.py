@@ -8,9 +8,9 @@ import pytest
 from nats_balance.demo.servers import until_admitted, until_formed
 from tests.support import damage
 from tests.support.exporter import run_cli
+from tests.support.programs import both_versions
 from tests.support.workload import fetch, publish, unreadable, until_established
 
-both_versions = pytest.mark.parametrize("version", ["2.10", "newest"])
 ON_N1 = {"replicas": 1, "placement": {"tags": ["is:n1"]}}
 
 

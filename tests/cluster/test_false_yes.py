@@ -3,7 +3,6 @@
 import asyncio
 import os
 
-import pytest
 from aiohttp import ClientSession, web
 
 from nats_balance.demo.servers import eventually, until_formed
@@ -12,11 +11,10 @@ from tests.support.credentials import documented_permissions
 from tests.support.exporter import run_cli
 from tests.support.lab import Cluster
 from tests.support.partition import Network
-from tests.support.programs import need
+from tests.support.programs import both_versions, need
 from tests.support.proxy import start_proxy
+from tests.support.scaling import scale_up_from
 from tests.support.workload import fetch, publish, unreadable
-
-both_versions = pytest.mark.parametrize("version", ["2.10", "newest"])
 
 
 def gate(name, *targets):
@@ -42,14 +40,15 @@ async def test_a_server_that_was_just_killed_is_not_counted_on_even_if_no_target
     assert what_if.code in (1, 3), what_if
 
 
-async def scale_up_from_n0(shop, messages, size):
+async def scale_up_from_n0(lab, cluster, messages, size):
+    shop = await lab.client(cluster[:1])
     await shop.add_stream("S", 1, placement={"tags": ["is:n0"]})
     for _ in range(messages):
         # Random, because the server compresses what it copies.
         await shop.publish("S", os.urandom(size))
-    # The first update drops the placement.
-    for replicas in (1, 3):
-        await shop.insist("STREAM.UPDATE.S", {"name": "S", "subjects": ["S"], "num_replicas": replicas})
+    # This drops the placement.
+    await shop.insist("STREAM.UPDATE.S", {"name": "S", "subjects": ["S"]})
+    await scale_up_from(cluster[0], lab, cluster, "S")
 
 
 async def ask_about_n0(lab, cluster):
@@ -72,10 +71,10 @@ async def test_the_only_whole_copy_of_a_stream_that_is_being_scaled_up_may_not_r
     for server in cluster:
         # Heartbeats share the routes, and must not queue behind the copying.
         server.settings["jetstream"]["max_outstanding_catchup"] = 4000
-    shop = await lab.client((await lab.start(cluster))[:1])
+    await lab.start(cluster)
     # The copying then takes longer than a test may run.
     network.bytes_per_second = 20_000
-    await scale_up_from_n0(shop, 2500, size=4000)
+    await scale_up_from_n0(lab, cluster, 2500, size=4000)
 
     async def n0_leads_both_new_copies():
         copies = [await damage.own_copy(server, "S") for server in cluster]
@@ -94,7 +93,7 @@ async def test_the_only_whole_copy_may_not_restart_after_a_scale_up_onto_full_se
     cluster = lab.servers(3)
     for server in cluster[1:]:
         server.settings["jetstream"]["max_file_store"] = 2**20
-    await scale_up_from_n0(await lab.client((await lab.start(cluster))[:1]), 40, size=100_000)
+    await scale_up_from_n0(lab, await lab.start(cluster), 40, size=100_000)
 
     # Both followers stop answering, so n0 leads for only 10 to 20 s. Without a leader we cannot tell.
     for answer in await ask_about_n0(lab, cluster):

@@ -9,15 +9,14 @@ from tests.support import damage
 from tests.support.exporter import run_cli
 from tests.support.gate import gate, names, reasons, restart
 from tests.support.partition import Network
-from tests.support.programs import server_program
+from tests.support.programs import both_versions, server_program
+from tests.support.scaling import scale_down_to, scale_up_from
 from tests.support.workload import (
     acknowledge,
     publish,
-    rebuild_without_a_restart,
     unreadable,
 )
 
-both_versions = pytest.mark.parametrize("version", ["2.10", "newest"])
 ON_N1 = {"placement": {"tags": ["is:n1"]}}
 
 
@@ -95,7 +94,8 @@ async def test_two_streams_damaged_on_two_servers_block_all_and_are_rebuilt_with
     assert reasons(first) == {("no_quorum", "diverged", "n2", "B")}
     assert reasons(second) == {("no_quorum", "diverged", "n1", "A")}
     assert (accepted.code, names(accepted.json["accepted"][0]["groups"])) == (0, ["B"])
-    await rebuild_without_a_restart(shop, cluster, "B", healthy="n0")
+    await scale_down_to("n0", shop, cluster, "B")
+    await scale_up_from(cluster[0], lab, cluster, "B")
     assert (await gate("n1", cluster, "--wait", "60s")).code == 0
     await shop.lead_from("n2", "B")
     assert await unreadable(shop, "B", range(1, 46)) == []
@@ -277,7 +277,8 @@ async def test_empty_copies_that_took_over_in_a_scale_up_are_rebuilt_from_the_fu
     report = await run_cli("check", *cluster.urls)
     assert "Keep that copy" in report.out
 
-    await rebuild_without_a_restart(shop, cluster, "S", holder.name)
+    await scale_down_to(holder.name, shop, cluster, "S")
+    await scale_up_from(holder, lab, cluster, "S")
     assert (await gate(holder.name, cluster, "--wait", "60s")).code == 0
     holder.kill()
     assert await unreadable(shop, "S", range(1, 46)) == []

@@ -41,9 +41,9 @@ def configure(**settings):
 class Watcher:
     """Polls when the test says so, which makes "between two polls" exact."""
 
-    def __init__(self, targets, clock=None, before_poll=lambda: None, **settings):
+    def __init__(self, targets, clock=None, before_poll=lambda: None, connector=None, **settings):
         self.monitor = Monitor(
-            configure(targets=list(targets), **{"interval": 1, **settings}), clock or Clock()
+            configure(targets=list(targets), **{"interval": 1, **settings}), clock or Clock(), connector
         )
         self._before_poll = before_poll
         self.report = self.scrape = None

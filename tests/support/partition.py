@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import re
 
 _RAFT_CATCH_UP = b" $NRG.CR."
+_SYNC_REQUEST = re.compile(rb"(RMSG (?:\S+ )?\$JSC)\.SYNC\.")
 
 
 class Network:
@@ -16,6 +18,8 @@ class Network:
         self.bytes_per_second = None
         """Slows each connection, so that a small stream takes long to copy."""
         self.slows_raft_log = True
+        self.loses_sync_requests = False
+        """A new copy then stands still. It asks its leader for the messages again every 5 s."""
 
     @classmethod
     async def between(cls, lab, servers):
@@ -59,8 +63,12 @@ class Network:
                 if ends.isdisjoint(self._isolated) and ends not in self._cut:
                     self._connections += [(ends, writer), (ends, far_writer)]
                     await asyncio.gather(
-                        pump(reader, far_writer, self._delay), pump(far_reader, writer, self._delay)
+                        pump(reader, far_writer, self._delay, self._edit),
+                        pump(far_reader, writer, self._delay, self._edit),
                     )
+
+    def _edit(self, data):
+        return _SYNC_REQUEST.sub(rb"\1.LOST.", data) if self.loses_sync_requests else data
 
     def _delay(self, data):
         if not self.bytes_per_second or (not self.slows_raft_log and _RAFT_CATCH_UP in data):
@@ -68,10 +76,10 @@ class Network:
         return len(data) / self.bytes_per_second
 
 
-async def pump(reader, writer, delay=lambda _: 0):
+async def pump(reader, writer, delay=lambda _: 0, edit=lambda data: data):
     with contextlib.suppress(OSError), contextlib.closing(writer):
         while data := await reader.read(2**16):
-            writer.write(data)
+            writer.write(edit(data))
             await writer.drain()
             if seconds := delay(data):
                 await asyncio.sleep(seconds)

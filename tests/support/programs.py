@@ -11,6 +11,8 @@ ROOT = Path(__file__).parents[2]
 VERSIONS = {"2.9": "nats-server-2.9", "2.10": "nats-server-2.10", "newest": "nats-server"}
 """Those that Debian builds."""
 
+both_versions = pytest.mark.parametrize("version", ["2.10", "newest"])
+
 
 def missing(reason, only_on_x86=False):
     """Skip, except in CI on a machine where the tool can be had."""

@@ -11,7 +11,6 @@ import nats.errors
 from nats.js.errors import ServiceUnavailableError
 
 from nats_balance.demo.servers import eventually
-from tests.support import damage
 
 
 @dataclass
@@ -181,25 +180,6 @@ async def acknowledge(account, stream, consumer, messages):
             await message.ack_sync(timeout=30)
             messages -= 1
     await subscription.unsubscribe()
-
-
-async def set_replicas(account, stream, replicas):
-    """As `nats stream edit STREAM --replicas N` does."""
-    config = (await account.insist(f"STREAM.INFO.{stream}"))["config"]
-    await account.insist(f"STREAM.UPDATE.{stream}", config | {"num_replicas": replicas})
-
-
-async def rebuild_without_a_restart(account, servers, stream, healthy):
-    """The guide's way: the copy on `healthy` leads, and is for a moment the only one."""
-    replicas = (await account.insist(f"STREAM.INFO.{stream}"))["config"]["num_replicas"]
-    await account.lead_from(healthy, stream)
-    await set_replicas(account, stream, 1)
-
-    async def is_alone():
-        return [server.name for server in servers if await damage.own_copy(server, stream)] == [healthy]
-
-    await eventually(is_alone, f"{stream} to have one copy")
-    await set_replicas(account, stream, replicas)
 
 
 async def meta_leader_among(system, servers, names):
