@@ -1,19 +1,17 @@
 """The alarm is right in each of these. Its cause and its advice must be right too."""
 
 import asyncio
-import os
 import shutil
-
-import pytest
 
 from nats_balance.demo.servers import eventually
 from tests.support import damage
 from tests.support.exporter import run_cli
 from tests.support.lab import Cluster, link_by_gateways
 from tests.support.partition import Network
-from tests.support.workload import publish, set_replicas, unreadable
+from tests.support.programs import both_versions
+from tests.support.scaling import scale_up_from
+from tests.support.workload import publish, unreadable
 
-both_versions = pytest.mark.parametrize("version", ["2.10", "newest"])
 ADD_TARGETS = "--discover"
 
 
@@ -100,28 +98,29 @@ async def test_a_supercluster_of_two_halves_before_and_after_one_dies_with_the_m
 async def test_scaling_up_is_neither_leaderless_nor_diverged(lab):
     cluster = lab.servers(3)
     network = await Network.between(lab, cluster)
-    for server in cluster:
-        # One copy at a time, so that the others wait their turn.
-        server.settings["jetstream"]["max_outstanding_catchup"] = 4000
-    shop = await lab.client((await lab.start(cluster))[:1])
+    await lab.start(cluster)
+    holder = cluster.without(await cluster.meta_leader())[0]
+    shop = await lab.client([holder])
     for stream in "ST":
-        await shop.add_stream(stream, 1, placement={"tags": ["is:n0"]})
+        await shop.add_stream(stream, 1, placement={"tags": [f"is:{holder.name}"]})
         await shop.insist(f"STREAM.UPDATE.{stream}", {"name": stream, "subjects": [stream]})
         await shop.add_consumer(stream, "c")
-        for _ in range(25):
-            await shop.publish(stream, os.urandom(40_000))
+        await publish(shop, stream, 25)
     watcher, found = lab.watch(cluster.urls, confirm_after="2s"), set()
     await watcher.until_healthy()
-    network.bytes_per_second = 150_000
+    network.loses_sync_requests = True
 
     async def scale_up():
-        await asyncio.gather(*(set_replicas(shop, stream, 3) for stream in "ST"))
+        await scale_up_from(holder, lab, cluster, "S", "T")
         for stream in "ST":
             await damage.until_copies_hold(cluster, stream, 25, 25, 25)
 
     scaling = asyncio.create_task(scale_up())
     while not scaling.done():
+        # The copies stand still until that has been reported, and for one more poll.
+        has_lasted = "group_degraded" in found
         await watcher.poll()
+        network.loses_sync_requests = not has_lasted
         found |= {check["id"] for check in watcher.report["checks"] if check["findings"]}
         await asyncio.wait([scaling], timeout=0.05)
 

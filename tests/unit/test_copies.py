@@ -113,6 +113,33 @@ async def test_a_copy_that_is_catching_up_blocks_and_is_not_called_damaged(simul
     assert await verdicts(simulation) == ([], ["nats-2"])
 
 
+@pytest.mark.parametrize(
+    ("paused", "stalled"),
+    [("PPPP--", ".....S"), ("PP-PP-P", "......."), ("P---", "..SS")],
+    ids=["it ends", "it starts anew", "it gives up"],
+)
+async def test_a_copy_has_stalled_only_once_its_server_no_longer_catches_it_up(simulation, paused, stalled):
+    def behind(page, reply):
+        if page == "jsz":
+            reply["account_details"][0]["stream_detail"][0]["state"].update(holding(1, 24))
+
+    def being_filled(page, reply):
+        behind(page, reply)
+        for account in reply.keys() - {"SYS"} if page == "raftz" else ():
+            for node in reply[account].values():
+                node["paused"] = True
+
+    serve(simulation, states(lambda *_: holding(1, 25)))
+    watcher, seen = simulation.watch(), ""
+    await watcher.until_healthy()
+    for state in paused:
+        simulation.edit["nats-2"] = being_filled if state == "P" else behind
+        await watcher.poll()
+        seen += "S" if "has stalled" in watcher.messages("replica_diverged") else "."
+
+    assert seen == stalled
+
+
 @pytest.mark.parametrize("polls_behind", [1, 3])
 async def test_a_copy_that_trails_a_busy_stream_by_a_moment_is_healthy(simulation, polls_behind):
     def state(name, poll):

@@ -115,6 +115,32 @@ async def test_a_booting_server_is_not_standalone_and_gives_no_skew_verdict(simu
     assert "nats-1" not in scrape.by_server("server_replicas")
 
 
+@pytest.mark.parametrize("seen_so_far", ["the config", "the members"])
+async def test_a_poll_that_meets_half_of_a_scale_up_finds_nothing(simulate, seen_so_far):
+    fleet = Fleet.of(3)
+    stream = fleet.add_stream("S", [2])
+    simulation = await simulate(fleet)
+    simulation.restart("nats-2")
+    watcher = simulation.watch()
+    await watcher.until_healthy()
+
+    def half_scaled(page, reply):
+        for detail in reply["account_details"][0]["stream_detail"] if page == "jsz" else ():
+            if seen_so_far == "the config":
+                detail["cluster"] = {"leader": "nats-2"}
+            elif "config" in detail:
+                detail["config"]["num_replicas"] = 1
+
+    stream.members, stream.replicas, stream.leader = list(fleet.servers), 3, None
+    simulation.edit["nats-2"] = half_scaled
+    # A new stream has its account's configs read again.
+    fleet.add_stream("T", [2])
+    await watcher.poll()
+
+    assert [row["state"] for row in watcher.report["servers"]] == ["ready"] * 3
+    assert watcher.messages("group_leaderless") == ""
+
+
 async def test_a_full_disk_is_disabled_and_never_empty(simulate, fleet):
     def disabled(page, reply):
         if page == "jsz":

@@ -107,6 +107,7 @@ class EndpointPoller:
             await asyncio.gather(self._probe, return_exceptions=True)
 
     def _forget_server(self) -> None:
+        self._was_ready = False
         self._schedule = PageSchedule(self._clock)
         self._configs = ConfigReader(self._schedule)
         self.side_pages = SidePages(self._config, self._clock, self._schedule, self._configs)
@@ -124,9 +125,12 @@ class EndpointPoller:
             async with this_round.locks[varz.server_id]:
                 if varz.server_id in this_round.read:
                     return None
-                reading = read_server(self.endpoint, varz, self._config, self._configs, this_round.shared)
+                reading = read_server(
+                    self.endpoint, varz, self._config, self._configs, this_round.shared, self._was_ready
+                )
                 view = await within(timeout, reading, spent)
                 view.clock_ahead = clock_ahead
+                self._was_ready |= view.server.state == "ready"
                 this_round.read.add(varz.server_id)
                 self._reading_times.append(self._clock.now() - began)
                 return view

@@ -17,8 +17,14 @@ _BOOT_SECONDS = 60
 
 
 async def read_server(
-    endpoint: Endpoint, varz: wire.Varz, config: Config, configs: ConfigReader, shared: Shared
+    endpoint: Endpoint,
+    varz: wire.Varz,
+    config: Config,
+    configs: ConfigReader,
+    shared: Shared,
+    was_ready: bool,
 ) -> ServerView:
+    """`was_ready`: an earlier poll has found that this process had finished starting."""
     builder = ViewBuilder(varz, endpoint.address, config, shared, configs.removes_on_ack)
     async with aclosing(endpoint.get(pages.GROUPS)) as parts:
         async for jsz in parts:
@@ -29,7 +35,7 @@ async def read_server(
         await configs.add_to(view, endpoint, shared)
         await asyncio.sleep(0)
     if view.meta:
-        _mark_streams_without_raft(view)
+        _mark_streams_without_raft(view, was_ready)
     return view
 
 
@@ -39,15 +45,18 @@ def _has_own_messages_in_memory(view: ServerView) -> bool:
     return any(own.messages and len(own.replicas) <= 2 and own.asset in in_memory for own in view.streams)
 
 
-def _mark_streams_without_raft(view: ServerView) -> None:
-    """Until its Raft node starts, a replicated stream is listed like an R1 stream that this server leads."""
+def _mark_streams_without_raft(view: ServerView, was_ready: bool) -> None:
+    """Until its Raft node starts, a replicated stream is listed like an R1 stream that this server leads.
+
+    So is one that was scaled up just before its config was read.
+    """
     for stream in view.streams:
         if stream.raft_group or len(stream.replicas) > 1:
             continue
         config = view.stream_configs.get(stream.asset)
         if config and config.replicas > 1:
             is_young = (view.server.uptime or _BOOT_SECONDS) < _BOOT_SECONDS
-            if is_young and not _has_own_messages_in_memory(view):
+            if is_young and not was_ready and not _has_own_messages_in_memory(view):
                 view.server = replace(
                     view.server, state="booting", storage={}, replicas={}, largest_streams=()
                 )

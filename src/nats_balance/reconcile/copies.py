@@ -201,8 +201,12 @@ def _fault_in_figures(
                 debouncer.restart(condition)
         keeps_moving = caught_up or _both_reached_previous_end(group, now, inspection)
         comparison = Comparison(now, difference, debouncer.ended, debouncer.ended, now.copy.end)
-    if now.copy.end != comparison.end:
-        comparison.end, comparison.advanced_at = now.copy.end, debouncer.ended
+    # A server fills only so many copies at once, and the others stand still meanwhile.
+    # /raftz is read after /jsz, so a catch-up that has ended by then still explains this poll's figures.
+    catching_up = own.raft_group in view.catching_up
+    if now.copy.end != comparison.end or catching_up or comparison.catching_up:
+        comparison.advanced_at = debouncer.ended
+    comparison.end, comparison.catching_up = now.copy.end, catching_up
     inspection.remembered.comparisons[condition] = comparison
     if lead and difference in ("lacks", "surplus") and debouncer.began - comparison.seen_at < lead:
         return None
@@ -213,9 +217,7 @@ def _fault_in_figures(
         return None  # As for most busy streams, so it is not worth describing.
     if difference == "behind":
         inspection.accounts_to_read_again.add(group.asset.account)
-    # A server fills only so many copies at once, and the others stand still meanwhile.
-    is_waiting = own.raft_group in view.catching_up
-    stuck = debouncer.began - comparison.advanced_at >= debouncer.seconds and not is_waiting
+    stuck = debouncer.began - comparison.advanced_at >= debouncer.seconds
     return _as_shown(_described(difference, stuck, group, own, name), stage)
 
 

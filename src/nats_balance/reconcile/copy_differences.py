@@ -48,9 +48,10 @@ class Comparison(Struct, gc=False):
     difference: Difference
     seen_at: float
     advanced_at: float
-    """When the copy's end last changed."""
+    """When the copy's end last changed, or its server was last catching it up."""
     end: int
     later_polls: int = 0
+    catching_up: bool = False
 
 
 def figures_of(record: Group) -> Figures:

@@ -53,14 +53,27 @@ def _awaits_its_first_leader(group: Group, inspection: Inspection) -> bool:
 
 
 def _awaits_a_leader_after_scaling(group: Group, inspection: Inspection) -> bool:
-    condition, before = ElectionAfterScaling(group.asset), inspection.before(group)
-    was_scaled = before is not None and before.reported_by_leader and before.size != group.size
-    if group.reported_by_leader or not (was_scaled or inspection.debouncer.previous(condition)):
+    condition = ElectionAfterScaling(group.asset)
+    if group.reported_by_leader:
+        return False
+    if not (_was_scaled(group, inspection) or inspection.debouncer.previous(condition)):
         return False
     if inspection.debouncer.observe(condition, at_least=_FIRST_ELECTION_SECONDS).confirmed:
         return False
     inspection.doubt(group.asset)
     return True
+
+
+def _was_scaled(group: Group, inspection: Inspection) -> bool:
+    before = inspection.before(group)
+    if before is None or not before.reported_by_leader:
+        return False
+    if before.size != group.size:
+        return True
+    # The old member lists the new ones a moment before it takes the new config, which they have already.
+    new_members = (inspection.views[name] for name in group.members if name not in before.members)
+    configs = (view.stream_configs.get(group.asset) for view in new_members)
+    return any(config and config.replicas != before.size for config in configs)
 
 
 def _is_half_gone(group: Group, inspection: Inspection) -> bool:
