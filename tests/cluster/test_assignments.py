@@ -5,12 +5,12 @@ import asyncio
 import pytest
 
 from nats_balance.demo.servers import eventually, until_formed
+from nats_balance.transport.connector import Connector
 from tests.support import damage
+from tests.support.clock import SimulatedClock
 from tests.support.exporter import run_cli
-from tests.support.programs import server_program
+from tests.support.programs import both_versions, server_program
 from tests.support.workload import add_consumer_on, publish, unreadable, until_established
-
-both_versions = pytest.mark.parametrize("version", ["2.10", "newest"])
 
 
 def on(server):
@@ -129,6 +129,35 @@ async def test_an_r1_durable_on_a_dead_server_is_unavailable_and_a_watcher_is_no
     await watchers[1].until(lambda scrape: scrape.status("stream_unavailable") == "ok")
 
 
+@both_versions
+async def test_names_that_come_and_go_between_the_two_readings_of_every_poll_are_not_lost(lab):
+    cluster = await lab.cluster()
+    shop = await lab.client(cluster)
+    await shop.add_stream("S")
+
+    async def are_gone():
+        pages = [await server.get("jsz") for server in cluster]
+        return [(page["streams"], page["consumers"]) for page in pages] == [(1, 0)] * 3
+
+    class CreatesThemFirst(Connector):
+        """The owner logs in after the servers have been read."""
+
+        async def connect(self, login, timeout):
+            await shop.add_stream("BRIEF", 1)
+            await shop.add_consumer("S", "brief", num_replicas=1)
+            return await super().connect(login, timeout)
+
+    clock, accounts = SimulatedClock(), {"SHOP": {"url": cluster[0].client_url("shop")}}
+    watcher = lab.watch(cluster.urls, clock=clock, connector=CreatesThemFirst(), accounts=accounts)
+    for _ in range(6):
+        clock.seconds += 600  # So that the lists are due.
+        await watcher.poll()
+        assert watcher.messages("stream_unavailable") == ""
+        await shop.insist("STREAM.DELETE.BRIEF")
+        await shop.insist("CONSUMER.DELETE.S.brief")
+        await eventually(are_gone, "the servers to drop both")
+
+
 async def test_the_first_releases_permissions_leave_things_out_with_a_notice_and_nothing_unknown(lab):
     cluster = lab.servers(3)
     pages = ("VARZ", "JSZ", "RAFTZ", "HEALTHZ", "ROUTEZ", "GATEWAYZ", "ACCOUNTZ")
@@ -162,6 +191,39 @@ async def test_the_first_releases_permissions_leave_things_out_with_a_notice_and
     assert "$JS.API.CONSUMER.NAMES.*" in consumers
 
 
+async def term_of_meta_leader(servers):
+    for server in servers:
+        node = (await server.get("raftz?acc=SYS") or {}).get("SYS", {}).get("_meta_", {})
+        if node.get("state") == "LEADER":
+            return node["term"]
+    return None
+
+
+async def start_empty_in_term(lab, servers, term):
+    """An old server keeps its strays only where the new meta group has its own term.
+
+    In an earlier one it wins the election and restores its assignments. In a later one it drops its copies.
+    """
+
+    async def is_in_that_term():
+        now = await term_of_meta_leader(servers)
+        if now and now < term:
+            await (await lab.client(servers[:1], "sys")).request("META.LEADER.STEPDOWN")
+        elif now and now > term:
+            start_empty()
+        return now == term
+
+    def start_empty():
+        for server in servers:
+            server.kill()
+        for server in servers:
+            damage.wipe(server)
+            server.start()
+
+    start_empty()
+    await eventually(is_in_that_term, f"a meta leader in term {term}", 90)
+
+
 @pytest.mark.parametrize("version", ["2.10"])
 async def test_copies_from_before_two_volumes_were_lost_are_named_as_strays(lab):
     cluster = await lab.cluster()
@@ -171,11 +233,13 @@ async def test_copies_from_before_two_volumes_were_lost_are_named_as_strays(lab)
     await publish(shop, "S", 500, size=10)
     await publish(shop, "FORGOTTEN", 5)
     await until_established(shop, "FORGOTTEN")
-    for server in cluster:
-        server.stop()
+    await damage.until_copies_hold(cluster, "S", 500, 500, 500)
+    term = await eventually(lambda: term_of_meta_leader(cluster), "a meta leader")
+    # A clean stop of these would hand the meta group over, in a new term.
     for server in cluster[:2]:
-        damage.wipe(server)
-        server.start()
+        server.kill()
+    old.stop()
+    await start_empty_in_term(lab, cluster[:2], term)
     await shop.add_stream("S", 2)
     await publish(shop, "S", 3)
     old.start()

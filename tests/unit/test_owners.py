@@ -27,6 +27,8 @@ class System(InMemoryConnector):
         self.fleet, self.clock = Fleet.of(4), SimulatedClock()
         self.fleet.add_stream("S", [0, 1, 2], size=5000).add_consumer("c")
         self.names, self.levels = list(self.fleet.servers), {}
+        self.between_polls = {}
+        """Listed STREAMS, and consumers of S, that no server shows. Each maps the time to its `created`."""
         self.hidden, self.forgotten, self.refuses, self.requests = {}, set(), False, Counter()
 
     def next_poll(self):
@@ -47,12 +49,22 @@ class System(InMemoryConnector):
         _, _, kind, verb, *names = subject.split(".")
         self.requests[kind, verb] += 1
         streams = self.fleet.accounts["APP"]
-        if verb == "INFO":
+        if verb == "INFO" and names[-1] in self.between_polls:
+            reply = {"created": self.between_polls[names[-1]](self.clock.seconds)}
+        elif verb == "INFO":
             reply = {"error": {"err_code": self.hidden[names[0]], "description": "stream is offline"}}
         elif kind == "STREAM":
-            reply = {"streams": sorted((streams.keys() | self.hidden.keys()) - self.forgotten)}
+            reply = {
+                "streams": sorted(
+                    {*streams, *self.hidden, *filter(str.isupper, self.between_polls)} - self.forgotten
+                )
+            }
         else:
-            reply = {"consumers": sorted(streams[names[0]].consumers.keys() - self.forgotten)}
+            reply = {
+                "consumers": sorted(
+                    {*streams[names[0]].consumers, *filter(str.islower, self.between_polls)} - self.forgotten
+                )
+            }
         return SimpleNamespace(data=json.dumps(reply).encode())
 
     def ask(self, *question, as_owner=True):
@@ -101,6 +113,28 @@ async def test_a_stream_that_is_created_between_the_two_readings_is_no_finding(s
     for _ in range(3):
         scrape = await poll()
         assert scrape.status("stream_unavailable") == "ok" == scrape.status("replica_diverged")
+
+
+@pytest.mark.parametrize("name", ["BRIEF", "brief"], ids=["a stream", "a consumer"])
+@pytest.mark.parametrize(
+    ("created", "is_lost"),
+    [(str, False), (lambda _: "once", True), (lambda seconds: "once" * (seconds % 30 < 15), True)],
+    ids=["again and again", "once", "once, and not always told"],
+)
+async def test_what_no_poll_meets_is_lost_unless_it_is_created_anew(system, poll, name, created, is_lost):
+    system.between_polls[name] = created
+
+    statuses = [(await poll()).status("stream_unavailable") for _ in range(8)]
+
+    assert [status != "ok" for status in statuses[2:]] == [is_lost] * 6
+
+
+async def test_what_each_poll_meets_just_before_its_deletion_is_no_stray(system, poll):
+    await poll()
+    system.forgotten = {"BRIEF"}
+    for _ in range(8):
+        system.fleet.add_stream("BRIEF", [0, 1, 2])
+        assert not (await poll()).findings("replica_diverged", "stream")
 
 
 @pytest.mark.parametrize(("forgotten", "kind", "restart"), [("S", "stream", 1), ("c", "consumer", 0)])

@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -16,7 +16,7 @@ from nats_balance.reconcile.server_view import ServerView
 from nats_balance.transport.connector import Connector
 from nats_balance.transport.errors import ReadError, within
 from nats_balance.transport.system import nats_client
-from nats_balance.transport.system.owner_api import OwnerApi, StreamInfo
+from nats_balance.transport.system.owner_api import Info, OwnerApi
 
 _FRESH_SECONDS = 10
 """How old a list may be for a gate or a step of an operation."""
@@ -36,6 +36,14 @@ class _Owner:
     consumers_due_at: float = -math.inf
     streams_to_list: set[str] = field(default_factory=set)
     """Their consumers are still to be listed in this cycle, or did not match what runs."""
+    created: dict[Asset, str] = field(default_factory=dict)
+    """The creation times of what it listed last and no server did."""
+
+    def note_missing(self, infos: Mapping[Asset, Info | None]) -> frozenset[Asset]:
+        """Return those that have been deleted and created again since the last list."""
+        before = self.created
+        self.created = {own: (info and info.created) or before.get(own, "") for own, info in infos.items()}
+        return frozenset(own for own in infos if before.get(own) not in (None, "", self.created[own]))
 
 
 class _Running:
@@ -49,13 +57,16 @@ class _Running:
                 self.streams[Asset(stream.asset.domain, stream.asset.account)][stream.asset.stream] = stream
 
     @cached_property
-    def consumers(self) -> dict[tuple[str, str, str], set[str]]:
+    def _consumers(self) -> dict[tuple[str, str, str], set[str]]:
         found = defaultdict(set)
         for view in self._views:
             for asset in view.groups:
                 if asset.consumer:
                     found[asset.domain, asset.account, asset.stream].add(asset.consumer)
         return found
+
+    def consumers_of(self, account: Asset, stream: str) -> set[str]:
+        return self._consumers.get((account.domain, account.account, stream), set())
 
     def of_others(self, account: Asset) -> Iterable[dict[str, Group]]:
         return (streams for other, streams in self.streams.items() if other != account and streams)
@@ -67,6 +78,9 @@ class OwnerReader:
         self._schedule: AccountSchedule[Asset] = AccountSchedule(clock)
         self._owners: dict[Asset, _Owner] = defaultdict(_Owner)
         self._ready: frozenset[str] = frozenset()
+        self._incomplete: set[str] = set()
+        """The domains that lack a member."""
+        self._info_timeout = min(1, config.timeout / 4)
 
     @property
     def notices(self) -> list[str]:
@@ -129,13 +143,13 @@ class OwnerReader:
             if self._ready != ready_before:
                 owner.consumers_due_at = -math.inf
         accounts = [Asset(domain, name) for domain in metas for name in sorted(names)]
-        incomplete = {
+        self._incomplete = {
             domain
             for domain, meta in metas.items()
             if not {server.name for server in ready if server.domain == domain}.issuperset(meta.members)
         }
         for account in accounts:
-            if account.domain in incomplete or self._ready != ready_before:
+            if account.domain in self._incomplete or self._ready != ready_before:
                 self._schedule.make_due(account)
         due = self._schedule.due(accounts, _FRESH_SECONDS) if is_for_a_gate else self._schedule.due(accounts)
         for account in due:
@@ -152,24 +166,27 @@ class OwnerReader:
                 return None
             names = await api.stream_names()
             streams = frozenset(name for name in names if self._config.filters.admits(account.account, name))
-            errors = await self._ask_about_missing(api, account, streams, running)
+            infos = await self._ask_about_streams(api, account, streams, running)
             consumers = await self._list_consumers(api, account, streams, running)
+            missing = await self._ask_about_consumers(api, account, consumers, running)
         finally:
             await nats_client.close(client)
+        missing |= {Asset(account.domain, account.account, name): info for name, info in infos.items()}
         return Assigned(
             streams,
             consumers,
-            offline={name: info.error.description for name, info in errors.items() if info.error},
+            offline={name: info.error.description for name, info in infos.items() if info.error},
             unsupported=frozenset(
                 name
-                for name, info in errors.items()
+                for name, info in infos.items()
                 if info.error and info.error.err_code == _STREAM_UNSUPPORTED
             ),
+            recreated=self._owners[account].note_missing(missing),
         )
 
-    async def _ask_about_missing(
+    async def _ask_about_streams(
         self, api: OwnerApi, account: Asset, streams: frozenset[str], running: _Running
-    ) -> dict[str, StreamInfo]:
+    ) -> dict[str, Info]:
         """Return what the API says of the first few streams that no server lists.
 
         A request names no account, so wrong credentials would list another account's streams as lost.
@@ -177,9 +194,9 @@ class OwnerReader:
         own = running.streams[account]
         if own and own.keys().isdisjoint(streams):
             raise ReadError("auth", _ANOTHERS)
-        missing, timeout = sorted(streams - own.keys())[:_REQUESTS_AT_ONCE], min(1, self._config.timeout / 4)
+        missing = sorted(streams - own.keys())[:_REQUESTS_AT_ONCE]
         try:
-            replies = await asyncio.gather(*(api.stream_info(name, timeout) for name in missing))
+            replies = await asyncio.gather(*(api.stream_info(name, self._info_timeout) for name in missing))
         except ReadError as error:
             if not own and any(other.keys() <= streams for other in running.of_others(account)):
                 raise ReadError("auth", f"they may be another account's; to tell, {error}") from None
@@ -189,6 +206,25 @@ class OwnerReader:
             if any(name in other and other[name].created == info.created for name, info in found.items()):
                 raise ReadError("auth", _ANOTHERS)
         return found
+
+    async def _ask_about_consumers(
+        self, api: OwnerApi, account: Asset, consumers: Mapping[str, frozenset[str]], running: _Running
+    ) -> dict[Asset, Info | None]:
+        """Return what the API says of the first few consumers that no server lists, though all answer."""
+        if account.domain in self._incomplete:
+            return {}
+        missing = [
+            Asset(account.domain, account.account, stream, name)
+            for stream, names in consumers.items()
+            for name in sorted(names - running.consumers_of(account, stream))
+        ][:_REQUESTS_AT_ONCE]
+        try:
+            replies = await asyncio.gather(
+                *(api.consumer_info(own.stream, own.consumer, self._info_timeout) for own in missing)
+            )
+        except ReadError:
+            return {}
+        return dict(zip(missing, replies, strict=True))
 
     async def _list_consumers(
         self, api: OwnerApi, account: Asset, streams: frozenset[str], running: _Running
@@ -211,7 +247,7 @@ class OwnerReader:
                 ):
                     if names is not None:
                         listed[name] = frozenset(names)
-                    if names in (None, running.consumers.get((account.domain, account.account, name), set())):
+                    if names in (None, running.consumers_of(account, name)):
                         owner.streams_to_list.remove(name)
         except ReadError as error:
             if error.reason != "permission":

@@ -21,6 +21,8 @@ class Assigned:
     """By stream, the error that a request for its info gets."""
     unsupported: frozenset[str]
     """Those of them that need a newer server."""
+    recreated: frozenset[Asset]
+    """No server listed these at this poll or the last, and their creation times have changed in between."""
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,11 @@ class OnlyOwnerLists(ClusterCondition, frozen=True):
     """No server that answers has the asset."""
 
 
-class NotAssigned(ClusterCondition, frozen=True):
+class NotAssigned(ClusterCondition, frozen=True, kw_only=True):
     """The server runs the asset, and its owner does not list it."""
+
+    created: str
+    """A client may keep creating and deleting the same name."""
 
 
 class NotAMember(ClusterCondition, frozen=True):
@@ -90,6 +95,8 @@ def _is_durable(consumer: Group, inspection: Inspection) -> bool:
 def _unlisted(asset: Asset, assigned: Assigned, inspection: Inspection) -> Iterator[Symptom]:
     # Unless a member is missing that may hold it, it has most likely been created since they were read.
     may_be_new = len(inspection.views) == len(inspection.members)
+    if asset in assigned.recreated:
+        inspection.debouncer.restart(OnlyOwnerLists(asset))
     stage = inspection.observe(OnlyOwnerLists(asset), previously_ok=may_be_new, is_routine=True)
     if stage != "transient":
         kind: SymptomKind = "unsupported" if asset.stream in assigned.unsupported else "unlisted"
@@ -99,7 +106,8 @@ def _unlisted(asset: Asset, assigned: Assigned, inspection: Inspection) -> Itera
 def _not_assigned(asset: Asset, inspection: Inspection) -> Iterator[Symptom]:
     for name, view in inspection.views.items():
         if own := view.groups.get(asset):
-            stage = inspection.observe(NotAssigned(asset, name), previously_ok=True, is_routine=True)
+            condition = NotAssigned(asset, name, created=own.created)
+            stage = inspection.observe(condition, previously_ok=True, is_routine=True)
             if stage != "transient":
                 messages = 0 if asset.consumer else own.messages
                 detail = "its owner does not list it" + (f", and it {_holds(own)}" if messages else "")

@@ -25,7 +25,7 @@ class _Names(_Reply):
     consumers: list[str] | None = None
 
 
-class StreamInfo(_Reply):
+class Info(_Reply):
     created: str = ""
 
 
@@ -52,10 +52,16 @@ class OwnerApi:
         """None if the stream has just been deleted."""
         return await self._names(f"CONSUMER.NAMES.{stream}")
 
-    async def stream_info(self, stream: str, timeout: float) -> StreamInfo | None:
+    async def stream_info(self, stream: str, timeout: float) -> Info | None:
+        return await self._info(f"STREAM.INFO.{stream}", timeout)
+
+    async def consumer_info(self, stream: str, consumer: str, timeout: float) -> Info | None:
+        return await self._info(f"CONSUMER.INFO.{stream}.{consumer}", timeout)
+
+    async def _info(self, subject: str, timeout: float) -> Info | None:
         """None if nothing answers, as for a stream whose server has just died."""
         try:
-            return await self._ask(f"STREAM.INFO.{stream}", b"", StreamInfo, timeout)
+            return await self._ask(subject, b"", Info, timeout)
         except ReadError as error:
             if error.reason != "timeout":
                 raise
