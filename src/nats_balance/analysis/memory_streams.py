@@ -25,8 +25,9 @@ class MemoryStreams:
 
     def emptied(self) -> Iterator[tuple[Group, Cause | None]]:
         """Yield the streams of which it has the only complete copy, with what is wrong with the other."""
-        alone = [Cause("unwell", self._name) if self._is_unwell() else None]
-        for cohort, stream in self._with_messages():
+        streams = list(self._with_messages())
+        alone = [Cause("unwell", self._name) if streams and self._is_unwell() else None]
+        for cohort, stream in streams:
             if self._has_no_second_copy(cohort):
                 causes = causes_without(self._name, cohort, self._domain) if cohort.replicated else alone
                 yield from ((stream, cause) for cause in causes)

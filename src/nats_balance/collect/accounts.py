@@ -156,7 +156,8 @@ class AccountReader:
 
 def _with_streams(view: ServerView) -> set[str]:
     """Only an account with a JWT can expire."""
-    return set(filter(is_account_key, {stream.asset.account for stream in view.streams}))
+    with_jwt = set(filter(is_account_key, view.accounts))
+    return with_jwt.intersection(stream.asset.account for stream in view.streams) if with_jwt else set()
 
 
 def _with_unknown_origins(view: ServerView) -> set[str]:

@@ -1,5 +1,6 @@
 """One server's stream and consumer configs. They seldom change, so they are remembered."""
 
+import asyncio
 from collections.abc import Iterable
 from contextlib import aclosing
 
@@ -59,6 +60,8 @@ class ConfigReader:
         self._streams = {own.asset: known for own in view.streams if (known := self._streams.get(own.asset))}
         view.stream_configs = {asset: known.config for asset, known in self._streams.items()}
         self._queues = {(own.account, own.stream) for own, k in self._streams.items() if k.config.acks_remove}
+        # Each pass over a large server's groups keeps the scrapes waiting.
+        await asyncio.sleep(0)
         await self._add_consumer_configs(view, endpoint, shared, is_due)
 
     def _outdated_accounts(self, view: ServerView) -> set[str]:
