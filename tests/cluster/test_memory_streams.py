@@ -9,17 +9,16 @@ from tests.support import damage
 from tests.support.exporter import run_cli
 from tests.support.gate import gate, names, reasons, restart
 from tests.support.partition import Network
-from tests.support.programs import server_program
+from tests.support.programs import both_versions, server_program
+from tests.support.scaling import scale_down_to, scale_up_from, set_replicas
 from tests.support.workload import (
     acknowledge,
     add_consumer_on,
     meta_leader_among,
     publish,
-    set_replicas,
     unreadable,
 )
 
-both_versions = pytest.mark.parametrize("version", ["2.10", "newest"])
 ON_N1 = {"placement": {"tags": ["is:n1"]}}
 
 
@@ -62,7 +61,7 @@ async def test_an_r1_memory_stream_blocks_until_it_has_more_replicas(lab):
     assert "--replicas 3" in text.out
     assert "--accept=SHOP/CACHE" in text.out
 
-    await set_replicas(shop, "CACHE", 3)
+    await scale_up_from(cluster[1], lab, cluster, "CACHE")
     assert (await gate("n1", cluster, "--wait", "60s")).code == 0
     await restart(cluster, cluster[1])
     assert await unreadable(shop, "CACHE", range(1, 51)) == []
@@ -282,6 +281,36 @@ async def test_a_memory_stream_that_still_counts_its_third_member_blocks_until_i
     assert (await gate(asked.name, cluster, "--wait", "60s")).code == 0
     await restart(cluster, asked)
     assert await unreadable(shop, "PAIR", range(1, 11)) == []
+
+
+@pytest.mark.lengthy
+@pytest.mark.parametrize("version", ["2.10"])
+async def test_a_pair_that_gained_a_member_before_an_upgrade_elects_a_leader_after_the_last_yes(lab):
+    """In most runs, Raft on the upgraded servers goes back to counting the first two members."""
+    cluster = await lab.cluster()
+    shop = await lab.client([cluster[1]])
+    await shop.add_stream("PAIR", 2, storage="memory")
+    await shop.add_consumer("PAIR", "c")
+    await publish(shop, "PAIR", 10)
+    await set_replicas(shop, "PAIR", 3)
+    await damage.until_copies_hold(cluster, "PAIR", 10, 10, 10)
+    await shop.lead_from("n1", "PAIR")
+    for server in cluster.without("n1"):
+        await asyncio.to_thread(server.stop)
+        server.program = server_program("newest")
+        server.start()
+        await eventually(lambda server=server: damage.own_copy(server, "PAIR"), "its copy to start")
+
+    if (await gate("n1", cluster, "--wait", "20s")).code:
+        await meta_leader_among(await lab.client(cluster, "sys"), cluster, ["n1"])
+        await scale_down_to("n1", shop, cluster, "PAIR")
+        await set_replicas(shop, "PAIR", 3)
+        assert (await gate("n1", cluster, "--wait", "60s")).code == 0
+    await asyncio.to_thread(cluster[1].stop)
+
+    shop = await lab.client([cluster[0]])
+    assert await unreadable(shop, "PAIR", range(1, 11)) == []
+    await shop.lead_from("n0", "PAIR", "c")
 
 
 @pytest.mark.lengthy

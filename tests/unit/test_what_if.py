@@ -145,3 +145,37 @@ async def test_a_member_that_raft_still_counts_raises_the_quorum(simulate):
     assert "its quorum is 3 of its 3 members" in watcher.messages("group_degraded")
     consumer.stale_peers = 0
     assert (await watcher.poll()).status("group_degraded") == "ok"
+
+
+@pytest.mark.parametrize(
+    ("version", "undercounting", "may_restart"),
+    [
+        ("2.15.1", [2], [0, 1, 2]),
+        ("2.15.1", [1, 2], [1, 2]),
+        ("2.15.1", [0, 1, 2], []),
+        ("2.11.17", [0, 1, 2], [0, 1, 2]),
+    ],
+)
+async def test_a_member_that_counts_every_vote_must_remain(simulate, version, undercounting, may_restart):
+    fleet = Fleet.of(3)
+    fleet.add_stream("S", [0, 1, 2])
+    simulation = await simulate(fleet)
+
+    def editor(size):
+        def edit(page, reply):
+            if page == "varz":
+                reply["version"] = version
+            for node in reply.get("APP", {}).values() if page == "raftz" else ():
+                node["size"] = size
+
+        return edit
+
+    simulation.edit = {f"nats-{n}": editor(2 if n in undercounting else 3) for n in range(3)}
+    urls = simulation.urls.values()
+
+    gates = [await run_here("can-restart", "--json", "--server", name, *urls) for name in simulation.urls]
+    report = await run_here("check", *urls)
+
+    assert [gate.code for gate in gates] == [int(n not in may_restart) for n in range(3)]
+    assert {own["cause"] for gate in gates for own in gate.json["reasons"]} <= {"uncounted_peer"}
+    assert ("Raft does not count" in " ".join(report.out.split())) == (len(may_restart) < 3)

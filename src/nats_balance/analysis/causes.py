@@ -21,6 +21,7 @@ CauseKind = Literal[
     "sourced",
     "cut_off",
     "stale_peer",
+    "uncounted_peer",
     "dropped",
     "old_peer",
     "new_peer",
@@ -33,6 +34,7 @@ only_copy: it has the stream's messages, and the others have elected a leader th
 may_keep_acked: it differs, and a purge of acknowledged messages would show whether in more than those.
 sourced: it differs, because a stream that sources from it empties the leader's copy.
 stale_peer: Raft counts a member that has left.
+uncounted_peer: Raft has left a member out.
 dropped: it has fewer members than it should.
 old_peer, new_peer: a server before NATS 2.12 does not count the vote of a newer one whose log is empty. So an
 R2 memory stream elects no leader after one of its servers is upgraded.
@@ -65,6 +67,8 @@ def causes_without(name: str, cohort: Cohort, domain: DomainFacts) -> list[Cause
     causes = [own for own in causes if own.server != name or (own.fault and own.fault.kind == "surplus")]
     if cohort.sample.raft_size:
         causes.append(Cause("stale_peer"))
+    if not causes and cohort.undercounting:
+        causes = [Cause("uncounted_peer")]
     if not causes and domain.record.confirmed_cuts:
         causes = [Cause("cut_off", domain.record.confirmed_cuts[0].first)]
     return list(dict.fromkeys(causes)) or [Cause("dropped")]

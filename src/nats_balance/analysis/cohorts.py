@@ -42,6 +42,11 @@ class Cohort:
         return {fault.server for fault in self.sample.faults if fault.kind == "too_old"}
 
     @property
+    def undercounting(self) -> set[str]:
+        """The members that ignore another's votes, and so may not win an election."""
+        return {fault.server for fault in self.sample.faults if fault.kind == "undercounts"}
+
+    @property
     def replicated(self) -> bool:
         return self.size > 1
 

@@ -49,6 +49,8 @@ def spare_members(cohort: Cohort, domain: DomainFacts, lost: Collection[str]) ->
     if cohort.healthy is None:
         unnamed = cohort.voters - len(cohort.members)
         return Spare(-needed, len(left) + unnamed - needed)
+    if left and left <= cohort.undercounting and len(left) < len(cohort.members):
+        return Spare(-1, -1)
     # Whether a missing route matters depends on who is left.
     complete = (cohort.healthy | cohort.cut_off) & left
     hopeful = complete | (cohort.unsure & left)
@@ -123,7 +125,7 @@ def single_losses(domain: DomainFacts) -> list[Loss]:
         spare = spare_members(cohort, domain, ()).surely if cohort.replicated else 0
         if spare < 0:
             ailing.append(cohort)
-        elif spare == 0 or domain.record.cuts:
+        elif spare == 0 or domain.record.cuts or cohort.undercounting:
             for name in cohort.members:
                 fragile[name].append(cohort)
     losses = [

@@ -16,6 +16,7 @@ from nats_balance.common.text import listing
 from nats_balance.model.snapshot import quorum
 
 _DIFFERS = "has a copy on {server} that differs from the others"
+_MEMBER_LEFT_OUT = "has a member that Raft does not count, so it may elect no leader when a server stops"
 _WORDS: dict[CauseKind, str] = {
     "down": "has lost its replica on {server}",
     "behind": "has a copy on {server} that is still catching up",
@@ -37,6 +38,12 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
     degraded = [cohort for cohort in cluster.replicated() if cohort.state == "degraded"]
     faults = [_described(cohort, cause) for cohort in degraded for cause in _causes(cohort, context.domain)]
     faults += [_with_stale_peer(cohort) for cohort in cluster.replicated() if cohort.sample.raft_size]
+    # While a copy is being filled, Raft may rightly not count it yet.
+    faults += [
+        GroupFault(cohort, "warning", _MEMBER_LEFT_OUT, REMEDIES["uncounted_peer"], weight=1)
+        for cohort in cluster.replicated()
+        if cohort.undercounting and cohort.state == "healthy"
+    ]
     return Verdict(
         findings_by_stream(faults),
         why_health_is_unknown(cluster, context.domain.unnamed),
@@ -76,7 +83,7 @@ def _causes(cohort: Cohort, domain: DomainFacts) -> list[Cause]:
 CHECK = Check(
     "group_degraded",
     title="A group is short of healthy replicas",
-    fires_when="Warning: fewer healthy members than it should have, or Raft counts one that has left",
+    fires_when="Warning: fewer healthy members than it should have, or Raft counts too many or too few",
     topic="groups",
     rank=50,
     per_cluster=judge,

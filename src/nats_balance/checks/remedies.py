@@ -41,6 +41,10 @@ REMEDIES: dict[CauseKind, str] = {
         "upgrade to NATS 2.14 or stop sourcing from it."
     ),
     "cut_off": "The servers are up. Restore the route between them; see route_missing.",
+    "uncounted_peer": (
+        "Rebuild the stream without a restart, as the guide to a damaged replica shows. That starts its Raft "
+        "groups afresh."
+    ),
     "stale_peer": f"The runbook says how to make it forget that member. {_ASK_FIRST}",
     "dropped": "Add a server that fits the stream's placement, or lower its number of replicas.",
 }

@@ -86,7 +86,16 @@ class Replica(Struct, frozen=True, gc=False, cache_hash=True, array_like=True):
 
 
 FaultKind = Literal[
-    "unproven", "not_running", "adrift", "behind", "stalled", "diverged", "surplus", "keeps_acked", "too_old"
+    "unproven",
+    "not_running",
+    "adrift",
+    "behind",
+    "stalled",
+    "diverged",
+    "surplus",
+    "keeps_acked",
+    "too_old",
+    "undercounts",
 ]
 """
 unproven: it differs, and has not been watched for long enough to tell whether that lasts.
@@ -97,6 +106,7 @@ diverged: it lacks older messages, or belongs to another Raft group.
 surplus: it holds what the leader and another copy do not.
 keeps_acked: it is complete, and also holds messages that every consumer has acknowledged.
 too_old: it is complete, but its server is too old to lead it.
+undercounts: it is complete, but Raft on its server has left a member out, and ignores that one's votes.
 """
 
 
@@ -119,7 +129,7 @@ class Fault(Struct, frozen=True, gc=False, omit_defaults=True):
     @property
     def is_harmless(self) -> bool:
         """The copy holds every message that is needed."""
-        return self.kind in ("keeps_acked", "too_old")
+        return self.kind in ("keeps_acked", "too_old", "undercounts")
 
 
 class Copy(Struct, frozen=True, gc=False, array_like=True):

@@ -136,6 +136,9 @@ class Inspection:
             return self.was_watched(*group.members)
         # Either of the two may be the damaged one, and the lead may just have passed to it.
         compared = {server, group.leader or server}
-        if any(fault.kind != "too_old" and fault.server in compared for fault in before.faults):
+        if any(
+            fault.kind not in ("too_old", "undercounts") and fault.server in compared
+            for fault in before.faults
+        ):
             return False
         return before.reported_by_leader and compared <= set(before.members) and self.was_watched(*compared)

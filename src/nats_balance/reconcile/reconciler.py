@@ -31,7 +31,7 @@ from nats_balance.reconcile.moves import propagate_moves_to_consumers, with_ongo
 from nats_balance.reconcile.peer_liveness import still_heard
 from nats_balance.reconcile.quotas import find_quotas
 from nats_balance.reconcile.server_view import ServerView
-from nats_balance.reconcile.stale_raft_peers import with_raft_size
+from nats_balance.reconcile.stale_raft_peers import with_raft_size, with_undercounting_members
 from nats_balance.reconcile.transient_groups import is_in_transition
 
 _POLLS_TO_CONFIRM = 3
@@ -216,6 +216,6 @@ def _judged(merged: list[Group], inspection: Inspection) -> dict[Asset, Group]:
         if is_replicated and not group.asset.consumer:
             group = with_ongoing_move(with_copies(group, inspection), inspection)
         if is_replicated and inspection.raft_sizes:
-            group = with_raft_size(group, inspection)
+            group = with_undercounting_members(with_raft_size(group, inspection), inspection)
         groups[group.asset] = group
     return with_acks_considered(groups, inspection)

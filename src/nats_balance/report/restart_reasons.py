@@ -74,6 +74,10 @@ _CAUSES: dict[CauseKind, tuple[str, str]] = {
         "Raft still counts a member that has left",
         f"Make it forget that member, by rebuilding the stream without a restart: {_GUIDE}.",
     ),
+    "uncounted_peer": (
+        "Raft has left a member out, and ignores its votes",
+        f"Make it count every member, by rebuilding the stream without a restart: {_GUIDE}.",
+    ),
     "old_peer": (
         "{other} runs a version before NATS 2.12",
         f"{_MORE_REPLICAS} If this server is to come back on an older version, say so with --to-version.",
@@ -97,6 +101,19 @@ _CAUSES: dict[CauseKind, tuple[str, str]] = {
         "Add a server that fits its placement, or lower the stream's number of replicas.",
     ),
 }
+_FIXED_BY_SCALING: set[CauseKind] = {
+    "stalled",
+    "diverged",
+    "surplus",
+    "only_copy",
+    "stale_peer",
+    "uncounted_peer",
+    "old_peer",
+    "new_peer",
+    "empty_peer",
+    "dropped",
+}
+"""A rebuild counts, because the guide scales the stream down and up again."""
 _NO_YES_FOR_META = (
     "If {other} gets a no as well, the meta group is short of a quorum already, and only restarting them one "
     "at a time helps."
@@ -112,7 +129,10 @@ class Reason(NamedTuple):
     @property
     def may_scale(self) -> bool:
         """Whether its step can change a stream's number of replicas."""
-        return _GUIDE in self.step or "replicas" in self.step
+        risk, cause = self.obstacle
+        if not any(group.asset.stream for group in self.groups):
+            return False
+        return cause.kind in _FIXED_BY_SCALING if cause else risk == "in_memory"
 
 
 def reasons_for(obstacles: Mapping[Obstacle, Sequence[Group]], server: Server) -> list[Reason]:
