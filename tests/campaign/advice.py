@@ -61,7 +61,7 @@ class Follower:
         elif "`nats stream purge STREAM`" in step:
             for stream in streams:
                 await self._world.drain(stream)
-        elif await self._restart_as_told(step, other, asked_for):
+        elif await self._restart_as_told(step, other, streams, asked_for):
             pass
         elif f"Let the copy on {other} lead" in step:
             for stream in streams:
@@ -73,9 +73,12 @@ class Follower:
             return False
         return True
 
-    async def _restart_as_told(self, step, name, asked_for):
+    async def _restart_as_told(self, step, name, streams, asked_for):
         if re.search(r"restart (it|\S+) first", step) and await self._restart(name, asked_for):
             return True
+        if "from a meta leader that runs the stream" in step:
+            runners = await self._world.runners()
+            await self._try(self._give_meta_group_to(set.intersection(*(runners[own] for own in streams))))
         return "fetch its assignments again" in step and await self._restart(name, asked_for, afresh=True)
 
     async def _restart(self, name, asked_for, afresh=False, meanwhile=None):

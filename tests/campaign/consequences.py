@@ -12,12 +12,19 @@ async def of_yes(world, server, members, accepted=(), upgrade=None):
     """Kills the server, and starts it again. With `upgrade`, stops it and starts that program.
 
     Meanwhile each of its streams with a quorum to keep must take a write, return every message, and run its
-    consumer. The R1 and R2 streams may pause, and must then have every message.
+    consumer. The R1 and R2 streams may pause, and must then have every message. A stream that too few
+    others run, and this server not at all, has stopped already.
     """
+    runners = await world.runners()
     streams = [own for own in await world.intact() if server.name in members[own] and own not in accepted]
     pausing = [stream for stream in streams if len(members[stream]) < 3]
+    stopped = [
+        own
+        for own in streams
+        if server.name not in runners[own] and 2 * len(runners[own]) <= len(members[own])
+    ]
     await asyncio.to_thread(server.stop if upgrade else server.kill)
-    troubles = await _all_works(world, [stream for stream in streams if stream not in pausing])
+    troubles = await _all_works(world, [stream for stream in streams if stream not in (*pausing, *stopped)])
     server.program = upgrade or server.program
     server.start()
     world.network.heal()

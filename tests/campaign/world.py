@@ -208,6 +208,14 @@ class World:
             found[server.name] = {own["name"]: own for a in accounts for own in a.get("stream_detail", ())}
         return found
 
+    async def runners(self):
+        """By replicated stream, the live servers that run it. An orphan is listed, but has no Raft group."""
+        found = {stream: set() for stream in self.kinds}
+        for name, copies in (await self.copies()).items():
+            for stream in (own for own in copies if copies[own]["cluster"].get("replicas")):
+                found[stream].add(name)
+        return found
+
     async def members(self):
         """By stream, from the servers' own pages."""
         found = {stream: set() for stream in self.kinds}

@@ -51,17 +51,16 @@ class Cause(NamedTuple):
 
 def causes_in(cohort: Cohort, domain: DomainFacts) -> list[Cause]:
     """Return one for each member that is neither healthy nor in doubt."""
-    not_at_fault = cohort.unsure | (cohort.healthy or frozenset())
-    return [
-        cause_of(replica, cohort, domain)
-        for replica in cohort.sample.replicas
-        if replica.server not in not_at_fault
-    ]
+    if cohort.healthy is None:
+        at_fault = cohort.not_running
+    else:
+        at_fault = set(cohort.members) - cohort.unsure - cohort.healthy
+    return [cause_of(own, cohort, domain) for own in cohort.sample.replicas if own.server in at_fault]
 
 
 def causes_without(name: str, cohort: Cohort, domain: DomainFacts) -> list[Cause]:
     """Return what keeps the other members from standing in for this one. There is always some cause."""
-    causes = causes_in(cohort, domain) if cohort.healthy is not None else []
+    causes = causes_in(cohort, domain)
     # A leader takes 10 s to miss a dead member.
     causes += [Cause("down", member) for member in cohort.members if member in domain.not_ready]
     causes = [own for own in causes if own.server != name or (own.fault and own.fault.kind == "surplus")]

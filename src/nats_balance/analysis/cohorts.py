@@ -47,6 +47,11 @@ class Cohort:
         return {fault.server for fault in self.sample.faults if fault.kind == "undercounts"}
 
     @property
+    def not_running(self) -> set[str]:
+        """The members whose servers are up and do not run it."""
+        return {fault.server for fault in self.sample.faults if fault.kind == "not_running"}
+
+    @property
     def replicated(self) -> bool:
         return self.size > 1
 

@@ -48,7 +48,7 @@ def spare_members(cohort: Cohort, domain: DomainFacts, lost: Collection[str]) ->
     needed = quorum(cohort.voters)
     if cohort.healthy is None:
         unnamed = cohort.voters - len(cohort.members)
-        return Spare(-needed, len(left) + unnamed - needed)
+        return Spare(-needed, len(left - cohort.not_running) + unnamed - needed)
     if left and left <= cohort.undercounting and len(left) < len(cohort.members):
         return Spare(-1, -1)
     # Whether a missing route matters depends on who is left.

@@ -12,7 +12,7 @@ from nats_balance.analysis.memory_streams import MemoryStreams
 from nats_balance.analysis.outage import count_groups, groups_in, keeps_quorum, outage, spare_members
 from nats_balance.analysis.what_if import doubts_about, gaps_in, may_risk_messages, risks_messages
 from nats_balance.common.text import listing
-from nats_balance.model.snapshot import Cut, Group, Release, Replica, Server, Snapshot
+from nats_balance.model.snapshot import MARKS_EMPTY_VOTES, Cut, Group, Release, Replica, Server, Snapshot
 
 _SCALES_IN_STEPS = (2, 15)
 """From this version, a meta leader leaves a scaling to the stream's leader, which an older one ignores."""
@@ -112,7 +112,12 @@ def judge_restart(
         margin=min(
             (max(0, spare_members(cohort, domain, lost).surely) for cohort in with_quorum), default=None
         ),
-        notes=[*restart.upgrade_notes(), *snapshot.notices, *_about_unknown_names(snapshot, domain)],
+        notes=[
+            *restart.stopped_notes(),
+            *restart.upgrade_notes(),
+            *snapshot.notices,
+            *_about_unknown_names(snapshot, domain),
+        ],
     )
 
 
@@ -123,6 +128,7 @@ class _Restart:
         self._ephemeral = {config.asset for config in snapshot.consumer_configs if not config.durable}
         self.memory = MemoryStreams(snapshot, domain, name)
         self.cohorts = [cohort for cohort in domain.cohorts if name in cohort.members]
+        self._at_stake = [cohort for cohort in self.cohorts if not self._has_stopped_without_it(cohort)]
 
     def obstacles(self) -> Iterator[tuple[Obstacle, Group]]:
         yield from self._in_raft_groups()
@@ -144,7 +150,7 @@ class _Restart:
             self._domain.members[self._name],
             self._domain.record.accepted,
         )
-        in_doubt = [(own, own.groups) for own in self.cohorts if self._is_uncertain(own)]
+        in_doubt = [(own, own.groups) for own in self._at_stake if self._is_uncertain(own)]
         in_doubt += [
             (own, [stream]) for own, stream in self.memory.uncertain() if not self._is_uncertain(own)
         ]
@@ -163,6 +169,12 @@ class _Restart:
             doubts.append(f"the config of {listing(unread, 3)} was not read, so it may be in memory")
         return doubts
 
+    def stopped_notes(self) -> list[str]:
+        stopped = groups_in(cohort for cohort in self.cohorts if self._has_stopped_without_it(cohort))
+        assets = listing((group.asset for group in stopped), 3)
+        note = f"Short of a quorum already, and not running on {self._name}: {assets}."
+        return [note] if stopped else []
+
     def upgrade_notes(self) -> list[str]:
         """Before the first server of an upgrade, only the user knows that there will be one."""
         if self._to_version or self.memory.comes_back_new(()):
@@ -172,12 +184,22 @@ class _Restart:
         return [note] if pairs else []
 
     def _in_raft_groups(self) -> Iterator[tuple[Obstacle, Group]]:
-        for cohort in filter(None, [self._domain.meta, *self.cohorts]):
+        for cohort in filter(None, [self._domain.meta, *self._at_stake]):
             if risk := self._risk_to(cohort):
                 for cause in causes_without(self._name, cohort, self._domain):
                     yield from (
                         (Obstacle(risk, cause), own) for own in self._without_ephemerals(cohort.groups)
                     )
+
+    def _has_stopped_without_it(self, cohort: Cohort) -> bool:
+        """Then the restart takes nothing away, and is the way to make the server run its copy again."""
+        if self._name not in cohort.not_running:
+            return False
+        # From 2.12, an empty log's vote counts only if every member votes, so the election may wait for it.
+        # Before, two empty logs could elect each other, so the running members must elect one first.
+        servers = (self._domain.members.get(name) for name in cohort.members)
+        needs_every_vote = all(server and server.release >= MARKS_EMPTY_VOTES for server in servers)
+        return (cohort.leader is None and needs_every_vote) or keeps_quorum(cohort, self._domain, ()) is False
 
     def _risk_to(self, cohort: Cohort) -> Risk | None:
         # By configured size: an R3 group that is down to two members must block.

@@ -1,9 +1,11 @@
 """A stream or consumer has no leader."""
 
+from nats_balance.analysis.causes import causes_in
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.checks.groups import GroupFault, findings_by_stream, sees_every_group, why_groups_may_hide
 from nats_balance.checks.model import Check, Context, Verdict
+from nats_balance.checks.remedies import REMEDIES
 from nats_balance.common.text import listing
 
 REMEDY = "An election takes seconds. If this lasts, bring back a majority of the group's servers."
@@ -15,10 +17,14 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
         words = f"has no leader among {listing(cohort.members)}"
         if away:
             words += f", and there is no data from {listing(away)}"
+        remedy = REMEDY
+        if causes := causes_in(cohort, context.domain):
+            words += f", and is not running on {listing(sorted(cohort.not_running))}"
+            remedy = REMEDIES[causes[0].kind]
         streams_first = 1 if cohort.kind == "stream" else 0
         # One missing server explains only the loss of a pair.
         culprit = away[0] if len(away) == 1 and len(cohort.members) == 2 else None
-        return GroupFault(cohort, "critical", words, REMEDY, streams_first, culprit)
+        return GroupFault(cohort, "critical", words, remedy, streams_first, culprit)
 
     return Verdict(
         findings_by_stream(

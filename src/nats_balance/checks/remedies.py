@@ -11,7 +11,10 @@ REMEDIES: dict[CauseKind, str] = {
         "`nats-balance what-if` shows what one more loss would stop."
     ),
     "behind": f"Wait for the copy to catch up. If it does not grow, restart its server. {_ASK_FIRST}",
-    "out_of_touch": f"Wait for the copy to find its leader. If it does not, restart its server. {_ASK_FIRST}",
+    "out_of_touch": (
+        "Wait for the copy to find its leader. If it does not, restart its server, and if that does not "
+        f"help, rebuild the copy. {_ASK_FIRST}"
+    ),
     "stalled": (
         "The server is up. Free its disk or fix the error in its log, and restart it. If the copy stays "
         f"short, rebuild it. {_ASK_FIRST}"

@@ -22,12 +22,27 @@ _LOG_IN_MEMORY = re.compile(r"[SC]-R\d+M-")
 
 Account = tuple[str, str]
 """Domain and account id."""
+RaftGroup = tuple[str, str, str]
+"""Domain, account id and name."""
 
 
 @dataclass
 class RaftReadings:
-    terms: dict[tuple[str, str, str], Term] = field(default_factory=dict)
+    terms: dict[RaftGroup, Term] = field(default_factory=dict)
     backlogs: Backlogs = field(default_factory=dict)
+    _newest_logs: dict[RaftGroup, tuple[int, tuple[ServerView, ...]]] = field(default_factory=dict)
+    """The highest term of any member's last entry, and the members that have it."""
+
+    def compare_log(self, group: RaftGroup, view: ServerView, last_term: int) -> None:
+        """Mark in their views the members whose logs end in an earlier term than another member's."""
+        newest, holders = self._newest_logs.get(group, (last_term, ()))
+        if last_term == newest:
+            self._newest_logs[group] = newest, (*holders, view)
+            return
+        if last_term > newest:
+            self._newest_logs[group] = last_term, (view,)
+        for member in holders if last_term > newest else (view,):
+            member.logs_of_an_old_term.add(group[2])
 
     def accounts_behind(self, settings: RaftBacklog, most: int) -> set[Account]:
         """Those to read again at the next poll, out of their turn."""
@@ -83,6 +98,7 @@ def _note_terms(view: ServerView, account: str, nodes: dict[str, wire.RaftNode],
     server = view.server
     marks_empty_votes = server.release >= MARKS_EMPTY_VOTES
     for name, node in nodes.items():
+        key = server.domain, "" if name == META_GROUP else account, name
         may_need_all = marks_empty_votes and _LOG_IN_MEMORY.match(name)
         if (node.size != _USUAL_SIZE or may_need_all) and name != META_GROUP:
             view.raft_sizes[account, name] = node.size
@@ -90,7 +106,8 @@ def _note_terms(view: ServerView, account: str, nodes: dict[str, wire.RaftNode],
             view.wal_errors[name] = _described(node.wal_error)
         if node.paused or node.catching_up:
             view.catching_up.add(name)
-        key = server.domain, "" if name == META_GROUP else account, name
+        else:
+            into.compare_log(key, view, node.pterm)
         term = into.terms.get(key)
         if term is None:
             term = into.terms[key] = Term()

@@ -100,7 +100,7 @@ FaultKind = Literal[
 """
 unproven: it differs, and has not been watched for long enough to tell whether that lasts.
 not_running: its server is up and does not list it.
-adrift: it runs, and does not follow the leader.
+adrift: it runs, and does not follow the leader, or stores none of its entries.
 behind, stalled: it lacks the newest entries, and is or is not catching up.
 diverged: it lacks older messages, or belongs to another Raft group.
 surplus: it holds what the leader and another copy do not.

@@ -64,6 +64,8 @@ def all_copies_agree(group: Group, views: Mapping[str, ServerView]) -> bool:
 
 def with_faults(group: Group, inspection: Inspection) -> Group:
     """Return the group with the faults that its members' own servers show."""
+    if group.leader is None and group.asset.stream:
+        return _with_members_that_do_not_run_it(group, inspection)
     leader = inspection.views.get(group.leader or "")
     if leader is None or not group.reported_by_leader:
         return group
@@ -85,14 +87,30 @@ def with_faults(group: Group, inspection: Inspection) -> Group:
     return replace(group, faults=tuple(faults)) if faults else group
 
 
+def _with_members_that_do_not_run_it(group: Group, inspection: Inspection) -> Group:
+    """Without a leader there is nothing to compare with, but these members cannot vote."""
+    views = (inspection.views[name] for name in group.members if name in inspection.views)
+    found = (
+        _once_confirmed(Fault(view.server.name, "not_running", _error_of(group, view)), group, inspection)
+        for view in views
+        if group.asset not in view.groups
+    )
+    faults = tuple(fault for fault in found if fault and fault.kind == "not_running")
+    return replace(group, faults=faults) if faults else group
+
+
+def _error_of(group: Group, view: ServerView) -> str:
+    return view.health.errors.get(group.asset, "") if view.health and view.health.errors else ""
+
+
 def _fault(
     group: Group, leader: ServerView, own: Group | None, view: ServerView, inspection: Inspection
 ) -> Fault | None:
-    name = view.server.name
-    error = view.health.errors.get(group.asset, "") if view.health and view.health.errors else ""
+    name, error = view.server.name, _error_of(group, view)
     if own is None:
         return _once_confirmed(Fault(name, "not_running", error), group, inspection)
-    if wal_error := view.wal_errors.get(own.raft_group if group.asset.stream else META_GROUP):
+    raft_group = own.raft_group if group.asset.stream else META_GROUP
+    if wal_error := view.wal_errors.get(raft_group):
         inspection.accounts_to_read_again.add(group.asset.account)
         error = error if error and not is_passing(error) else wal_error
     if error and not is_passing(error):
@@ -105,7 +123,9 @@ def _fault(
     fault = None
     if (own.messages, own.last_seq, own.first_seq) != (group.messages, group.last_seq, group.first_seq):
         fault = _fault_in_figures(group, leader, own, view, inspection)
-    if own.leader != group.leader:
+    # Members with empty logs can elect each other. One that has committed more then names that leader, and
+    # ignores its entries.
+    if raft_group in view.logs_of_an_old_term or own.leader != group.leader:
         return _once_confirmed(Fault(name, "adrift"), group, inspection) if fault is None else fault
     return fault
 

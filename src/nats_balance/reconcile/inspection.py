@@ -106,6 +106,10 @@ class Inspection:
         return sizes
 
     @cached_property
+    def logs_of_an_old_term(self) -> set[str]:
+        return {name for view in self.views.values() for name in view.logs_of_an_old_term}
+
+    @cached_property
     def _watched(self) -> set[str]:
         return {name for name, view in self.views.items() if view.server.id in self.previous.ready}
 

@@ -32,7 +32,7 @@ from nats_balance.reconcile.peer_liveness import still_heard
 from nats_balance.reconcile.quotas import find_quotas
 from nats_balance.reconcile.server_view import ServerView
 from nats_balance.reconcile.stale_raft_peers import with_raft_size, with_undercounting_members
-from nats_balance.reconcile.transient_groups import is_in_transition
+from nats_balance.reconcile.transient_groups import is_complete, is_in_transition
 
 _POLLS_TO_CONFIRM = 3
 
@@ -207,7 +207,11 @@ def _judged(merged: list[Group], inspection: Inspection) -> dict[Asset, Group]:
     has_errors = any(view.wal_errors or (view.health and view.health.errors) for view in views.values())
     for group in merged:
         is_replicated = len(group.replicas) > 1 or group.size > 1
-        if is_replicated and (has_errors or not all_copies_agree(group, views)):
+        has_old_log = group.raft_group in inspection.logs_of_an_old_term
+        # A confirmed reading must see the Raft log of a member that finds its leader meanwhile.
+        if has_old_log or (inspection.confirmation_poll and is_replicated and not is_complete(group)):
+            inspection.accounts_to_read_again.add(group.asset.account)
+        if is_replicated and (has_errors or has_old_log or not all_copies_agree(group, views)):
             if is_in_transition(group, inspection):
                 continue
             group = with_faults(with_election_race_resolved(group, inspection), inspection)

@@ -110,6 +110,8 @@ class ServerView:
     """By Raft group, for the same accounts and the meta group."""
     catching_up: set[str] = field(default_factory=set)
     """The Raft groups of those accounts in which it is being filled, or waits to be."""
+    logs_of_an_old_term: set[str] = field(default_factory=set)
+    """Those in which it is not being filled, and its log ends in an earlier term than another member's."""
     expired_accounts: set[str] = field(default_factory=set)
     not_listening: set[Asset] = field(default_factory=set)
     """Streams that it leads without a subscription to their subjects."""

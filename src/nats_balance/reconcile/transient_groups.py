@@ -17,7 +17,7 @@ class ElectionAfterScaling(ClusterCondition, frozen=True):
 
 def is_in_transition(group: Group, inspection: Inspection) -> bool:
     """Whether it is being created or deleted, or awaits a leader after scaling. The poll leaves it out."""
-    if _is_complete(group) or not all(name in inspection.views for name in group.members):
+    if is_complete(group) or not all(name in inspection.views for name in group.members):
         return False
     if _awaits_its_first_leader(group, inspection) or _awaits_a_leader_after_scaling(group, inspection):
         return True
@@ -25,7 +25,7 @@ def is_in_transition(group: Group, inspection: Inspection) -> bool:
     if group.move or len(group.replicas) > group.size or (before and change_of_members(before, group)):
         return False
     previously_ok = inspection.was_watched(*group.members) and (
-        before is None or (_is_complete(before) and not before.faults)
+        before is None or (is_complete(before) and not before.faults)
     )
     comes_or_goes = before is None or (_is_half_gone(group, inspection) and group.size <= before.size)
     stage = inspection.observe(
@@ -36,7 +36,8 @@ def is_in_transition(group: Group, inspection: Inspection) -> bool:
     return comes_or_goes and stage == "transient"
 
 
-def _is_complete(group: Group) -> bool:
+def is_complete(group: Group) -> bool:
+    """Whether it has a leader that hears all its members."""
     if not group.reported_by_leader or group.wanted > len(group.replicas):
         return False
     return all(replica.contact == "heard" for replica in group.replicas)

@@ -14,6 +14,8 @@ _GUIDE = "docs/runbooks/guide_damaged_replica.md"
 _MORE_REPLICAS = (
     "As its owner, give it more replicas for the restart, with `nats stream edit STREAM --replicas 3`."
 )
+_WAIT_THEN_RESTART = "Ask again with --wait 10m. If it stays so, restart {other} first."
+_ASSIGNMENTS_GUIDE = "docs/runbooks/asset_not_running.md"
 _WITHOUT_THE_EMPTY_COPY = (
     "Stop {other} first, if `nats-balance can-restart` agrees, or its empty copy could win the election. "
     f"{_MORE_REPLICAS} That works even if the request times out. "
@@ -35,7 +37,7 @@ _CAUSES: dict[CauseKind, tuple[str, str]] = {
     ),
     "out_of_touch": (
         "The copy on {other} is out of touch with its leader",
-        "Ask again with --wait 10m. If it stays so, restart {other} first.",
+        f"{_WAIT_THEN_RESTART} If that does not help, rebuild the copy: {_GUIDE}.",
     ),
     "stalled": (
         "The copy on {other} has stalled",
@@ -45,8 +47,8 @@ _CAUSES: dict[CauseKind, tuple[str, str]] = {
     "not_running": (
         "{other} does not run its copy",
         "Fix what the log of {other} names, usually a storage limit or an account's settings, and restart "
-        "it first. If the log names nothing, have it fetch its assignments again: "
-        "docs/runbooks/asset_not_running.md.",
+        "it first. If the log names nothing, have it fetch its assignments again, from a meta leader that "
+        f"runs the stream: {_ASSIGNMENTS_GUIDE}.",
     ),
     "expired": ("{other} does not run its copy, because the account has expired", RENEW),
     "diverged": ("The copy on {other} is damaged", f"Rebuild that copy first: {_GUIDE}."),
@@ -177,6 +179,9 @@ def _step_for(cause: Cause, group: Group) -> str:
     step = _CAUSES[cause.kind][1]
     if not group.asset.stream and cause.kind == "stalled":
         step = f"Free the disk of {{other}}, and restart it first. {_NO_YES_FOR_META}"
+    elif not group.asset.stream and cause.kind == "out_of_touch":
+        fetch = f"have it fetch its assignments again: {_ASSIGNMENTS_GUIDE}"
+        step = f"{_WAIT_THEN_RESTART} If that does not help, {fetch}."
     elif group.asset.stream and cause.kind == "stale_peer" and group.size == 2:
         step = f"{_MORE_REPLICAS} To return to two afterwards, set 1 first, which starts a new Raft group."
     elif not group.asset.stream and cause.kind == "dropped":
