@@ -5,6 +5,11 @@ from tests.support.partition import Network
 from tests.support.workload import step_down_meta
 
 NONE = {"meta": 0, "stream": 0, "consumer": 0}
+WON = {
+    "meta": "Self is new JetStream cluster metadata leader",
+    "stream": "new stream leader for",
+    "consumer": "new consumer leader for",
+}
 
 
 async def both_sources(lab, cluster, **settings):
@@ -14,12 +19,39 @@ async def both_sources(lab, cluster, **settings):
     return watchers
 
 
-async def assert_counted(watchers, **elections):
-    """Reached, and not passed by later polls."""
+async def assert_none_counted(watchers):
     for watcher in watchers:
-        await watcher.until(lambda scrape: all(scrape.elections[kind] >= n for kind, n in elections.items()))
         await watcher.poll()
-        assert (await watcher.poll()).elections == NONE | elections
+        assert (await watcher.poll()).elections == NONE
+
+
+class LoggedElections:
+    """The elections that the servers log from now on. On a starved server, a step-down can bring two."""
+
+    def __init__(self, cluster):
+        self._cluster = cluster
+        self._before = self._in_logs()
+
+    def _in_logs(self):
+        logs = "".join((server.folder / "log").read_text() for server in self._cluster)
+        return {kind: logs.count(line) for kind, line in WON.items()}
+
+    def count(self):
+        return {kind: number - self._before[kind] for kind, number in self._in_logs().items()}
+
+    async def assert_counted(self, watchers, **at_least):
+        """Reached, and not passed by later polls."""
+        for watcher in watchers:
+
+            async def has_caught_up(watcher=watcher):
+                before = self.count()
+                counted = [(await watcher.poll()).elections for _ in range(3)]
+                after = self.count()
+                assert all(counted[-1][kind] <= after[kind] for kind in after), (counted, after)
+                has_all = all(before[kind] >= number for kind, number in at_least.items())
+                return has_all and counted == [before] * 3
+
+            await eventually(has_caught_up, "the elections in the logs to be counted")
 
 
 @pytest.mark.core
@@ -35,17 +67,18 @@ async def test_n_step_downs_count_n(lab):
     }
     assert set(watchers[1].scrape.by("method", "election_method_info")) == {"advisories"}
 
-    for done in range(1, 6):
+    logged = LoggedElections(cluster)
+    while (done := watchers[0].scrape.elections["stream"]) < 5:
         assert watchers[0].scrape.status("frequent_elections") == "ok"
         await shop.step_down("S")
-        await assert_counted(watchers, stream=done)
+        await logged.assert_counted(watchers, stream=done + 1)
     await shop.step_down("S", "c")
     await step_down_meta(system, cluster)
 
-    await assert_counted(watchers, stream=5, consumer=1, meta=1)
+    await logged.assert_counted(watchers, stream=5, consumer=1, meta=1)
     for watcher in watchers:
         assert watcher.scrape.findings("frequent_elections", "kind", "nats_cluster") == {("stream", "east")}
-        assert "SHOP/S (5)" in watcher.messages("frequent_elections")
+        assert f"SHOP/S ({watcher.scrape.elections['stream']:.0f})" in watcher.messages("frequent_elections")
 
 
 @pytest.mark.core
@@ -68,7 +101,7 @@ async def test_watchers_and_creations_are_no_elections(lab):
         for watch in watches:
             await watch.stop()
 
-    await assert_counted(watchers)
+    await assert_none_counted(watchers)
     assert sum(watchers[0].scrape.by_server("server_leaders", kind="consumer").values()) == 4
 
 
@@ -77,7 +110,7 @@ async def test_a_to_b_to_a_between_polls_is_two(lab):
     shop = await lab.client(cluster)
     await shop.add_stream("S")
     watchers = await both_sources(lab, cluster)
-    first = (await shop.group("S"))["leader"]
+    first, logged = (await shop.group("S"))["leader"], LoggedElections(cluster)
 
     await shop.step_down("S")
     steps = 1
@@ -85,7 +118,7 @@ async def test_a_to_b_to_a_between_polls_is_two(lab):
         await shop.step_down("S", preferred=first)
         steps += 1
 
-    await assert_counted(watchers, stream=steps)
+    await logged.assert_counted(watchers, stream=steps)
 
 
 @pytest.mark.parametrize("version", ["2.10", "newest"])
@@ -110,9 +143,10 @@ async def test_scaling_to_r1_and_back_is_no_election(lab):
                 lambda s, r=replicas: s.value("groups", kind="stream", state="healthy") == (r > 1)
             )
 
-    await assert_counted(watchers)
+    await assert_none_counted(watchers)
+    logged = LoggedElections(cluster)
     await shop.step_down("S")
-    await assert_counted(watchers, stream=1)
+    await logged.assert_counted(watchers, stream=1)
 
 
 async def test_a_runaway_term_in_a_partition_is_not_a_storm(lab):
