@@ -174,6 +174,7 @@ class Poller:
                     with_terms.add(poller.view.server.full_name)
 
         await asyncio.gather(*map(read, held))
+        readings.end_comparison()
         self._accounts_behind = readings.accounts_behind(
             self._config.checks.raft_backlog, self._config.limits.term_accounts_per_poll
         )

@@ -44,6 +44,10 @@ class RaftReadings:
         for member in holders if last_term > newest else (view,):
             member.logs_of_an_old_term.add(group[2])
 
+    def end_comparison(self) -> None:
+        """Free what `compare_log` keeps for each group, before the merge needs the memory."""
+        self._newest_logs.clear()
+
     def accounts_behind(self, settings: RaftBacklog, most: int) -> set[Account]:
         """Those to read again at the next poll, out of their turn."""
         behind = {
