@@ -28,6 +28,8 @@ def answer(fleet: Fleet, name: str, page: str, query: Mapping[str, Any]) -> Repl
         return {"status": "ok"}
     if page == "subsz":
         return _subsz(fleet, name, query)
+    if page == "connz":
+        return {"now": _now(fleet).isoformat(), "connections": []}
     if page == "routez":
         routes = [{"remote_id": server_id(fleet, peer), "remote_name": peer} for peer in _peers(fleet, name)]
         return {"server_id": server_id(fleet, name), "routes": routes}
@@ -44,7 +46,7 @@ def _peers(fleet: Fleet, name: str) -> list[str]:
 
 
 def _subsz(fleet: Fleet, name: str, query: Mapping[str, Any]) -> Reply:
-    stream = fleet.accounts.get(query["acc"], {}).get(query["test"])
+    stream = fleet.accounts.get(query.get("acc", ""), {}).get(query["test"])
     found = [{"account": query["acc"], "subject": query["test"]}] if stream and stream.leader == name else []
     return {"num_subscriptions": 10, "subscriptions_list": found}
 

@@ -22,7 +22,7 @@ from nats_balance.metrics.exposition import SECTIONS
 from nats_balance.metrics.family import PREFIX
 from nats_balance.model import events
 from nats_balance.report import details
-from nats_balance.report.answers import PlanAnswer, RemovalAnswer, RestartAnswer, WhatIfAnswer
+from nats_balance.report.answers import ApplyAnswer, PlanAnswer, RemovalAnswer, RestartAnswer, WhatIfAnswer
 from nats_balance.report.model import Report
 from nats_balance.report.timeline import EventsAnswer
 from nats_balance.web.app import make_app
@@ -35,6 +35,7 @@ _JSON = {
     "can-restart": RestartAnswer,
     "can-remove": RemovalAnswer,
     "plan": PlanAnswer,
+    "apply": ApplyAnswer,
     "stream": details.StreamAnswer,
     "server": details.ServerAnswer,
     "/api/streams": details.StreamsAnswer,

@@ -111,7 +111,7 @@ networkPolicy:
   # Outgoing traffic may go to DNS, and to NATS's two ports in its namespace. These rules add to that.
   extraEgress: []
 
-# A CronJob that evens out leaders with `nats-balance apply`. It is the only part that changes NATS.
+# A CronJob that evens out leaders with `nats-balance apply --unattended`. It is the only part that changes NATS.
 apply:
   enabled: false
   schedule: "17 * * * *"

@@ -64,12 +64,13 @@ async def test_with_the_first_releases_permissions_nothing_turns_unknown(lab):
 
     assert (set(scrape.statuses.values()), watcher.report["problems"]) == ({"ok"}, [])
     assert not any(scrape.by("reason", "poll_errors_total").values())
-    *left_out, lone_target = watcher.report["notices"]
+    *left_out, runs, lone_target = watcher.report["notices"]
     pages = {"asset_not_running": "HEALTHZ", "route_missing": "ROUTEZ", "stream_not_listening": "SUBSZ"}
     assert left_out == [
         f"Left out {check}: permission denied: allow this user to publish to $SYS.REQ.SERVER.*.{page}."
         for check, page in pages.items()
     ]
+    assert "publish to $SYS.REQ.SERVER.*.CONNZ" in runs
     assert "is the only target" in lone_target
     for command in (["check"], ["can-restart", "--server", "n1"], ["plan"]):
         assert (await run_cli(*command, cluster[0].client_url("old"))).code == 0

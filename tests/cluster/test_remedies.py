@@ -10,25 +10,10 @@ import nats.errors
 import pytest
 
 from nats_balance.demo.servers import eventually
+from tests.support.balancing import accounts, pile_up
 from tests.support.exporter import COMMAND, run_cli
 from tests.support.programs import ROOT
 from tests.support.workload import ask_the_api, leaders, publish, writing
-
-
-def accounts(cluster, *users):
-    return [word for user in users for word in ("--account", f"{user.upper()}={cluster[0].client_url(user)}")]
-
-
-async def pile_up(lab, cluster, streams=6, user="shop", consumers=0):
-    client = await lab.client(cluster, user)
-    for number in range(streams):
-        await client.add_stream(f"S{number}")
-        await client.lead_from("n0", f"S{number}")
-    for number in range(consumers):
-        await client.add_consumer("S0", f"c{number}")
-        await client.lead_from("n0", "S0", f"c{number}")
-    await lab.watch(cluster.urls).until_healthy()
-    return client
 
 
 @pytest.mark.parametrize("version", ["2.10", "newest"])

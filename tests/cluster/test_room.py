@@ -10,6 +10,7 @@ from tests.support.credentials import Operator, write_creds
 from tests.support.exporter import run_cli
 from tests.support.lab import Cluster, link_by_gateways
 from tests.support.moving import grown, streams_held
+from tests.support.reversed_ranking import both_rankings
 from tests.support.workload import publish
 
 pytestmark = pytest.mark.lengthy
@@ -19,7 +20,8 @@ both = pytest.mark.parametrize("version", ["2.10", "newest"])
 
 
 @both
-async def test_in_a_supercluster_no_stream_leaves_a_full_cluster(lab):
+@both_rankings
+async def test_in_a_supercluster_no_stream_leaves_a_full_cluster(lab, command):
     east, west = lab.servers(4, "east", "e"), lab.servers(3, "west", "w")
     for server in (*east, *west):
         del server.settings["server_tags"]
@@ -31,8 +33,8 @@ async def test_in_a_supercluster_no_stream_leaves_a_full_cluster(lab):
     await lab.watch(everyone.urls).until_healthy()
     target = east[1].client_url("sys")
 
-    refused = await run_cli("apply", "--yes", "--evacuate", "e0", target)
-    evened = await run_cli("apply", "--yes", "--move-streams", target)
+    refused = await run_cli("apply", "--yes", "--evacuate", "e0", target, command=command)
+    evened = await run_cli("apply", "--yes", "--move-streams", target, command=command)
     room = await run_cli("what-if", "--json", "--lose-server", "e0", target)
 
     assert (refused.code, evened.code, room.json["has_room"]) == (3, 0, False)

@@ -104,12 +104,12 @@ async def test_the_apply_job_holds_back_after_a_restart_and_otherwise_evens_out_
         return finished, [leaders.count(name) for name in cluster.names]
 
     finished, led = await run_job()
-    assert (finished.code, led) == (1, [9, 0, 0]), finished
+    assert (finished.code, led) == (0, [9, 0, 0]), finished
     finished, led = await run_job(minUptime="1s", pace="100ms")
     assert (finished.code, led) == (0, [3, 3, 3]), finished
     finished, led = await run_job(minUptime="1s", by="load", sample="1s")
     assert (finished.code, led) == (0, [3, 3, 3]), finished
-    assert "Messages led" in finished.out
+    assert "Measuring the rates" in finished.err
 
 
 async def test_the_exporter_lists_a_dead_servers_streams_with_the_charts_accounts(lab):

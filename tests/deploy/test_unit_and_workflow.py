@@ -1,25 +1,29 @@
-"""The systemd unit and the GitHub workflow, under their own linters."""
+"""The systemd units and the GitHub workflow, under their own linters."""
 
 import re
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.shipped.files import run
 from tests.support.programs import ROOT, need
 
-UNIT = ROOT / "systemd" / "nats-balance.service"
+UNITS = ROOT / "systemd"
 WORKFLOW = ROOT / ".github" / "workflows" / "ci.yaml"
 MAKEFILE = (ROOT / "Makefile").read_text()
 TARGETS = set(re.findall(r"(?m)^([a-z-]+):", MAKEFILE))
 
 
-def test_systemd_accepts_the_unit_and_rates_it_as_confined(tmp_path):
-    installed = tmp_path / UNIT.name
-    installed.write_text(UNIT.read_text().replace("/opt/nats-balance/bin", str(Path(sys.executable).parent)))
-    analyze = need("systemd-analyze")
+@pytest.mark.parametrize("service", ["nats-balance.service", "nats-balance-apply.service"])
+def test_systemd_accepts_the_units_and_rates_each_service_as_confined(tmp_path, service):
+    for unit in UNITS.iterdir():
+        text = unit.read_text().replace("/opt/nats-balance/bin", str(Path(sys.executable).parent))
+        (tmp_path / unit.name).write_text(text)
+    analyze, installed = need("systemd-analyze"), tmp_path / service
 
     # Without that flag, a misspelt setting is only a warning.
-    run(analyze, "verify", "--recursive-errors=no", installed)
+    run(analyze, "verify", "--recursive-errors=no", installed, *tmp_path.glob("*.timer"))
     rating = run(analyze, "security", "--offline=true", "--no-pager", installed)
     assert float(re.search(r"exposure level for \S+ ([\d.]+)", rating)[1]) < 2
 

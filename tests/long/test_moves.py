@@ -6,7 +6,7 @@ import pytest
 
 from nats_balance.demo.servers import eventually, until_formed
 from tests.support import damage
-from tests.support.exporter import run_cli
+from tests.support.exporter import COMMAND, run_cli
 from tests.support.ledger import MIXED, Ledger
 from tests.support.moving import (
     applying,
@@ -21,13 +21,18 @@ from tests.support.moving import (
     until_copying_is_given_up,
     until_said,
 )
+from tests.support.reversed_ranking import REVERSED
 from tests.support.workload import ask_the_api
 
 pytestmark = [pytest.mark.timeout(400), pytest.mark.parametrize("version", ["2.10", "newest"])]
 
 
-@pytest.mark.parametrize("is_killed", [False, True])
-async def test_a_server_is_emptied_and_removed_and_nothing_is_lost(lab, is_killed):
+@pytest.mark.parametrize(
+    ("is_killed", "command"),
+    [(False, COMMAND), (True, COMMAND), (False, REVERSED)],
+    ids=["at once", "killed and run again", "reversed ranking"],
+)
+async def test_a_server_is_emptied_and_removed_and_nothing_is_lost(lab, is_killed, command):
     cluster = lab.servers(5)
 
     async def fill(shop):
@@ -54,7 +59,7 @@ async def test_a_server_is_emptied_and_removed_and_nothing_is_lost(lab, is_kille
             async with applying(*arguments, "--pace", "0") as process:
                 await until_said(process, "[1/5]")
                 await until_a_move_shows(cluster)
-        result = await run_cli("apply", "--yes", "--pace", "0", *arguments)
+        result = await run_cli("apply", "--yes", "--pace", "0", *arguments, command=command)
         assert result.code == 0, result
         assert ("!jetstream" in result.out) == is_killed
         assert not [fact for fact in await ask_the_api(SHOP=shop) if victim.name in fact.members]

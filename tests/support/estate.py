@@ -25,6 +25,7 @@ class Machine:
     api_level: int = 2
     up: bool = True
     starts: int = 0
+    uptime: int = 86400
 
 
 @dataclass
@@ -43,7 +44,6 @@ class Held:
     delivered: int = 100
     damaged: dict = field(default_factory=dict)
     """By server, the bytes that its copy still holds."""
-    is_empty_mirror: bool = False
 
     def __post_init__(self):
         self.replicas, self.leader = len(self.members), self.members[0]
@@ -139,7 +139,6 @@ class Estate:
                     stream.tags,
                     stream.max_bytes,
                     api_level=stream.api_level,
-                    mirror=stream.is_empty_mirror,
                 )
             )
             groups.append(self._stream(asset, stream))
@@ -172,7 +171,7 @@ class Estate:
             stream.leader,
             wanted=stream.replicas,
             bytes=stream.bytes,
-            messages=0 if stream.is_empty_mirror else stream.bytes,
+            messages=stream.bytes,
             last_seq=stream.bytes,
             copies=tuple(Copy(name, size, 1, size, size) for name in stream.members),
         )

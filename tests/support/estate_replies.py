@@ -11,7 +11,7 @@ MESSAGE_BYTES = 1000
 def as_fleet(estate, seconds):
     servers = {
         name: SimulatedServer(
-            machine.tags, machine.limit, machine.starts, 86400 + seconds, dead=not machine.up
+            machine.tags, machine.limit, machine.starts, machine.uptime + seconds, dead=not machine.up
         )
         for name, machine in estate.machines.items()
     }

@@ -1,10 +1,9 @@
 """An Estate in memory that moves streams and leaders, on which `apply` takes no time."""
 
 import json
-from types import SimpleNamespace
-from unittest import mock
 
 from bench import replies
+from nats_balance.transport.errors import ReadError
 from tests.support import estate_replies
 from tests.support.clock import SimulatedClock
 from tests.support.estate import MIB
@@ -14,13 +13,33 @@ from tests.support.in_memory import InMemoryConnector
 TARGET = "nats://sys:sys@127.0.0.1:1"
 
 
-class _Connector(InMemoryConnector):
-    async def connect(self, login, timeout):
-        async def request(subject, payload, _):
-            reply = self.system.reply(login.url.user.value, subject, json.loads(payload or b"{}"))
-            return SimpleNamespace(data=json.dumps(reply).encode())
+class _Connection:
+    def __init__(self, system, user):
+        self._system, self._user, self.is_connected = system, user, True
 
-        return SimpleNamespace(request=request, is_connected=True, last_error=None, close=mock.AsyncMock())
+    async def ask(self, subject, payload, timeout, pattern=""):
+        try:
+            return json.dumps(self._system.reply(self._user, subject, json.loads(payload or b"{}"))).encode()
+        except TimeoutError:
+            raise ReadError("timeout", "there is no answer") from None
+
+    async def subscribe(self, subject, queue):
+        self._system.subscriptions[self] = {"subject": subject, "qgroup": queue}
+
+    def may_not_subscribe(self, subject):
+        return False
+
+    async def flush(self, timeout):
+        pass
+
+    async def close(self):
+        self.is_connected = False
+        self._system.subscriptions.pop(self, None)
+
+
+class _Connector(InMemoryConnector):
+    async def connect(self, login, timeout, name=""):
+        return _Connection(self.system, login.url.user.value)
 
     async def server_id(self, login, timeout):
         return self.system.stranger or replies.server_id(self.system.fleet, "n0")
@@ -45,6 +64,9 @@ class FakeSystem:
         """The error codes that the next step-downs get, one each."""
         self.before_poll = lambda: None
         self.moves, self.cancelled, self.step_downs = [], [], []
+        self.refusals = {}
+        """By stream, why the server refuses its move."""
+        self.subscriptions = {}
         self.most_at_once = 0
         self._under_way = {}
         """By stream: the source, and the polls since the request."""
@@ -66,6 +88,8 @@ class FakeSystem:
         self.fleet = estate_replies.as_fleet(self.estate, self.clock.now())
 
     def answer(self, name, page, query):
+        if page == "subsz" and "acc" not in query:
+            return {"num_subscriptions": 1, "subscriptions_list": list(self.subscriptions.values())}
         return estate_replies.answer(self.estate, self.fleet, name, page, query)
 
     def begin(self, name, source, destination):
@@ -120,6 +144,8 @@ class FakeSystem:
         if body["server"] not in self.estate.machines:
             return {"error": {"err_code": 10044, "description": "no such server"}}
         stream = self.estate.streams[name]
+        if name in self.refusals:
+            return {"error": {"err_code": 10052, "description": self.refusals[name]}}
         assert not stream.arriving
         assert all(machine.up for machine in self.estate.machines.values())
         destination = self.picks(self.estate.candidates(stream, body["server"], body["tags"]))
@@ -132,6 +158,8 @@ class FakeSystem:
         return {}
 
     def _cancel(self, name):
+        if name not in self.estate.streams:
+            return {"error": {"err_code": 10059, "description": "stream not found"}}
         stream = self.estate.streams[name]
         self.cancelled.append(name)
         stream.members.remove(stream.arriving)

@@ -121,13 +121,19 @@ async def until_said(process, words):
 
 
 async def keep_streams_off(server):
-    server.settings["server_tags"].append("!jetstream")
+    await reload_with_tags(server, [*server.settings.get("server_tags", ()), "!jetstream"])
+
+
+async def reload_with_tags(server, tags):
+    log, done = server.folder / "log", "Reloaded server configuration"
+    before = log.read_text().count(done)
+    server.settings["server_tags"] = tags
     server.write_config()
     server.send(signal.SIGHUP)
 
     async def reloaded():
         # Before 2.12, /varz shows the tags of its first reading until the server restarts.
-        return "Reloaded server configuration" in (server.folder / "log").read_text()
+        return log.read_text().count(done) > before
 
     await eventually(reloaded, f"{server.name} to reload its tags")
 
@@ -147,3 +153,14 @@ async def start_again(server):
             return await eventually(follows_the_meta_leader, "the meta group", timeout=20)
         server.stop()
     raise AssertionError(f"{server.name} does not get current with the meta leader")
+
+
+async def update(account, stream, **changes):
+    config = (await account.insist(f"STREAM.INFO.{stream}"))["config"]
+    await account.insist(f"STREAM.UPDATE.{stream}", config | changes)
+
+
+def untagged(servers):
+    for server in servers:
+        del server.settings["server_tags"]
+    return servers

@@ -31,10 +31,12 @@ def replay(estate, plan, emptied=()):
         stream, machine = estate.streams[move.group.asset.stream], estate.machines[move.destination]
         candidates = estate.candidates(stream, move.source, move.tags)
         assert move.source in stream.members
-        assert (candidates[0], len(candidates) == 1) == (move.destination, move.is_steered)
+        assert candidates[0] == move.destination
+        assert set(candidates) <= set(move.candidates)
+        for name in candidates:
+            assert estate.used(name) + stream.bytes < 0.9 * estate.machines[name].limit
         assert not set(candidates) & set(emptied)
         estate.relocate(stream, move.source, move.destination)
-        assert estate.used(move.destination) < 0.9 * machine.limit
         assert estate.reserved(move.destination) <= machine.limit
         assert machine.api_level >= stream.api_level
         assert estate.raft_groups(move.destination) <= (estate.max_ha_assets or 10**6)
@@ -160,13 +162,49 @@ def test_can_remove():
     assert (FakeSystem(estate).ask("can-remove", "--server", "n3")).code == 1
 
 
-def test_an_empty_mirror_is_not_moved_where_its_move_would_never_end():
-    estate = Estate.of(4, version="2.15.1")
-    mirror = estate.add("MIRROR", "n0", "n1", "n2", is_empty_mirror=True)
-    assert "an empty mirror's move ends only with its first message" in refusal(estate, "n0")
+@pytest.mark.parametrize("tagged", [True, False])
+def test_new_servers_are_filled_without_copying_a_stream_twice(tagged):
+    moves = detours = 0
+    for seed in range(12):
+        estate, chance = Estate.of(7, tagged), random.Random(seed)
+        for number in range(40):
+            members = chance.sample(list(estate.machines)[:5], 3)
+            estate.add(f"S{number}", *members, bytes=int(chance.expovariate(1 / (8 * MIB))))
+        plan = planned(estate, even=True)
+        reached = {(move.group.asset, move.destination) for move in plan.moves}
+        moves += len(plan.moves)
+        detours += sum((move.group.asset, move.source) in reached for move in plan.moves)
+        replay(estate, plan)
+        assert planned(estate, even=True).moves == [], seed
+    # Without tags, the server's choice can need a detour.
+    assert detours == 0 if tagged else detours < moves / 20
 
-    mirror.is_empty_mirror = False
-    assert len(planned(estate, "n0").moves) == 1
 
-    mirror.is_empty_mirror, estate.version = True, "2.12.0"
+def too_small_a_candidate(**stream):
+    """NATS should prefer n3, and may pick n4."""
+    estate = Estate.of(5, tagged=False)
+    estate.add("S", "n0", "n1", "n2", bytes=100 * MIB, **stream)
+    estate.add("OTHER", "n1", "n2", "n4", bytes=800 * MIB)
+    estate.machines["n4"].limit = 850 * MIB
+    return estate
+
+
+@pytest.mark.parametrize(
+    "stream", [{}, {"max_bytes": 200 * MIB}], ids=["plain", "by a figure that is 10 s old"]
+)
+def test_a_move_is_refused_or_steered_where_any_candidate_is_unfit(stream):
+    estate = too_small_a_candidate(**stream)
+    assert "the server may pick n4, which has no room for 100.0 MiB" in refusal(estate, "n0")
+
+    estate.machines["n3"].tags.append("large")
+    (move,) = planned(estate, "n0").moves
+    assert (move.tags, move.candidates) == (("large",), ("n3",))
+
+
+def test_from_2_15_a_candidate_must_have_room_for_all_consumers_to_keep_a_stream_in_its_cluster():
+    estate = Estate.of(4, tagged=False, version="2.14.0", max_ha_assets=4)
+    estate.machines |= {f"w{number}": Machine(cluster="west") for number in range(3)}
+    estate.add("S", "n0", "n1", "n2", consumers={name: ["n1", "n2"] for name in "abc"})
     assert len(planned(estate, "n0").moves) == 1
+    estate.version = "2.15.0"
+    assert "move it to cluster west" in refusal(estate, "n0")

@@ -66,6 +66,14 @@ def test_a_step_down_that_meets_an_election_is_tried_again_and_a_refused_one_is_
     assert (result.code, "n0" in leaders, "was refused" in result.out) == (code, was_refused, was_refused)
 
 
+@pytest.mark.parametrize("error", [10014, 10059])
+def test_a_group_that_is_deleted_just_before_its_step_down_does_not_stop_the_run(error):
+    system = three_and_a_spare(6, spares=0)
+    system.step_down_errors = [error]
+    result = system.apply(*OWNER)
+    assert (result.code, len(system.step_downs), "deleted or rebuilt" in result.out) == (0, 3, True)
+
+
 @pytest.mark.parametrize(("lands_again", "code"), [(True, 0), (False, 1)])
 def test_a_leader_that_nats_moves_on_after_it_landed_is_brought_back(lands_again, code):
     system = three_and_a_spare(2, spares=0)
@@ -157,19 +165,66 @@ def test_a_request_without_an_answer_is_followed_and_not_repeated():
     assert len(system.moves) == 1
 
 
-def test_a_refusal_stops_it():
-    system = three_and_a_spare(2)
-    system.picks = lambda _: None
-    result = system.apply("--evacuate", "n0")
-    assert result.code == 1
-    assert "Stopped after 0 of 2: the move of APP/S0 was refused: no suitable peers" in result.out
+def steps(rows):
+    return [(row["stream"], row["from"], row["to"]) for row in rows if row["action"] == "move"]
 
 
-def test_a_stream_that_is_made_on_the_server_meanwhile_moves_too():
+@pytest.mark.parametrize("goal", [("--evacuate", "n0"), ("--move-streams",)])
+def test_a_refusal_skips_that_stream(goal):
+    system = three_and_a_spare(8)
+    first = system.ask("plan", "--json", *goal).json["stream_moves"]
+    system.refusals = {first[0]["stream"]: "its origin takes larger messages"}
+
+    result = system.apply("--json", *goal)
+
+    assert (result.code, len(system.moves)) == (1, len(first) - ("--evacuate" in goal)), result
+    assert steps(result.json["done"]) == system.moves
+    (skipped,) = (row for row in result.json["skipped"] if row["action"] == "move")
+    assert (skipped["stream"], "takes larger messages" in skipped["reason"]) == (first[0]["stream"], True)
+
+
+def test_a_stream_that_is_larger_than_the_budget_is_skipped():
+    system = three_and_a_spare(3)
+    system.estate.add("HUGE", "n0", "n1", "n2", bytes=50 * MIB)
+    result = system.apply("--evacuate", "n0", "--max-bytes", "20MiB")
+    assert (result.code, [name for name, _, _ in system.moves]) == (1, ["S0", "S1", "S2"])
+    assert "Skipping APP/HUGE: its 50.0 MiB are more than --max-bytes" in result.out
+
+
+def test_smaller_streams_use_the_rest_of_the_budget():
+    system = three_and_a_spare(2, size=8 * MIB)
+    system.estate.add("SMALL", "n0", "n1", "n2")
+    result = system.apply("--json", "--evacuate", "n0", "--max-bytes", "10MiB")
+    assert (result.code, [name for name, _, _ in system.moves]) == (1, ["S0", "SMALL"])
+    assert steps(result.json["skipped"]) == [("S1", "n0", "n3")]
+
+
+def test_a_run_makes_no_more_moves_than_were_agreed_to():
     system = three_and_a_spare()
     once_moving(system, lambda: "NEW" in system.estate.streams or system.estate.add("NEW", "n0"))
-    assert (system.apply("--evacuate", "n0")).code == 0
-    assert [name for name, _, _ in system.moves] == ["S0", "NEW"]
+
+    first = system.apply("--evacuate", "n0")
+    assert (first.code, len(system.moves)) == (1, 1)
+    assert "What was agreed to ends the run" in first.out
+    assert (system.apply("--evacuate", "n0").code, system.moves[-1][0]) == (0, "NEW")
+
+
+@pytest.mark.parametrize(("size", "code"), [(2 * MIB, 0), (40 * MIB, 1)])
+def test_another_stream_may_take_the_place_of_an_agreed_one_if_it_is_no_larger(size, code):
+    system = three_and_a_spare(2)
+
+    def exchange():
+        if system.estate.streams.pop("S1", None):
+            system.estate.add("NEW", "n0", "n1", "n2", bytes=size)
+
+    once_moving(system, exchange)
+    assert (system.apply("--evacuate", "n0").code, len(system.moves)) == (code, 2 - code)
+
+
+def test_an_agreed_stream_moves_although_it_has_grown():
+    system = three_and_a_spare(2)
+    once_moving(system, lambda: setattr(system.estate.streams["S1"], "bytes", 9 * MIB))
+    assert (system.apply("--evacuate", "n0").code, len(system.moves)) == (0, 2)
 
 
 @pytest.mark.parametrize(
@@ -338,7 +393,7 @@ def test_credentials_that_lead_to_another_system_move_nothing():
 
 
 def test_a_task_cannot_skip_its_confirmation():
-    task = type("Any", (Task,), {"title": "", "start": None})(None)
+    task = type("Any", (Task,), {"title": "", "way": None, "start": None})(None)
     task.become(State.REQUESTED)
     task.become(State.COPYING)
     with pytest.raises(AssertionError):

@@ -43,9 +43,9 @@ class System(InMemoryConnector):
     async def connect(self, login, timeout):
         if self.refuses:
             raise ReadError("auth", "the server refused the credentials")
-        return SimpleNamespace(request=self._request, last_error=None, close=mock.AsyncMock())
+        return SimpleNamespace(ask=self._request, close=mock.AsyncMock())
 
-    async def _request(self, subject, _body, _timeout):
+    async def _request(self, subject, _body, _timeout, _pattern):
         _, _, kind, verb, *names = subject.split(".")
         self.requests[kind, verb] += 1
         streams = self.fleet.accounts["APP"]
@@ -65,7 +65,7 @@ class System(InMemoryConnector):
                     {*streams[names[0]].consumers, *filter(str.islower, self.between_polls)} - self.forgotten
                 )
             }
-        return SimpleNamespace(data=json.dumps(reply).encode())
+        return json.dumps(reply).encode()
 
     def ask(self, *question, as_owner=True):
         login = [f"--account=APP={LOGIN}"] if as_owner else []

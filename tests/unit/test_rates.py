@@ -130,9 +130,9 @@ async def test_the_check_waits_for_its_window_and_warns_only_where_step_downs_he
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (("--sample", "5s"), "need --by load"),
+        (("--sample", "5s"), "needs --by load"),
         (("--by", "load", "--sample", "0"), "1s or more"),
-        (("--by", "load", "--sample", "5s", "--exporter", "127.0.0.1:1"), "not both"),
+        (("--exporter", "127.0.0.1:1"), "cannot ask the exporter"),
         (("--by", "load", "--exporter", "127.0.0.1:1"), "cannot ask the exporter"),
         (("--by", "weight"), "weight"),
     ],

@@ -18,6 +18,7 @@ from nats_balance.common.clock import Clock
 from nats_balance.config.schema import Config
 from nats_balance.daemon.monitor import Monitor
 from nats_balance.model import snapshot_file
+from nats_balance.model.snapshot import MOVE_HAZARDS
 from nats_balance.model.snapshot_file import SnapshotFileError
 from nats_balance.planner.plan import make_plan
 from nats_balance.report.build_details import server_answer, stream_answer
@@ -30,7 +31,7 @@ from tests.support.programs import ROOT
 from tests.support.scrape import Scrape
 
 SAMPLES = ROOT / "tests" / "samples"
-SAMPLE, SECOND, THIRD = (SAMPLES / f"snapshot-{number}.json" for number in (1, 2, 3))
+SAMPLE, SECOND, THIRD, FOURTH = (SAMPLES / f"snapshot-{number}.json" for number in (1, 2, 3, 4))
 
 
 def test_every_format_has_a_sample():
@@ -47,7 +48,7 @@ async def test_the_first_format_opens_whole():
     stored = json.loads(SAMPLE.read_text())["snapshot"]
     loaded = as_stored(SAMPLE)
     assert all("jsz" in server.pop("unread") for server in loaded["servers"])
-    assert loaded == stored | {"notices": [], "accounts": [], "consumer_configs": []}
+    assert loaded == stored | {"notices": [], "accounts": [], "consumer_configs": [], "stream_logs": []}
 
     report = (await run_here("check", "--json", "--from", SAMPLE)).json
     assert {check["id"] for check in report["checks"] if check["status"] == "warning"} == {
@@ -71,7 +72,8 @@ async def test_the_second_format_opens_whole():
     loaded = as_stored(SECOND)
     assert all("subsz" in server.pop("unread") for server in loaded["servers"])
     assert loaded | {"compared": True} == json.loads(SECOND.read_text())["snapshot"] | {
-        "consumer_configs": []
+        "consumer_configs": [],
+        "stream_logs": [],
     }
 
     report = (await run_here("check", "--json", "--from", SECOND)).json
@@ -86,7 +88,13 @@ async def test_the_second_format_opens_whole():
 
 async def test_the_third_format_opens_whole():
     """It shows an upgrade from 2.10 with a work queue, and an R1 stream and a durable in memory on n1."""
-    assert as_stored(THIRD) == json.loads(THIRD.read_text())["snapshot"]
+    loaded, stored = as_stored(THIRD), json.loads(THIRD.read_text())["snapshot"]
+    for server in loaded["servers"]:
+        assert "format 3" in server["unread"].pop(MOVE_HAZARDS)["why"]
+        if not server["unread"]:
+            del server["unread"]
+    unknown_policies = [[*config, ""] for config in stored["consumer_configs"]]
+    assert loaded == stored | {"consumer_configs": unknown_policies, "stream_logs": []}
 
     report = await run_here("check", "--json", "--from", THIRD)
     assert (report.findings("replica_diverged", "stream", "server_name"), report.json["notices"]) == (
@@ -98,6 +106,21 @@ async def test_the_third_format_opens_whole():
         ("CACHE", None),
         ("CACHE", "reader"),
     ]
+
+
+async def test_the_fourth_format_opens_whole():
+    """It shows NATS 2.10, and on n0 a stream that was just sealed and an unused deliver-last consumer."""
+    assert as_stored(FOURTH) == json.loads(FOURTH.read_text())["snapshot"]
+
+    plan = (await run_here("plan", "--json", "--evacuate", "n0", "--from", FOURTH)).json
+    assert [row["stream"] for row in plan["stream_moves"]] == ["PLAIN"]
+    assert [(row["stream"], row["to"]) for row in plan["held_back"]] == [("SEALED", "n3"), ("LAST", None)]
+
+
+async def test_a_plan_from_an_older_format_says_that_it_cannot_see_what_makes_a_move_unsafe(tmp_path):
+    older = tmp_path / "older.json"
+    older.write_text(json.dumps(json.loads(FOURTH.read_text()) | {"version": 3}))
+    assert "may not be safe now" in (await run_here("plan", "--evacuate", "n0", "--from", older)).out
 
 
 @pytest.mark.parametrize(
@@ -146,7 +169,7 @@ async def test_every_read_only_command_says_the_same_from_a_snapshot(simulate, t
         (lambda _: b"", "is damaged"),
         (lambda _: b'{"x":' + b"[" * 10**6, "is damaged"),
         (lambda _: b'{"server_id": "N"}', "is not a snapshot"),
-        (lambda data: data.replace(b'"version":1,', b'"version":4,'), "format 4, newer than this release"),
+        (lambda data: data.replace(b'"version":1,', b'"version":5,'), "format 5, newer than this release"),
         (lambda data: data.replace(b'"leader":"nats-0"', b'"leader":"other"'), "not one of its members"),
     ],
 )

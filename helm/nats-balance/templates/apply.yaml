@@ -25,7 +25,7 @@ spec:
   startingDeadlineSeconds: 300
   jobTemplate:
     spec:
-      {{- /* A run that stopped or held back had its reason, so the next try is the next run. */}}
+      {{- /* A run that failed had its reason, so the next try is the next run. */}}
       backoffLimit: 0
       activeDeadlineSeconds: {{ int $apply.activeDeadlineSeconds }}
       ttlSecondsAfterFinished: 86400
@@ -45,7 +45,7 @@ spec:
               args:
                 - apply
                 - --config=/etc/nats-balance/config/config.yaml
-                - --yes
+                - --unattended
                 - --min-uptime={{ $apply.minUptime }}
                 - --pace={{ $apply.pace }}
                 {{- if eq ($apply.by | default "count") "load" }}

@@ -30,6 +30,8 @@ class Cohort:
     """They would be healthy with a route to every other member."""
     filling: frozenset[str]
     """A move has brought them in, and they are not healthy yet."""
+    is_pinned: bool = False
+    """A plan must leave their leaders where they are."""
 
     @property
     def sample(self) -> Group:

@@ -89,6 +89,6 @@ def possible_leaders(cohort: Cohort, open_servers: set[str]) -> tuple[str, ...]:
     if len(cohort.members) != cohort.size:
         return ()
     # Before NATS 2.11, a step-down could hand the lead to the copy that is not healthy.
-    if cohort.state != "healthy":
+    if cohort.state != "healthy" or cohort.is_pinned:
         return ()
     return tuple(sorted(open_servers.intersection(cohort.healthy or ()) - cohort.too_old))

@@ -6,7 +6,7 @@ from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import DomainFacts
 from nats_balance.analysis.lookup import UnanswerableError, require_a_view
 from nats_balance.analysis.outage import groups_in
-from nats_balance.common.text import count, listing
+from nats_balance.common.text import count, listing, span
 from nats_balance.model.snapshot import Asset, ServerName, Snapshot, why_in_doubt
 
 Subject = Asset | ServerName
@@ -27,6 +27,21 @@ def why_unhealthy(domains: Sequence[DomainFacts], worked_on: Collection[Subject]
     `worked_on` may be away, and its groups may lack its copy.
     """
     return next(filter(None, (_why_domain_is_unhealthy(domain, worked_on) for domain in domains)), "")
+
+
+def why_too_young(snapshot: Snapshot, min_uptime: float) -> str:
+    members = (server for server in snapshot.servers if server.member and server.answered)
+    young = [server.name for server in members if (server.uptime or 0) < min_uptime]
+    return f"{listing(young)} started less than {span(min_uptime)} ago" if young else ""
+
+
+def unhealthy_streams(domain: DomainFacts) -> set[Asset]:
+    """Return the streams that would have to be `worked_on` for their domain to pass as healthy."""
+    sick = groups_in(
+        c for c in domain.cohorts if c.sample.move or (c.replicated and not _is_healthy(c, set()))
+    )
+    doubted = (doubt.asset for doubt in domain.record.doubts if doubt.asset.stream)
+    return {asset.parent for asset in (*(group.asset for group in sick), *doubted)}
 
 
 def _why_domain_is_unhealthy(domain: DomainFacts, worked_on: Collection[Subject]) -> str:

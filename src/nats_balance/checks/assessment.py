@@ -122,6 +122,10 @@ def assess(
     notices = [
         f"Left out {listing(dict.fromkeys(checks), 10)}: {reason}." for reason, checks in left_out.items()
     ]
+    if history and history.why_runs_are_unknown and any(domain.record.clustered for domain in domains):
+        notices.append(
+            f"Left out the runs of `apply`, so their elections count: {history.why_runs_are_unknown}."
+        )
     if doubts := why_in_doubt(snapshot.doubts):
         notices.append(f"Cannot tell everything: {doubts}. Ask again.")
     return Assessment(snapshot, domains, settings, history, results, notices, failures.take())

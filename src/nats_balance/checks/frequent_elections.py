@@ -1,4 +1,4 @@
-"""Leaders keep changing, and no restart or rebalancing explains it."""
+"""Leaders keep changing, and no restart or announced step-down explains it."""
 
 from collections import Counter, defaultdict
 
@@ -12,7 +12,8 @@ from nats_balance.history.suspects import Suspect, suspects, unexcused
 
 NO_SUSPECT = "There is no suspect: no server's stalls, restarts, routes, CPU or backlog account for them."
 REMEDY = (
-    "Unless someone is stepping leaders down, look for slow disks or packet loss on these groups' servers. "
+    "A script that steps leaders down would look the same, as would a rebalancing through a server that is "
+    "not polled. Otherwise look for slow disks or packet loss on these groups' servers. "
     "`nats-balance events` shows who lost each leadership."
 )
 SUSPECT_REMEDY = (
@@ -58,6 +59,10 @@ def _finding(
         sentences.append(
             f"The busiest groups were {listing(f'{asset} ({times})' for asset, times in groups)}."
         )
+    if why := next(filter(None, (batch.why_runs_are_unknown for batch, _ in reversed(counted))), None):
+        sentences.append(
+            f"A rebalancing would look the same, because the exporter cannot learn of its runs ({why})."
+        )
     if others := [name for name in restarting if name not in {suspect.server for suspect in named}]:
         sentences.append(f"There were also repeated restarts of {listing(others)}.")
     return Finding(
@@ -101,8 +106,8 @@ CHECK = Check(
     title="Leaders keep changing",
     fires_when=(
         "Warning: in 15 minutes, 3 meta elections, or 5 of another kind in one cluster. It names the "
-        "[suspect](elections.md#who-is-behind-them). A rebalancing does not count, nor does a member's "
-        "stop or start, unless it restarted 3 times"
+        "[suspect](elections.md#who-is-behind-them). The step-downs of `apply` do not count, nor does a "
+        "member's stop or start, unless it restarted 3 times"
     ),
     topic="meta",
     rank=60,

@@ -26,12 +26,16 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
     unknown = cluster.why_leaders_are_unknown
     if rates.seconds < settings.window:
         return Verdict(unknown=unknown, conclusive=False)
-    everyone = led_rates(cluster, rates.smoothed)
+    return Verdict(findings_at(cluster, rates.smoothed), unknown)
+
+
+def findings_at(cluster: ClusterFacts, rates: Mapping[Asset, float]) -> list[Finding]:
+    settings, everyone = cluster.settings.load_imbalance, led_rates(cluster, rates)
     loads = {server.name: everyone[server.name] for server in cluster.balanced}
     mean = sum(loads.values()) / len(loads)
     if not (overloaded := too_busy(loads, settings)):
-        return Verdict(unknown=unknown)
-    spreader = spreader_of(cluster, rates.smoothed, hot_groups(cluster, rates.smoothed), {})
+        return []
+    spreader = spreader_of(cluster, rates, hot_groups(cluster, rates), {})
     spreader.spread()
     cuts, findings = cuts_by_rank(loads, spreader.loads), []
     for name in overloaded:
@@ -41,7 +45,7 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
                 severity="info" if forced else "warning",
                 message=(
                     f"{name} leads {loads[name]:,.0f} messages a second, {loads[name] / mean:.1f}x the mean. "
-                    f"{_hottest(cluster, rates.smoothed, name)} Step-downs could cut its load by "
+                    f"{_hottest(cluster, rates, name)} Step-downs could cut its load by "
                     f"{max(0, cuts[name]):.0%}."
                 ),
                 remedy=FORCED_REMEDY if forced else REMEDY,
@@ -50,7 +54,7 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
                 server_name=name,
             )
         )
-    return Verdict(findings, unknown)
+    return findings
 
 
 def _hottest(cluster: ClusterFacts, rates: Mapping[Asset, float], server: str) -> str:

@@ -8,8 +8,9 @@ from rich.live import Live
 from rich.text import Text
 
 from nats_balance.common.clock import Clock
-from nats_balance.common.text import count, listing, printable, size, span
+from nats_balance.common.text import count, listing, printable, size
 from nats_balance.executor import events
+from nats_balance.model.snapshot import Asset
 from nats_balance.planner.move_plan import placement_tag_reminder
 from nats_balance.planner.safe_moves import StreamMove
 from nats_balance.report.plans import print_leader_moves, print_move_plan
@@ -26,6 +27,7 @@ class EventPrinter:
         self._live = Live(console=out, transient=True)
         self._lines: dict[object, str] = {}
         self._printed_at: dict[object, float] = {}
+        self._awaited: set[Asset] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -38,8 +40,15 @@ class EventPrinter:
         match event:
             case events.Notice(text):
                 say(out, text, "yellow")
-            case events.HeldBack(servers, min_uptime):
-                say(out, f"Holding back: {listing(servers)} started less than {span(min_uptime)} ago.")
+            case events.HeldBack(reason):
+                say(out, f"Holding back: {reason}.")
+            case events.NothingWarns():
+                say(out, "No check of the leaders' balance warns: nothing to do.")
+            case events.Skipped(group, reason=reason, is_in_a_notice=False):
+                say(out, f"Skipping {group.asset}: {reason}.", "yellow")
+            case events.WaitingForHold(stream, hold) if stream.asset not in self._awaited:
+                self._awaited.add(stream.asset)
+                say(out, f"Waiting to move {stream.asset}: {hold}.", "yellow")
             case events.WaitingForCopy(stream, seconds_left):
                 if stream.asset not in self._lines:
                     say(out, f"Waiting for a copy of {stream.asset} to catch up.", "yellow")
@@ -69,8 +78,8 @@ class EventPrinter:
                     step.group.asset for step in waiting if isinstance(step, StreamMove)
                 ):
                     say(out, f"The moves that were not begun are those of {listing(streams, 20)}.")
-            case events.MovesEnded(made, over_budget):
-                self._sum_up_moves(made, over_budget)
+            case events.MovesEnded():
+                self._sum_up_moves(event)
             case events.StepDownsEnded(total, missed):
                 done = f"Done: {count(total, 'step-down')}."
                 say(out, f"{missed} of {total} did not land; run it again." if missed else done, "bold")
@@ -83,17 +92,20 @@ class EventPrinter:
                 if reminder := placement_tag_reminder(server):
                     say(out, reminder, "yellow")
 
-    def _sum_up_moves(self, made: Sequence[StreamMove], over_budget: Sequence[StreamMove]) -> None:
-        moves = f"{count(len(made), 'stream move')}, copying {_size_of(made)}"
-        if over_budget:
-            following, left = over_budget[0].group, count(len(over_budget), "move")
-            say(self._out, f"The budget ends the run after {moves}.", "bold")
+    def _sum_up_moves(self, ended: events.MovesEnded) -> None:
+        moves = f"{count(len(ended.made), 'stream move')}, copying {_size_of(ended.made)}"
+        if ended.skipped:
+            moves += f", with {count(ended.skipped, 'stream')} skipped"
+        if ended.left:
+            limit = "The budget" if ended.is_over_budget else "What was agreed to"
+            following, left = ended.left[0].group, count(len(ended.left), "move")
+            say(self._out, f"{limit} ends the run after {moves}.", "bold")
             say(
                 self._out,
                 f"It leaves {left}; the next is that of {following.asset}, {size(following.bytes)}.",
             )
         else:
-            say(self._out, f"Done: {moves}.", "bold")
+            say(self._out, f"{'Made' if ended.skipped else 'Done:'} {moves}.", "bold")
         self._out.print()
 
     def _show_progress(self, key: object, line: str) -> None:

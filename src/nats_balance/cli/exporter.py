@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, TypeVar
 from urllib.parse import quote
 
@@ -22,6 +23,30 @@ FromExporter = Annotated[str | None, typer.Option(metavar="URL", help=f"{EXPORTE
 
 class _Refusal(msgspec.Struct):
     error: str
+
+
+class _ServerRow(msgspec.Struct):
+    name: str
+    domain: str
+    maintenance: bool
+
+
+class _Report(msgspec.Struct):
+    servers: list[_ServerRow]
+
+
+def with_exporters_maintenance(invocation: Invocation, url: str | None) -> Invocation:
+    """Add the servers that the exporter has in maintenance to the command's own list."""
+    if url is None:
+        return invocation
+    config = invocation.config
+    report, _ = asyncio.run(fetch_answer(config, url, ["report"], {}, _Report))
+    if not report.servers:
+        raise CannotTellError("the exporter has read no server yet, so its maintenance list is not known")
+    names = [
+        f"{row.domain}/{row.name}" if row.domain else row.name for row in report.servers if row.maintenance
+    ]
+    return replace(invocation, config=replace(config, maintenance=(*config.maintenance, *names)))
 
 
 def ask_exporter(

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from nats_balance.analysis.lookup import UnanswerableError
 from nats_balance.cli.exits import CannotTellError
 from nats_balance.cli.exporter import EXPORTER_HELP, fetch_answer
 from nats_balance.cli.invocation import Invocation
@@ -34,7 +35,12 @@ Sample = Annotated[
     ),
 ]
 RatesFrom = Annotated[
-    str | None, typer.Option("--exporter", metavar="URL", help=f"{EXPORTER_HELP} --by load takes its rates.")
+    str | None,
+    typer.Option(
+        "--exporter",
+        metavar="URL",
+        help=f"{EXPORTER_HELP} Its maintenance list counts too, and --by load can take its rates.",
+    ),
 ]
 
 
@@ -43,12 +49,10 @@ async def rates_for(
 ) -> Mapping[Asset, float] | None:
     """Return the rates that the flags ask for. None for a plan by count."""
     if by is Measure.COUNT:
-        if sample is not None or exporter is not None:
-            raise CannotTellError("--sample and --exporter need --by load")
-        return None
-    if exporter is not None:
         if sample is not None:
-            raise CannotTellError("give either --sample or --exporter, not both")
+            raise CannotTellError("--sample needs --by load")
+        return None
+    if exporter is not None and sample is None:
         return await _from_exporter(
             reader.config, exporter, invocation.saved() or (await reader.read()).snapshot
         )
@@ -65,7 +69,7 @@ async def _from_exporter(config: Config, url: str, snapshot: Snapshot) -> dict[A
     answer, _ = await fetch_answer(config, url, ["rates"], {}, RatesAnswer)
     ready = [server for server in snapshot.servers if server.member and server.state == "ready"]
     if unseen := [server.name for server in ready if server.id not in answer.server_ids]:
-        raise CannotTellError(
+        raise UnanswerableError(
             f"the exporter has no figures from {listing(unseen)}; check that it watches the same system"
         )
     if answer.filtered and not config.filters.active:

@@ -1,6 +1,7 @@
 """One server's stream and consumer configs. They seldom change, so they are remembered."""
 
 import asyncio
+import sys
 from collections.abc import Iterable
 from contextlib import aclosing
 
@@ -127,12 +128,14 @@ class ConfigReader:
                     durable=bool(own.durable_name),
                     in_memory=own.mem_storage,
                     filtered=bool(own.filter_subject or own.filter_subjects),
+                    deliver_policy=sys.intern(own.deliver_policy),
                 )
                 self._consumers[listed.asset] = _KnownConsumer(listed.created, config)
 
 
 def _stream_config(asset: Asset, config: wire.StreamConfig) -> StreamConfig:
     tags = config.placement.tags if config.placement else None
+    transform = config.subject_transform
     level = (config.metadata or {}).get("_nats.req.level", "")
     return StreamConfig(
         asset,
@@ -152,6 +155,13 @@ def _stream_config(asset: Asset, config: wire.StreamConfig) -> StreamConfig:
             if source and _takes_everything(source)
         ),
         message_ttl=config.allow_msg_ttl,
+        sealed=config.sealed,
+        max_msg_size=max(config.max_msg_size, 0),
+        max_msgs=max(config.max_msgs, 0),
+        max_msgs_per_subject=max(config.max_msgs_per_subject, 0),
+        discard_new=config.discard == "new",
+        discard_new_per_subject=config.discard_new_per_subject,
+        subject_transform=(transform.src, transform.dest) if transform else None,
     )
 
 

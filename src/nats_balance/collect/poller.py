@@ -2,14 +2,17 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from nats_balance.collect.accounts import AccountReader
 from nats_balance.collect.endpoint_poller import EndpointPoller, Round
 from nats_balance.collect.sharing import Shared
+from nats_balance.collect.stream_logs import stream_logs
+from nats_balance.collect.tags import TagReader
 from nats_balance.collect.target_poller import TargetPoller
 from nats_balance.collect.terms import Account, AccountRotation, RaftReadings, replicated_accounts
 from nats_balance.common.clock import Clock
@@ -18,19 +21,21 @@ from nats_balance.common.failures import Failures
 from nats_balance.config.describe import lone_target_notice
 from nats_balance.config.schema import Config
 from nats_balance.model.evidence import Evidence
-from nats_balance.model.snapshot import Asset, Group, ServerName, Snapshot, TargetStatus
+from nats_balance.model.snapshot import Asset, Group, ServerName, Snapshot, StreamLog, TargetStatus
 from nats_balance.reconcile.assignments import OwnersLists
 from nats_balance.reconcile.filtering import with_filter_notices
 from nats_balance.reconcile.membership import Absences
 from nats_balance.reconcile.reconciler import PollInput, Reconciler
+from nats_balance.reconcile.server_view import ServerView
 from nats_balance.reconcile.settings import with_settings
 from nats_balance.stalls.prober import ProbePath
 from nats_balance.transport.connector import Connector, SourceContext
-from nats_balance.transport.endpoint import Traffic
+from nats_balance.transport.endpoint import Endpoint, Traffic
 from nats_balance.transport.errors import ReadError
 from nats_balance.transport.large_replies import LargeReplies
 from nats_balance.transport.system.advisories import AdvisoryInbox
 
+T = TypeVar("T")
 _LONGEST_QUEUE_WAIT = 0.8
 """Of the timeout. With the reading itself, a poll then takes under two."""
 
@@ -65,6 +70,8 @@ class Poller:
         self._inbox.note_gap()
         self._rotation = AccountRotation(config.limits.term_accounts_per_poll, config.interval)
         self._accounts = AccountReader(config, clock)
+        self._tags = TagReader(config, clock, connector)
+        self._stream_logs: tuple[StreamLog, ...] = ()
         self._owners = None
         if config.accounts:
             # The NATS client is slow to import, and most commands need none.
@@ -96,7 +103,12 @@ class Poller:
         advisories, taken_at, began = self._inbox.take(), self._clock.wall(), self._clock.now()
         await self._read_servers()
         ended = self._clock.now()
-        readings, with_terms = await self._read_terms(confirmation_poll == 1 and not self._elections)
+        is_for_a_command = confirmation_poll == 1 and not self._elections
+        readings, with_terms = await self._read_terms(is_for_a_command)
+        if is_for_a_command:
+            self._stream_logs = stream_logs([poller.view for poller in self._endpoints if poller.view])
+        with self._failures.contained("tags"):
+            await self._tags.correct(self._views_over_http())
         notices = []
         with self._failures.contained("account limits"):
             notices = await self._accounts.add_to_views(self._endpoints)
@@ -136,6 +148,29 @@ class Poller:
                     self._paths_by_system[poller.last_seen] = paths[poller.last_seen]
         return paths
 
+    def answering_endpoints(self) -> dict[ServerName, Endpoint]:
+        """Return one way to each server that answered the last poll."""
+        return {
+            poller.last_seen: poller.endpoint
+            for target in self._targets
+            for poller in target.endpoints.values()
+            if poller.last_seen and not (target.error or poller.error)
+        }
+
+    async def ask_each_server(self, ask: Callable[[str, Endpoint], Awaitable[T]]) -> list[T]:
+        """Call `ask` with the name and endpoint of each that answered the last poll, a few at a time."""
+        in_flight, endpoints = self._in_flight_limit(), self.answering_endpoints()
+
+        async def in_turn(server: ServerName) -> T:
+            async with in_flight.take():
+                return await ask(server.name, endpoints[server])
+
+        return await asyncio.gather(*map(in_turn, endpoints))
+
+    def _views_over_http(self) -> list[ServerView]:
+        targets = (target for target in self._targets if not target.source.target.is_system_account)
+        return [poller.view for target in targets for poller in target.endpoints.values() if poller.view]
+
     @property
     def _endpoints(self) -> list[EndpointPoller]:
         return [poller for target in self._targets for poller in target.endpoints.values()]
@@ -165,7 +200,7 @@ class Poller:
         due = accounts if of_all_accounts else set(self._accounts_in_doubt)
         if self._elections:
             due |= self._rotation.due(accounts, self._clock.now()) | self._accounts_behind
-        readings = RaftReadings()
+        readings = RaftReadings(with_log_ages=of_all_accounts)
         with_terms, in_flight = set(), self._in_flight_limit()
 
         async def read(poller: EndpointPoller) -> None:
@@ -207,6 +242,7 @@ class Poller:
             targets=self._target_statuses(),
             filtered=self._config.filters.active,
             notices=tuple(notices),
+            stream_logs=self._stream_logs if confirmation_poll else (),
         )
         return with_filter_notices(with_settings(snapshot, self._config), self._config.filters)
 

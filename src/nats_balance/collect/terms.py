@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
+import msgspec
+
 from nats_balance.config.checks import RaftBacklog
 from nats_balance.model.evidence import META_GROUP, Backlog, Backlogs, Term
 from nats_balance.model.snapshot import MARKS_EMPTY_VOTES
@@ -28,6 +30,7 @@ RaftGroup = tuple[str, str, str]
 
 @dataclass
 class RaftReadings:
+    with_log_ages: bool = False
     terms: dict[RaftGroup, Term] = field(default_factory=dict)
     backlogs: Backlogs = field(default_factory=dict)
     _newest_logs: dict[RaftGroup, tuple[int, tuple[ServerView, ...]]] = field(default_factory=dict)
@@ -108,6 +111,8 @@ def _note_terms(view: ServerView, account: str, nodes: dict[str, wire.RaftNode],
             view.raft_sizes[account, name] = node.size
         if node.wal_error is not None:
             view.wal_errors[name] = _described(node.wal_error)
+        if into.with_log_ages and name.startswith("S-"):
+            _note_log_age(view, name, node)
         if node.paused or node.catching_up:
             view.catching_up.add(name)
         else:
@@ -122,6 +127,15 @@ def _note_terms(view: ServerView, account: str, nodes: dict[str, wire.RaftNode],
                 term.leader, term.leader_term = server.name, node.term
         elif node.term - node.pterm >= 2 and (node.state == "CANDIDATE" or not node.leader):
             term.runaway = True
+
+
+def _note_log_age(view: ServerView, raft_group: str, node: wire.RaftNode) -> None:
+    if node.wal == msgspec.Raw(b"null"):
+        return
+    log = wire.decode(node.wal, wire.RaftLog, "/raftz")
+    age = view.age_of(log.first_ts) if log.messages else 0
+    if age is not None:
+        view.log_ages[raft_group] = age
 
 
 def _described(wal_error: object) -> str:

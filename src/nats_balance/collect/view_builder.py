@@ -46,6 +46,7 @@ class ViewBuilder:
         self._groups: dict[Asset, Group] = {}
         self._streams: list[Group] = []
         self._times: dict[Asset, Times] = {}
+        self._subjects: dict[Asset, int] = {}
         self._origins: dict[Asset, list[Origin]] = {}
         self._stand_ins: set[str] = set()
         self._accounts: dict[str, AccountUse] = {}
@@ -90,8 +91,10 @@ class ViewBuilder:
         self._times[asset] = once(self._shared.times, asset, Times(state.first_ts, state.last_ts))
         if len(group.replicas) > 1:
             self._replicated_accounts.add(account)
-        if group.reported_by_leader and (stream.mirror or stream.sources):
-            self._origins[asset] = _origins_of(stream, asset)
+        if group.reported_by_leader:
+            self._subjects[asset] = state.num_subjects
+            if stream.mirror or stream.sources:
+                self._origins[asset] = _origins_of(stream, asset)
         wants_acks = self._removes_on_ack(asset)
         # The names that are held already, which are quicker to look up than new ones.
         domain, account, name = asset.domain, asset.account, asset.stream
@@ -153,6 +156,7 @@ class ViewBuilder:
             clustered,
             jsz.now,
             varz.system_account,
+            reloaded_at=varz.config_load_time if varz.config_load_time != varz.start else None,
             has_route_port=bool(varz.cluster.cluster_port),
             has_gateway=bool(varz.gateway.name),
             configured_gateways=frozenset(remote.name for remote in varz.gateway.gateways or ()),
@@ -163,7 +167,7 @@ class ViewBuilder:
             view.server = self._with_usage(server, jsz)
             view.groups, view.streams = self._groups, self._streams
             view.times, view.origins, view.acks = self._times, self._origins, self._acks
-            view.replicated_accounts = self._replicated_accounts
+            view.subjects, view.replicated_accounts = self._subjects, self._replicated_accounts
             if meta := jsz.meta_cluster:
                 view.meta = self._meta_group(meta, server.domain)
                 view.server = _with_api_figures(view, meta)
@@ -314,6 +318,8 @@ def _declared_move(group: Group, desired: wire.Desired) -> OngoingMove | None:
     wanted, members = {short_name(peer.name) for peer in desired.replicas or ()}, set(group.members)
     if desired.origin and desired.origin.replicas != len(wanted):
         return None  # It is being scaled.
+    if not wanted:
+        return OngoingMove()  # Until the meta leader has answered, there is only a status.
     return OngoingMove(tuple(sorted(members - wanted)), tuple(sorted(wanted - members)))
 
 

@@ -34,6 +34,17 @@ def require_urls(logins: Mapping[str, AccountLogin]) -> None:
             raise ConfigError(f"accounts.{account}: url is missing{cause}")
 
 
+def system_logins(config: Config, system_account: str) -> list[AccountLogin]:
+    """Return the ways into the system account: its own entry, and then the nats:// targets."""
+    urls = [url for url in config.targets if url.is_system_account]
+    targets = [AccountLogin(url=url).with_credentials(config.nats) for url in urls]
+    if config.context:
+        # Its URLs are ways into one cluster, and any of them may be down.
+        targets = [replace(targets[0], fallback_urls=tuple(urls[1:]))]
+    own = config.accounts.get(system_account)
+    return [own, *targets] if own and own.url else targets
+
+
 def _with_flag(login: AccountLogin, where: str) -> AccountLogin:
     if where.startswith(_CONTEXT) and "@" not in where:
         return AccountLogin(context=where.removeprefix(_CONTEXT), api_prefix=login.api_prefix)

@@ -14,7 +14,6 @@ from nats_balance.config.schema import Config
 from nats_balance.history.recorder import History
 from nats_balance.metrics.family import ExporterStats
 from nats_balance.model.snapshot import Snapshot
-from nats_balance.planner.by_load import moves_needed
 from nats_balance.reader.reader import Reader
 from nats_balance.transport.connector import Connector
 from nats_balance.web.publication import Publication, publish
@@ -24,7 +23,7 @@ class Monitor:
     """Its fields change only on the event loop. A worker thread gets values that nothing else changes."""
 
     def __init__(self, config: Config, clock: Clock, connector: Connector | None = None) -> None:
-        self.reader = Reader(config, clock, connector or Connector(), History(moves_needed))
+        self.reader = Reader(config, clock, connector or Connector(), History())
         self.stats = ExporterStats()
         self.failures = Failures()
         """For the poll loop to take and log."""

@@ -4,8 +4,6 @@ import contextlib
 from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import dataclass
 
-from nats.aio.client import Client
-
 from nats_balance.config.access import AccountLogin
 from nats_balance.config.values import ConfigError
 from nats_balance.executor.tasks import StopError
@@ -17,7 +15,7 @@ from nats_balance.transport.system import nats_client
 
 @dataclass(frozen=True)
 class AccountConnection:
-    client: Client
+    client: nats_client.Connection
     login: AccountLogin
 
 

@@ -1,14 +1,11 @@
 """Requests to the JetStream API."""
 
-import asyncio
-
 import msgspec
-import nats.errors
-from nats.aio.client import Client
 
 from nats_balance.executor.tasks import StopError
 from nats_balance.transport import wire
 from nats_balance.transport.errors import ReadError
+from nats_balance.transport.system.nats_client import Connection
 
 
 class Reply(msgspec.Struct):
@@ -17,14 +14,20 @@ class Reply(msgspec.Struct):
     cluster: wire.Cluster = msgspec.field(default_factory=wire.Cluster)
 
 
-async def request(client: Client, subject: str, body: object, timeout: float) -> Reply | None:
+class NotPermittedError(StopError):
+    """The server did not pass the request on; the message names what to allow."""
+
+
+async def request(
+    client: Connection, subject: str, body: object, timeout: float, pattern: str = ""
+) -> Reply | None:
     """Send a request. None if nothing answered, which does not mean that nothing was done."""
-    payload = msgspec.json.encode(body) if body else b""
     try:
-        # Shielded, because on Python 3.11 the client can swallow the cancellation that Ctrl-C sends.
-        message = await asyncio.shield(client.request(subject, payload, timeout))
-        return wire.decode(message.data, Reply, "the JetStream API's reply")
-    except (TimeoutError, nats.errors.NoRespondersError):
-        return None
-    except (nats.errors.Error, OSError, ReadError) as error:
+        reply = await client.ask(subject, msgspec.json.encode(body) if body else b"", timeout, pattern)
+        return wire.decode(reply, Reply, "the JetStream API's reply")
+    except ReadError as error:
+        if error.reason == "timeout":
+            return None
+        if error.reason == "permission":
+            raise NotPermittedError(f"permission denied: {error}") from None
         raise StopError(f"the request to {subject} failed: {error}") from None

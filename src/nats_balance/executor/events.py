@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal, Self
 
 from nats_balance.executor.tasks import Task
 from nats_balance.model.snapshot import Group, Server
+from nats_balance.planner.holds import Hold
 from nats_balance.planner.move_plan import MovePlan
 from nats_balance.planner.plan import Plan, StepDown
 from nats_balance.planner.safe_moves import StreamMove
 
 Step = StreamMove | StepDown
+Action = Literal["step_down", "move"]
 
 
 @dataclass(frozen=True)
@@ -19,8 +22,43 @@ class Notice:
 
 @dataclass(frozen=True)
 class HeldBack:
-    servers: Sequence[str]
-    min_uptime: float
+    """The run changes nothing, or nothing more, and a later one may."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class NothingWarns:
+    """An unattended run has nothing to do."""
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A group for which no task is begun."""
+
+    group: Group
+    action: Action
+    source: str | None
+    destination: str | None
+    reason: str
+    is_in_a_notice: bool = False
+    """One notice sums up many like it."""
+
+    @classmethod
+    def of(cls, step: Step, reason: str, *, is_in_a_notice: bool = False) -> Self:
+        if isinstance(step, StreamMove):
+            return cls(step.group, "move", step.source, step.destination, reason, is_in_a_notice)
+        return cls(step.group, "step_down", step.group.leader, step.target, reason, is_in_a_notice)
+
+    @classmethod
+    def without_login(cls, step: Step) -> Self:
+        return cls.of(step, "there are no credentials for it", is_in_a_notice=True)
+
+
+@dataclass(frozen=True)
+class WaitingForHold:
+    stream: Group
+    hold: Hold
 
 
 @dataclass(frozen=True)
@@ -72,7 +110,10 @@ class Stopped:
 @dataclass(frozen=True)
 class MovesEnded:
     made: Sequence[StreamMove]
-    over_budget: Sequence[StreamMove]
+    left: Sequence[StreamMove]
+    is_over_budget: bool
+    """That is why they are left. Otherwise they are more than the operator agreed to."""
+    skipped: int
 
 
 @dataclass(frozen=True)
@@ -96,6 +137,9 @@ class ServerEmptied:
 Event = (
     Notice
     | HeldBack
+    | NothingWarns
+    | Skipped
+    | WaitingForHold
     | WaitingForCopy
     | MovesPlanned
     | StepDownsPlanned

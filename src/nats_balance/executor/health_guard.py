@@ -21,9 +21,9 @@ class ClusterUnhealthy(Condition, frozen=True):
 
 
 class HealthGuard:
-    def __init__(self, reader: Reader) -> None:
-        """The servers of the reader's latest state must keep running."""
-        self.reader = reader
+    def __init__(self, reader: Reader, left_out: Collection[Asset] = ()) -> None:
+        """The servers of the reader's latest state must keep running. Streams `left_out` may be unhealthy."""
+        self.reader, self._left_out = reader, left_out
         self.members = {
             server.full_name: server for server in reader.latest.snapshot.servers if server.member
         }
@@ -47,7 +47,7 @@ class HealthGuard:
     async def watch(self, worked_on: Collection[Subject], *, confirmed: bool) -> ClusterState:
         """Read the cluster. Raises StopError if it has lost a server, or has been unhealthy for a while."""
         state = await self._read_with_all_members(worked_on, confirmed)
-        self._stop_if_lasting(why_unhealthy(state.domains, worked_on))
+        self._stop_if_lasting(why_unhealthy(state.domains, {*worked_on, *self._left_out}))
         return state
 
     async def until_healthy(
@@ -59,7 +59,7 @@ class HealthGuard:
         """
         while True:
             state = await self._read_with_all_members(worked_on, confirmed=True)
-            reason = why_unhealthy(state.domains, worked_on)
+            reason = why_unhealthy(state.domains, {*worked_on, *self._left_out})
             if not reason and next_stream and state.group(next_stream):
                 reason = state.why_incomplete(next_stream)
             self._stop_if_lasting(reason)
@@ -69,9 +69,9 @@ class HealthGuard:
 
     async def _read_with_all_members(self, worked_on: Collection[Subject], confirmed: bool) -> ClusterState:
         state = await self.read(confirmed=confirmed)
-        if not confirmed and self._lost_member(state, worked_on):
+        if not confirmed and self.lost_member(state, worked_on):
             state = await self.read(confirmed=True)
-        if name := self._lost_member(state, worked_on):
+        if name := self.lost_member(state, worked_on):
             raise StopError(f"the cluster got worse: {name} has stopped, restarted or left")
         # A server that is worked on may come back as another process.
         self.members |= {
@@ -79,7 +79,7 @@ class HealthGuard:
         }
         return state
 
-    def _lost_member(self, state: ClusterState, worked_on: Collection[Subject]) -> str:
+    def lost_member(self, state: ClusterState, worked_on: Collection[Subject] = ()) -> str:
         ready = {
             server.full_name: server.id
             for server in state.snapshot.servers

@@ -2,15 +2,14 @@
 
 import asyncio
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
-from nats.aio.client import Client
-
 from nats_balance.config.access import AccountLogin
+from nats_balance.config.accounts import system_logins
 from nats_balance.config.values import ConfigError
 from nats_balance.executor.accounts import server_behind
-from nats_balance.executor.api import Reply, request
+from nats_balance.executor.api import NotPermittedError, Reply, request
 from nats_balance.executor.tasks import StopError
 from nats_balance.model.snapshot import Asset
 from nats_balance.reader.reader import Reader
@@ -19,7 +18,11 @@ from nats_balance.transport.system import nats_client
 
 _NO_SUCH_SERVER = "nats-balance asks whether it may"
 """A move from this server is refused, and only a user who may ask for moves is told so."""
-_UNKNOWN_SERVER = 10044
+_NO_SUCH_STREAM = "nats-balance/asks-whether-it-may"
+"""No stream's name can have a slash."""
+_ONLY_FOR_WHO_MAY = (10044, 10059)  # no such server; the stream has just been deleted
+_TRY_SECONDS = 2
+"""The meta leader does not answer a user of another account at all."""
 
 Account = tuple[str, str]
 """Its domain and its id."""
@@ -38,20 +41,15 @@ class MoveCredentials:
         config = reader.config
         self._reader, self._config, self._logins = reader, config, config.accounts
         self._snapshot = reader.latest.snapshot
-        self._targets = [
-            AccountLogin(url=url).with_credentials(config.nats)
-            for url in config.targets
-            if url.is_system_account
-        ]
-        if config.context:
-            # Its URLs are ways into one cluster, and any of them may be down.
-            self._targets = [replace(self._targets[0], fallback_urls=config.targets[1:])]
         self._access: dict[Account, _Access] = {}
         self._refused: set[tuple[Account, AccountLogin]] = set()
         self._useless: set[tuple[str, AccountLogin]] = set()
         """By domain, system logins that were refused and never accepted."""
         self.problems: list[str] = []
-        self._clients: dict[AccountLogin, Client] = {}
+        """Why logins may not move streams."""
+        self.warnings: list[str] = []
+        """About logins that may."""
+        self._clients: dict[AccountLogin, nats_client.Connection] = {}
 
     async def __aenter__(self) -> Self:
         return self
@@ -80,11 +78,11 @@ class MoveCredentials:
             )
 
     async def ask(self, stream: Asset, verb: str, body: object = None) -> Reply | None:
-        return await self._ask(self._access[_account(stream)], stream, verb, body)
+        return await self._ask(self._access[_account(stream)], stream, verb, body, self._config.timeout)
 
     def _system_logins(self, domain: str) -> list[AccountLogin]:
         system = next(own.system_account for own in self._snapshot.domains if own.name == domain)
-        logins = filter(None, [self._logins.get(system), *self._targets])
+        logins = system_logins(self._config, system)
         return [login for login in logins if (domain, login) not in self._useless]
 
     def _untried(self, account: Account) -> list[AccountLogin]:
@@ -106,13 +104,7 @@ class MoveCredentials:
             access = _Access(
                 login, "$JS.API" if server.domain == stream.domain else f"$JS.{stream.domain}.API"
             )
-            reply = await self._ask(access, stream, "MOVE", {"server": _NO_SUCH_SERVER})
-            if reply and reply.error and reply.error.err_code == _UNKNOWN_SERVER:
-                return access
-            assert login.url
-            subject = f"{access.api}.ACCOUNT.STREAM.MOVE.{stream.account}.*"
-            self.problems.append(f"The user at {login.url.label} got no answer on {subject}.")
-            return None
+            return access if await self._may_move(access, stream) else None
 
         for stream, access in zip(streams, await asyncio.gather(*map(try_stream, streams)), strict=True):
             if access:
@@ -122,15 +114,36 @@ class MoveCredentials:
         accepted = {domain for (domain, _), access in self._access.items() if access.login == login}
         self._useless |= {(stream.domain, login) for stream in streams if stream.domain not in accepted}
 
-    async def _ask(self, access: _Access, stream: Asset, verb: str, body: object) -> Reply | None:
+    async def _may_move(self, access: _Access, stream: Asset) -> bool:
+        assert access.login.url
+        who, timeout = f"The user at {access.login.url.label}", min(self._config.timeout, _TRY_SECONDS)
+        try:
+            reply = await self._ask(access, stream, "MOVE", {"server": _NO_SUCH_SERVER}, timeout)
+        except NotPermittedError as error:
+            self.problems.append(f"{who} may not move streams ({error}).")
+            return False
+        if not (reply and reply.error and reply.error.err_code in _ONLY_FOR_WHO_MAY):
+            self.problems.append(f"{who} got no answer on {_pattern(access, stream, 'MOVE')}.")
+            return False
+        try:
+            await self._ask(
+                access, Asset(stream.domain, stream.account, _NO_SUCH_STREAM), "CANCEL_MOVE", None, timeout
+            )
+        except NotPermittedError as error:
+            self.warnings.append(f"{who} could not cancel a move that goes wrong ({error}).")
+        return True
+
+    async def _ask(
+        self, access: _Access, stream: Asset, verb: str, body: object, timeout: float
+    ) -> Reply | None:
         try:
             client = await self._client(access.login)
         except ConfigError as error:
             raise StopError(str(error)) from None
-        subject = f"{access.api}.ACCOUNT.STREAM.{verb}.{stream.account}.{stream.stream}"
-        return await request(client, subject, body, self._config.timeout)
+        pattern = _pattern(access, stream, verb)
+        return await request(client, pattern.removesuffix("*") + stream.stream, body, timeout, pattern)
 
-    async def _client(self, login: AccountLogin) -> Client:
+    async def _client(self, login: AccountLogin) -> nats_client.Connection:
         assert login.url
         if login not in self._clients or not self._clients[login].is_connected:
             try:
@@ -138,6 +151,10 @@ class MoveCredentials:
             except ReadError as error:
                 raise ConfigError(f"{login.url.label}: {error}") from None
         return self._clients[login]
+
+
+def _pattern(access: _Access, stream: Asset, verb: str) -> str:
+    return f"{access.api}.ACCOUNT.STREAM.{verb}.{stream.account}.*"
 
 
 def _account(stream: Asset) -> Account:

@@ -9,6 +9,7 @@ from nats_balance.collect.view_builder import as_its_leader_sees_it
 from nats_balance.executor.accounts import AccountConnection, server_behind
 from nats_balance.executor.api import Reply, request
 from nats_balance.executor.health_guard import SETTLE_SECONDS, HealthGuard
+from nats_balance.executor.run import Run
 from nats_balance.executor.tasks import State, StopError, Task
 from nats_balance.model.snapshot import Group, Snapshot
 from nats_balance.planner.plan import StepDown
@@ -17,12 +18,21 @@ from nats_balance.transport import wire
 
 _TRIES_WITH_A_TARGET = 3
 _ELECTION_SECONDS = 20
+_DELETION_SECONDS = 3
 _LOOK_AGAIN_SECONDS = 0.05
 _SECOND_ELECTION_SECONDS = 1
 """On a starved server, one step-down can bring a second election within this time."""
 _NOT_FOUND = (10014, 10039, 10059)  # no such consumer; JetStream is off for the account; no such stream
 # No suitable peer, or already the leader; unavailable; not the leader, as JetStream says it and as Raft does.
 _TRY_AGAIN = (10005, 10008, 10009, 10041)
+
+
+class _GoneError(Exception):
+    """The group was deleted just before its step-down."""
+
+
+class _RefusedError(Exception):
+    """The server will not step this one group down; the message is its reason."""
 
 
 def owner(move: StepDown, snapshot: Snapshot) -> str:
@@ -40,11 +50,12 @@ class StepDownScheduler:
         self,
         steps: Sequence[StepDown],
         accounts: Mapping[str, AccountConnection],
+        run: Run,
         guard: HealthGuard,
         pace: float,
     ) -> None:
         self.waiting = deque(steps)
-        self._accounts, self._guard, self._pace = accounts, guard, pace
+        self._accounts, self._run, self._guard, self._pace = accounts, run, guard, pace
         self._planned_on = guard.reader.latest.snapshot
         self._started: list[StepDownTask] = []
 
@@ -58,7 +69,9 @@ class StepDownScheduler:
             await self._guard.until_healthy()
         step = self.waiting.popleft()
         self._started.append(
-            StepDownTask(step, self._accounts[owner(step, self._planned_on)], self._guard, self._pace)
+            StepDownTask(
+                step, self._accounts[owner(step, self._planned_on)], self._run, self._guard, self._pace
+            )
         )
         return self._started[-1]
 
@@ -73,19 +86,30 @@ class StepDownScheduler:
 
 
 class StepDownTask(Task):
-    def __init__(self, move: StepDown, account: AccountConnection, guard: HealthGuard, pace: float) -> None:
+    def __init__(
+        self, move: StepDown, account: AccountConnection, run: Run, guard: HealthGuard, pace: float
+    ) -> None:
         super().__init__(move.group.asset)
         self.move, self.asset = move, move.group.asset
-        self._account, self._guard, self._pace = account, guard, pace
+        self._account, self._run, self._guard, self._pace = account, run, guard, pace
         self._config, self._clock = guard.reader.config, guard.reader.clock
         self._can_choose = can_choose_leaders(guard.members.values(), {self.asset.domain})
+
+    @property
+    def way(self) -> tuple[str | None, str]:
+        return self.move.group.leader, self.move.target
 
     @property
     def title(self) -> str:
         return describe(self.move)
 
     async def start(self) -> None:
-        self.become(await (self._move_asset() if self.asset.stream else self._move_meta()))
+        try:
+            self.become(await (self._move_asset() if self.asset.stream else self._move_meta()))
+        except _GoneError:
+            self.become(State.GONE)
+        except _RefusedError as error:
+            self.become(State.REFUSED, f"Its step-down was refused ({error}).")
 
     async def _move_asset(self) -> State:
         tries = _TRIES_WITH_A_TARGET if self._can_choose else TRIES_BY_CHANCE
@@ -134,25 +158,35 @@ class StepDownTask(Task):
         return State.DONE
 
     async def _require_gone(self) -> None:
-        planned, group = self.move.group, (await self._guard.until_healthy()).group(self.asset)
-        if group and (group.raft_group, group.created) == (planned.raft_group, planned.created):
-            raise StopError(
-                f"the credentials given for account {self.asset.account} do not lead to its "
-                f"{self.asset.kind} {self.asset}; they belong to another account or system"
-            )
+        """The owner is told of a deletion before every server has dropped the group."""
+        planned, deadline = self.move.group, self._clock.now() + _DELETION_SECONDS
+        while True:
+            group = (await self._guard.until_healthy()).group(self.asset)
+            if not group or (group.raft_group, group.created) != (planned.raft_group, planned.created):
+                return
+            if self._clock.now() > deadline:
+                raise StopError(
+                    f"the credentials given for account {self.asset.account} do not lead to its "
+                    f"{self.asset.kind} {self.asset}; they belong to another account or system"
+                )
+            await self._guard.rest()
 
     async def _step_down(self) -> bool:
         """Ask the leader to step down. False if the server did not take the request just now."""
+        await self._run.before_change(step_down=self.asset)
         self.become(State.REQUESTED)
         subject = self._subject("LEADER.STEPDOWN")
         body = {"placement": {"preferred": self.move.target}} if self._can_choose else None
         reply = await request(self._account.client, subject, body, self._config.timeout)
         if reply is None:
-            raise StopError(
-                f"no answer to the step-down of {self.asset}; check that this user may publish to {subject}"
-            )
+            # Only the group's leader answers, so it may have been deleted. The next look shows that.
+            if self.asset.stream and await self._info(leaving=None) is None:
+                raise _GoneError
+            raise StopError(f"no answer to the step-down of {self.asset}, on {subject}")
+        if reply.error and reply.error.err_code in _NOT_FOUND and self.asset.stream:
+            raise _GoneError
         if reply.error and reply.error.err_code not in _TRY_AGAIN:
-            raise StopError(f"the step-down of {self.asset} was refused: {reply.error.description}")
+            raise _RefusedError(reply.error.description)
         return reply.error is None
 
     async def _info(self, leaving: str | None) -> Reply | None:
@@ -168,7 +202,7 @@ class StepDownTask(Task):
             if info and info.error and info.error.err_code in _NOT_FOUND:
                 return None
             if info is None or info.error or not info.cluster.leader:
-                trouble = f"has no leader, or this user may not publish to {subject}"
+                trouble = f"has no leader that answers on {subject}"
                 if self._account.login.api_prefix:
                     trouble += ", or no import leads there"
             elif not _is_same_group(info, self.move.group):

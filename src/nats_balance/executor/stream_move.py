@@ -2,9 +2,12 @@
 
 from nats_balance.common.debounce import Condition, Debouncer
 from nats_balance.common.text import listing, span
+from nats_balance.executor.api import NotPermittedError
 from nats_balance.executor.cancel_safety import why_not_cancel
 from nats_balance.executor.health_guard import SETTLE_SECONDS, HealthGuard
 from nats_balance.executor.move_credentials import MoveCredentials
+from nats_balance.executor.move_harm import why_consumer_is_back, why_copy_differs
+from nats_balance.executor.run import Run
 from nats_balance.executor.tasks import State, StopError, Task
 from nats_balance.history.moves import Progress
 from nats_balance.model.snapshot import Group
@@ -24,14 +27,19 @@ class StreamWhereItWas(Condition, frozen=True):
     pass
 
 
+class StreamHarmed(Condition, frozen=True):
+    pass
+
+
 class StreamMoveTask(Task):
-    def __init__(self, move: StreamMove, credentials: MoveCredentials, guard: HealthGuard) -> None:
+    def __init__(self, move: StreamMove, credentials: MoveCredentials, run: Run, guard: HealthGuard) -> None:
         """`move` was checked against the reader's latest state."""
         super().__init__(move.group.asset)
         self.move, self.stream, self.asset = move, move.group, move.group.asset
         self.arriving: set[str] = set()
         """The servers that NATS has picked."""
-        self._credentials, self._guard, self._clock = credentials, guard, guard.reader.clock
+        self._credentials, self._run, self._guard, self._clock = credentials, run, guard, guard.reader.clock
+        self.followed_at = self._clock.now()
         self._timeout = guard.reader.config.checks.move_stuck.after
         self._before = guard.reader.latest.family(self.asset)
         self._end = move.group.last_seq
@@ -41,9 +49,12 @@ class StreamMoveTask(Task):
         self._has_stalled = False
 
     @property
+    def way(self) -> tuple[str, str]:
+        return self.move.source, listing(sorted(self.arriving)) or self.move.destination
+
+    @property
     def title(self) -> str:
-        destination = listing(sorted(self.arriving)) or self.move.destination
-        return f"stream {self.asset}: {self.move.source} -> {destination}"
+        return f"stream {self.asset}: {' -> '.join(self.way)}"
 
     @property
     def progress(self) -> str:
@@ -54,17 +65,22 @@ class StreamMoveTask(Task):
     async def start(self) -> None:
         move = self.move
         body = {"server": move.source, "cluster": move.group.cluster, "tags": move.tags}
+        await self._run.before_change()
         self.become(State.REQUESTED)
         # Never repeated: a request that got no answer may have been carried out, which the polls will show.
-        reply = await self._credentials.ask(self.asset, "MOVE", body)
+        try:
+            reply = await self._credentials.ask(self.asset, "MOVE", body)
+        except NotPermittedError as error:
+            self.become(State.REFUSED, f"Its move was refused ({error}).")
+            return
         if reply and reply.error and reply.error.err_code == _NO_SUCH_STREAM:
             self.become(State.GONE)
         elif reply and reply.error:
-            self.become(State.MISSED, "It is where it was.")
-            raise StopError(f"the move of {self.asset} was refused: {reply.error.description}")
+            self.become(State.REFUSED, f"Its move was refused ({reply.error.description}).")
 
     async def follow(self, cluster: ClusterState) -> None:
         now, stream = self._clock.now(), cluster.group(self.asset)
+        self.followed_at = now
         self._debouncer.next_poll(now)
         if stream is None:
             # Every server answers, or the guard would have stopped the run.
@@ -78,13 +94,20 @@ class StreamMoveTask(Task):
         self._progress.update(stream, now)
         if strangers := self._strangers(cluster):
             raise StopError(f"the server is moving {self.asset} to {listing(strangers)}, in another cluster")
+        if self.state is State.REQUESTED:
+            self.become(State.COPYING)
+        if self._looks_harmed(cluster):
+            return
         self._advance(cluster)
         if not self.has_ended and now - self._progress.advanced_at > self._timeout:
             self._has_stalled = True
-            why = cluster.why_incomplete(self.asset) or self._why_behind(cluster) or "it has not settled"
+            why = cluster.why_incomplete(self.asset) or self._why_behind() or "it has not settled"
             raise StopError(f"the move of {self.asset} has made no progress for {span(self._timeout)}: {why}")
 
     async def abandon(self) -> None:
+        if self.state is State.PLANNED:
+            self.become(State.CANCELLED, "It is where it was.")
+            return
         # The run may have stopped on a poll that is some seconds old, and a cancellation must not.
         cluster = await self._guard.read(confirmed=False)
         if stream := cluster.group(self.asset):
@@ -130,29 +153,40 @@ class StreamMoveTask(Task):
         return sorted(name for name in self.arriving if domain and domain.cluster_of(name) not in home)
 
     def _advance(self, cluster: ClusterState) -> None:
-        if self.state is State.REQUESTED:
-            self.become(State.COPYING)
         if self.move.source in self.stream.members or cluster.why_incomplete(self.asset):
             self.become(State.COPYING)
         elif self.state is State.COPYING:
             self.become(State.CONFIRMING)
-        elif cluster.is_confirmed and not self._why_behind(cluster):
-            self.become(State.DONE)
+        elif cluster.is_confirmed and not self._why_behind():
+            rewound = why_consumer_is_back(self._before, cluster)
+            self.become(State.DONE, f"As was accepted, {rewound}." if rewound else "")
         elif cluster.is_confirmed and not self.stream.is_same_stream(self.move.group):
             self.become(State.GONE)
         if self.state is State.COPYING or not cluster.is_confirmed:
             self._end = max(self._end, self.stream.last_seq)
 
-    def _why_behind(self, cluster: ClusterState) -> str:
+    def _looks_harmed(self, cluster: ClusterState) -> bool:
+        """Raises StopError once that has lasted."""
+        if self.move.source in self.stream.members:
+            return False
+        domain, step = (
+            cluster.domain_of(self.asset),
+            "Rebuild that copy, as the runbook replica_diverged says",
+        )
+        harm = why_copy_differs(self.stream, self.arriving)
+        is_accepted = domain is not None and self.asset in domain.record.accepted
+        if not (harm or is_accepted or cluster.why_incomplete(self.asset)):
+            harm, step = why_consumer_is_back(self._before, cluster), "It will deliver messages again"
+        if harm and self._debouncer.observe(StreamHarmed()).confirmed:
+            self.become(State.DAMAGED, f"{step}.")
+            raise StopError(f"{self.asset} has moved, but {harm}")
+        return bool(harm)
+
+    def _why_behind(self) -> str:
         """Compare the new copy's own figures with what earlier polls showed."""
         own = [copy.last_seq for copy in self.stream.copies if copy.server in self.arriving]
         if min([self.stream.last_seq, *own]) < self._end:
             return f"it had reached sequence {self._end:,}, and the new copy has not"
-        now = {group.asset: group for group in cluster.family(self.asset)}
-        for before in self._before:
-            consumer = now.get(before.asset)
-            if consumer and consumer.created == before.created and consumer.last_seq < before.last_seq:
-                return f"{before.asset} had reached sequence {before.last_seq:,}, and is now before it"
         return ""
 
     async def _cancel(self) -> str | None:

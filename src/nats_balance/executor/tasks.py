@@ -20,16 +20,18 @@ class State(Enum):
     ALREADY_THERE = "already there"
     GONE = "deleted or rebuilt since the plan"
     MISSED = "did not land"
+    REFUSED = "skipped"
+    DAMAGED = "moved, but not intact"
     CANCELLED = "cancelled"
     LEFT_RUNNING = "still moving"
 
 
-_ENDS_OF_A_MOVE = {State.GONE, State.MISSED, State.CANCELLED, State.LEFT_RUNNING}
+_ENDS_OF_A_MOVE = {State.GONE, State.MISSED, State.REFUSED, State.CANCELLED, State.LEFT_RUNNING}
 _NEXT = {
-    State.PLANNED: {State.REQUESTED, State.ALREADY_THERE, State.GONE},
+    State.PLANNED: {State.REQUESTED, State.ALREADY_THERE, State.GONE, State.CANCELLED},
     State.REQUESTED: {State.COPYING, State.DONE, *_ENDS_OF_A_MOVE},
-    State.COPYING: {State.CONFIRMING, *_ENDS_OF_A_MOVE},
-    State.CONFIRMING: {State.COPYING, State.DONE, *_ENDS_OF_A_MOVE},
+    State.COPYING: {State.CONFIRMING, State.DAMAGED, *_ENDS_OF_A_MOVE},
+    State.CONFIRMING: {State.COPYING, State.DONE, State.DAMAGED, *_ENDS_OF_A_MOVE},
 }
 
 
@@ -53,6 +55,11 @@ class Task(ABC):
     def become(self, state: State, note: str = "") -> None:
         assert state is self.state or state in _NEXT[self.state], f"{self.state} cannot lead to {state}"
         self.state, self.note = state, note
+
+    @property
+    @abstractmethod
+    def way(self) -> tuple[str | None, str]:
+        """From which server to which."""
 
     @property
     @abstractmethod

@@ -32,8 +32,9 @@ class Batch:
     """By the server that had led."""
     involved: Counter[str]
     """By each member of the groups."""
-    rebalanced: int = 0
-    """How many of them belong to a rebalancing. Later polls can change that."""
+    announced: int = 0
+    """How many of them were step-downs that a run had announced."""
+    why_runs_are_unknown: str = ""
 
 
 @dataclass

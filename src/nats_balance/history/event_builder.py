@@ -9,6 +9,7 @@ from nats_balance.common.text import count, listing, span
 from nats_balance.history.elections import Change, GroupElections
 from nats_balance.history.lifecycle import LifecycleEvent
 from nats_balance.history.moves import MoveChange
+from nats_balance.history.operations import OperationChange
 from nats_balance.history.server_conditions import ServerCondition
 from nats_balance.model import events
 from nats_balance.model.snapshot import Server, ServerName
@@ -79,6 +80,18 @@ class EventBuilder:
             change=change.change,
             leaving=move.leaving,
             arriving=move.arriving,
+        )
+
+    def operation(self, change: OperationChange) -> events.Event:
+        message = f"A run of `nats-balance {change.command}` {change.change}"
+        if change.step_downs:
+            message += f", after {count(change.step_downs, 'step-down')}"
+        return events.Operation(
+            time=self._time(change.at),
+            message=f"{message}.",
+            run=change.run,
+            command=change.command,
+            change=change.change,
         )
 
     def _outage(self, each: Interruption) -> events.Event:

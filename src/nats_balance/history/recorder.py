@@ -1,5 +1,6 @@
 """Everything remembered between polls, and the summary of it that checks and metrics read."""
 
+import dataclasses
 import math
 from collections import Counter
 from dataclasses import dataclass
@@ -16,10 +17,11 @@ from nats_balance.history.elections import TERMS_LATE_SECONDS, ElectionFinder, G
 from nats_balance.history.event_builder import EventBuilder
 from nats_balance.history.lifecycle import Lifecycle, LifecycleEvent
 from nats_balance.history.moves import MoveSummary, MoveTracker
+from nats_balance.history.operations import OperationLog
 from nats_balance.history.rates import Rates, RateTracker
-from nats_balance.history.rebalancing import MovesNeeded, RebalancingFinder
 from nats_balance.history.server_conditions import ServerCondition, ServerConditionLog
 from nats_balance.history.streams import StreamSummary, StreamTracker
+from nats_balance.model.announcement import HeardAnnouncements
 from nats_balance.model.events import Event
 from nats_balance.model.evidence import Evidence
 from nats_balance.model.snapshot import ASSET_KINDS, Asset, Kind, Server, ServerName, Snapshot, quorum
@@ -27,8 +29,6 @@ from nats_balance.stalls.timing import Timing
 from nats_balance.stalls.totals import Responsiveness, StallTotals
 
 Method = Literal["advisories", "terms", "mixed", "leader_changes"]
-_LONGEST_BREAK_SECONDS = 30
-"""Between two elections of one rebalancing."""
 _ELECTIONS_OF_A_MOVE = 4
 _LEAST_RATE_SECONDS = 60
 """Over less, one election would read as a storm."""
@@ -62,6 +62,8 @@ class HistorySummary:
     rates: Rates
     largest_meta_size: dict[str, int]
     watched_since: dict[ElectionScope, float]
+    why_runs_are_unknown: str = ""
+    """What to allow, where the servers refuse the page that has the runs' announcements."""
 
     def election_rate(self, scope: ElectionScope) -> float | None:
         """Return the elections a second, over the part of the window that was watched. None at first."""
@@ -71,8 +73,8 @@ class HistorySummary:
 
 
 class History:
-    def __init__(self, moves_needed: MovesNeeded) -> None:
-        self._rebalancing = RebalancingFinder(moves_needed)
+    def __init__(self) -> None:
+        self._operations = OperationLog()
         self._stalls, self._backlogs = StallTotals(), BacklogTracker()
         self._server_conditions = ServerConditionLog()
         self._moves, self._rates = MoveTracker(), RateTracker()
@@ -85,7 +87,7 @@ class History:
         self._meta_sizes: dict[str, dict[int, float]] = {}
         """By domain: when each size was last seen."""
         self._watched_since: dict[ElectionScope, float] = {}
-        self._began = math.inf
+        self._began = self._last_poll = math.inf
 
     def update(
         self,
@@ -114,7 +116,7 @@ class History:
         self._moved_at = {asset: at for asset, at in self._moved_at.items() if now - at <= TERMS_LATE_SECONDS}
         self._moved_at |= dict.fromkeys(moves.streams, now)
         rates = self._rates.update(domains, config.checks.load_imbalance.window, began, now)
-        found = self._find_elections(domains, evidence, rates, config, now)
+        found = self._find_elections(domains, evidence, moves, config, now)
         members = {server.full_name: server for server in snapshot.servers if server.member}
         builder = EventBuilder(members, server_conditions, now, wall)
         events, retracted = self._start_and_stop_events(builder, keep)
@@ -152,8 +154,23 @@ class History:
             watched_since=self._watched_since,
         )
 
+    @property
+    def wants_announcements_since(self) -> float | None:
+        """After `update`: from when to read them, for `with_announcements`. None if they are not needed."""
+        return self._operations.wanted_since
+
+    def with_announcements(
+        self, summary: HistorySummary, announcements: HeardAnnouncements, wall: float
+    ) -> HistorySummary:
+        """Excuse the elections that runs have announced, and add their events. `wall` is as for `update`."""
+        builder = EventBuilder({}, {}, summary.now, wall)
+        events = map(builder.operation, self._operations.update(announcements, summary.now))
+        return dataclasses.replace(
+            summary, events=[*summary.events, *events], why_runs_are_unknown=self._operations.refusal or ""
+        )
+
     def _find_elections(
-        self, domains: list[DomainFacts], evidence: Evidence, rates: Rates, config: Config, now: float
+        self, domains: list[DomainFacts], evidence: Evidence, moves: MoveSummary, config: Config, now: float
     ) -> dict[str, list[GroupElections]]:
         """Log the elections since the previous poll, and return them by domain."""
         self._finders = {
@@ -162,9 +179,8 @@ class History:
         found = {d.name: self._finders[d.name].update(d, evidence, self._lifecycle, now) for d in domains}
         everywhere = [self._excusing_moves(elected) for own in found.values() for elected in own]
         new = self._log.add(everywhere, now, config.checks.frequent_elections.window)
-        clusters = [cluster for domain in domains for cluster in domain.clusters]
-        longest_break = max(_LONGEST_BREAK_SECONDS, 2.5 * config.interval)
-        self._rebalancing.update(clusters, new, rates.smoothed, now, longest_break)
+        self._operations.note_poll(new, bool(moves.streams), min(self._last_poll, now), now)
+        self._last_poll = now
         return found
 
     def _excusing_moves(self, elected: GroupElections) -> GroupElections:

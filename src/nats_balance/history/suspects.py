@@ -32,7 +32,7 @@ def unexcused(batch: Batch, history: HistorySummary, settings: FrequentElections
     certain = max((batch.involved[condition.server.name] for condition in outages), default=0)
     if any(_excuses(event, batch, history, settings.restart_grace) for event in history.lifecycle_events):
         return certain
-    return max(certain, batch.elections - batch.rebalanced)
+    return max(certain, batch.elections - batch.announced)
 
 
 def _excuses(event: LifecycleEvent, batch: Batch, history: HistorySummary, grace: float) -> bool:

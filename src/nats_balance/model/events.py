@@ -144,6 +144,13 @@ class StreamMove(Event, frozen=True, kw_only=True, tag="move"):
         return self.stream == stream and account in (None, self.account)
 
 
+class Operation(Event, frozen=True, kw_only=True, tag="operation"):
+    run: str
+    """The same in both events of one run."""
+    command: str
+    change: Literal["began", "ended"]
+
+
 class FindingChange(Event, frozen=True, kw_only=True, tag="finding"):
     check: str
     change: FindingChangeKind

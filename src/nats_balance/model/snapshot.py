@@ -31,6 +31,9 @@ ServerState = Literal["ready", "booting", "disabled", "silent", "uncovered"]
 EXPIRY = "accountz expiry"
 """A key of `Server.unread`, for the part of that page that says whether an account has expired."""
 
+MOVE_HAZARDS = "jsz move hazards"
+"""Another, for the parts of a stream's and a consumer's config that can make a move unsafe."""
+
 _JUST_STARTED_SECONDS = 15
 _ACCOUNT_KEY = re.compile(r"A[A-Z2-7]{55}")
 
@@ -220,6 +223,25 @@ class StreamConfig(Struct, frozen=True, gc=False, omit_defaults=True):
     full_sources: tuple[tuple[str, str], ...] = ()
     """The API prefix and name of each stream that it sources with no filter and no start."""
     message_ttl: bool = False
+    sealed: bool = False
+    max_msg_size: Count = 0
+    max_msgs: Count = 0
+    max_msgs_per_subject: Count = 0
+    discard_new: bool = False
+    discard_new_per_subject: bool = False
+    subject_transform: tuple[str, str] | None = None
+
+
+class StreamLog(Struct, frozen=True, gc=False, array_like=True):
+    """How old a stream's messages and Raft log are, in seconds. Only a command reads it. None is unknown."""
+
+    asset: Asset
+    subjects: Unsigned
+    """How many different ones its messages have."""
+    first_message_age: float | None
+    last_message_age: float | None
+    oldest_entry_age: float | None
+    """In any member's Raft log; 0 if all are empty."""
 
 
 class ConsumerConfig(Struct, frozen=True, gc=False, array_like=True):
@@ -229,6 +251,7 @@ class ConsumerConfig(Struct, frozen=True, gc=False, array_like=True):
     durable: bool
     in_memory: bool
     filtered: bool
+    deliver_policy: str = ""
 
 
 class Usage(Struct, frozen=True):
@@ -276,6 +299,8 @@ class Server(Struct, frozen=True, omit_defaults=True):
     version: str = ""
     uptime: float | None = None
     tags: tuple[str, ...] = ()
+    tags_may_be_stale: bool = False
+    """It has been reloaded, and only its monitoring port was read, which before 2.12 keeps the old tags."""
     unique_tag: str = ""
     zone: str = ""
     can_choose_leader: bool = False
@@ -465,6 +490,7 @@ class Snapshot(Struct, frozen=True):
     accounts: tuple[str, ...] = ()
     """Every account that a server lists, whatever the filters."""
     consumer_configs: tuple[ConsumerConfig, ...] = ()
+    stream_logs: tuple[StreamLog, ...] = ()
 
     @property
     def doubts(self) -> list[Doubt]:

@@ -9,10 +9,10 @@ import msgspec
 from msgspec.structs import astuple, replace
 
 from nats_balance.common.failures import UserError
-from nats_balance.model.snapshot import EXPIRY, Snapshot, Unread
+from nats_balance.model.snapshot import EXPIRY, MOVE_HAZARDS, Snapshot, Unread
 
 FORMAT = "nats-balance-snapshot"
-VERSION = 3
+VERSION = 4
 MAX_BYTES = 512 * 2**20
 
 
@@ -80,13 +80,15 @@ def _migrated(stored: _Stored, version: int) -> Snapshot:
     snapshot = Snapshot(*astuple(stored)[:-1])
     if version == VERSION:
         return snapshot
-    lacking, polled_as = [EXPIRY, "subsz"], 2 if stored.compared else 1
+    lacking, polled_as = [MOVE_HAZARDS], 1 if version == 2 and not stored.compared else version
+    if polled_as <= 2:
+        lacking += [EXPIRY, "subsz"]
     if polled_as == 1:
         lacking += ["jsz", "healthz", "routez", "gatewayz", "accountz"]
     why = f"this snapshot is of format {polled_as}, which lacks the evidence; take a new one"
     unread = dict.fromkeys(lacking, Unread(why, refused=True))
     return replace(
-        snapshot, servers=tuple(replace(own, unread=own.unread | unread) for own in snapshot.servers)
+        snapshot, servers=tuple(replace(own, unread=unread | own.unread) for own in snapshot.servers)
     )
 
 

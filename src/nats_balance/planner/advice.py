@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
 from nats_balance.checks.model import Finding
 from nats_balance.config.checks import Checks
-from nats_balance.model.snapshot import Storage
+from nats_balance.model.snapshot import Snapshot, Storage
+from nats_balance.planner.detours import without_detours
+from nats_balance.planner.holds import Holds
 from nats_balance.planner.nats_placement import Host
 from nats_balance.planner.replica_balancer import ReplicaBalancer
 from nats_balance.planner.safe_moves import SafeMoves, StreamMove
@@ -35,9 +37,11 @@ class _Goal:
     has_moved: bool = False
 
 
-def advise(domain: DomainFacts, cluster: ClusterFacts, findings: list[Finding], drained: set[str]) -> Advice:
+def advise(
+    snapshot: Snapshot, domain: DomainFacts, cluster: ClusterFacts, findings: list[Finding], drained: set[str]
+) -> Advice:
     """Return the moves that would end the cluster's findings about storage and replicas, or why none can."""
-    safe_moves = SafeMoves(domain, cluster, drained)
+    safe_moves = SafeMoves(domain, cluster, drained, Holds(snapshot, domain))
     hosts = {server.name: safe_moves.layout.hosts[server.name] for server in cluster.balanced}
     for server in cluster.balanced:
         # As the check counts them, with any whose configuration could not be read.
@@ -60,7 +64,7 @@ def advise(domain: DomainFacts, cluster: ClusterFacts, findings: list[Finding], 
             notes.append(f"No move helps: {finding.message}")
         elif goals[index].is_open():
             notes.append(_why_open(goals[index], len(balancer.moves), safe_moves))
-    return Advice(balancer.moves, list(dict.fromkeys(notes)))
+    return Advice(without_detours(balancer.moves, safe_moves), list(dict.fromkeys(notes)))
 
 
 def _goal_for(finding: Finding, host: Host, balancer: ReplicaBalancer, settings: Checks) -> _Goal:

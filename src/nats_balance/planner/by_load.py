@@ -11,7 +11,7 @@ from nats_balance.analysis.hot_groups import hot_groups, spreader_of
 from nats_balance.analysis.load import cuts_by_rank, led_rates, too_busy
 from nats_balance.analysis.spreading import Spreader
 from nats_balance.config.checks import LoadImbalance
-from nats_balance.model.snapshot import ASSET_KINDS, Asset, Kind
+from nats_balance.model.snapshot import Asset
 from nats_balance.planner.leaders import Start, choose_leaders
 
 _PRICE_OF_EVEN_COUNTS, _PRICE_AT_THE_FLOOR = 0.03, 0.2
@@ -113,25 +113,3 @@ def _with_even_counts(
     spreader = spreader_of(cluster, rates, even.keys(), even, drained)
     spreader.spread_keeping(Counter((server, asset.kind) for asset, server in even.items()))
     yield choose_leaders(cluster, drained, Start(even | _places(spreader)))
-
-
-def moves_needed(cluster: ClusterFacts, rates: Mapping[Asset, float]) -> dict[Kind, int]:
-    """About how many step-downs a plan has, by count or by load."""
-    leaders, for_load = choose_leaders(cluster, drained=()), 0
-    settings = cluster.settings.load_imbalance
-    if max(led_rates(cluster, rates).values(), default=0) > settings.min_rate:
-        spreader = spreader_of(cluster, rates, hot_groups(cluster, rates), {})
-        before, starts = dict(spreader.loads), _places(spreader)
-        spreader.spread()
-        if any(before.values()) and _is_worth_it(spreader, before, starts, settings):
-            # An idle group goes the other way for each.
-            for_load = 2 * sum(item.server != item.origin for item in spreader.items)
-    return {
-        kind: for_load
-        + sum(
-            leaders.get(group.asset, group.leader) != group.leader
-            for cohort in cluster.replicated(kind)
-            for group in cohort.groups
-        )
-        for kind in ASSET_KINDS
-    }

@@ -24,15 +24,18 @@ class Evacuation:
     """No other choices could place what is homeless."""
 
 
-def evacuate(layout: Layout, servers: Collection[str], choices: Choices) -> Evacuation:
-    """Find a place for every replica on these servers. The layout is left as the moves would leave it."""
-    replicas = [
+def replicas_on(layout: Layout, servers: Collection[str]) -> list[Replica]:
+    return [
         (stream, name)
         for stream in layout.streams.values()
         for name in sorted(stream.members)
         if name in servers
     ]
-    replicas.sort(key=lambda replica: (-_weight(replica[0]), replica[0].group.asset))
+
+
+def evacuate(layout: Layout, replicas: list[Replica], choices: Choices) -> Evacuation:
+    """Find a place for each of the replicas. The layout is left as the moves would leave it."""
+    replicas = sorted(replicas, key=lambda replica: (-_weight(replica[0]), replica[0].group.asset))
     search = _Search(layout, choices)
     attempt = search.largest_first(replicas)
     if not attempt.unplaced:

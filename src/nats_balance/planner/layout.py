@@ -17,6 +17,7 @@ class Stream:
     replicated_consumers: Counter[str] = field(default_factory=Counter)
     """By server."""
     single_consumers: Counter[str] = field(default_factory=Counter)
+    consumers: int = 0
 
     @property
     def bytes(self) -> int:
@@ -35,7 +36,7 @@ class Layout:
         rules = placement_rules(cluster)
         self.zones = rules.fault_domains
         """By server. Empty where the cluster has too few zones for them to matter."""
-        self.hosts = {server.name: _host(server) for server in cluster.members}
+        self.hosts = {server.name: host_of(server) for server in cluster.members}
         self.streams: dict[Asset, Stream] = {}
         self.members_that_are_not_ready = self.hosts.keys() - cluster.ready_names
         for group, config in sorted(rules.streams, key=lambda pair: pair[0].asset):
@@ -51,6 +52,7 @@ class Layout:
                     consumers[group.asset.parent].append(cohort)
         for asset in consumers.keys() & self.streams.keys():
             stream = self.streams[asset]
+            stream.consumers = len(consumers[asset])
             for cohort in consumers[asset]:
                 (stream.replicated_consumers if cohort.replicated else stream.single_consumers).update(
                     cohort.members
@@ -80,7 +82,7 @@ class Layout:
                 self.hosts[name].used[config.storage] += max(0, group.bytes - copied.get(name, 0))
 
 
-def _host(server: Server) -> Host:
+def host_of(server: Server) -> Host:
     usage = {storage: server.storage.get(storage, Usage(0, None)) for storage in STORAGES}
     return Host(
         name=server.name,
@@ -90,4 +92,5 @@ def _host(server: Server) -> Host:
         reserved={storage: own.reserved for storage, own in usage.items()},
         limit={storage: own.limit or 0 for storage, own in usage.items()},
         ha_assets=server.ha_assets or 0,
+        tags_may_be_stale=server.tags_may_be_stale,
     )

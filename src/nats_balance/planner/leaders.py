@@ -113,7 +113,13 @@ def _by_likeness(
                 is_pinned = group.asset in start.pinned and leader in possible
                 by_likeness[AlikeGroups((leader,) if is_pinned else possible, leader)].append(group)
     # Sorted, so that the order of the servers' replies cannot change the plan.
-    return {alike: sorted(by_likeness[alike], key=lambda group: group.asset) for alike in sorted(by_likeness)}
+    return {alike: _last_to_move_first(by_likeness[alike]) for alike in sorted(by_likeness)}
+
+
+def _last_to_move_first(groups: list[Group]) -> list[Group]:
+    """Spare the groups that an earlier run may have moved: the newly elected, or else the oldest."""
+    by_age = sorted(groups, key=lambda group: (group.created, group.asset))
+    return sorted(by_age, key=lambda group: group.leader_since, reverse=True)
 
 
 def _limit_sharing(
@@ -176,7 +182,9 @@ def _solve(
 
     leaders: dict[Asset, str] = {}
     for alike, groups in free.items():
-        leaders.update(zip((group.asset for group in groups), _one_by_one(flow[alike]), strict=True))
+        staying_first = sorted(_one_by_one(flow[alike]), key=alike.leader.__ne__)
+        assets = (group.asset for group in _last_to_move_first(groups))
+        leaders.update(zip(assets, staying_first, strict=True))
     for number, (limit, streams) in enumerate(limits.items()):
         # Dealing the limit's places out in turn keeps every stream within its room.
         turns = itertools.cycle(streams)

@@ -9,8 +9,10 @@ from nats_balance.analysis.outage import groups_in
 from nats_balance.analysis.what_if import gaps_in
 from nats_balance.common.text import count, listing, per_second
 from nats_balance.config.schema import Filters
-from nats_balance.model.snapshot import Asset, Server, ServerName, Snapshot, Storage
-from nats_balance.planner.evacuation import Evacuation, evacuate
+from nats_balance.model.snapshot import Asset, Group, Server, ServerName, Snapshot, Storage
+from nats_balance.planner.detours import without_detours
+from nats_balance.planner.evacuation import Evacuation, evacuate, replicas_on
+from nats_balance.planner.holds import Hold, Holds, hold_on_every_move
 from nats_balance.planner.hot_replicas import HotReplicas
 from nats_balance.planner.nats_placement import NO_PLACEMENT, Host
 from nats_balance.planner.replica_balancer import even_out
@@ -29,6 +31,8 @@ class MoveGoal:
     """Which streams may move for balance. An evacuation moves everything."""
     rates: Mapping[Asset, float] | None = None
     """With them, balancing also spreads the replicas of hot streams."""
+    skips: Callable[[Group], bool] = lambda _: False
+    """These streams stay where they are, even on a server that is emptied."""
 
     def emptied_in(self, domain: str) -> set[str]:
         return {server.name for server in self.emptied if server.domain == domain}
@@ -66,9 +70,19 @@ class Shift:
     after: Holding
 
 
+@dataclass(frozen=True)
+class HeldCopy:
+    """A copy on a server that is emptied, which cannot leave until the operator acts."""
+
+    group: Group
+    source: str
+    hold: Hold
+
+
 @dataclass
 class MovePlan:
     moves: list[StreamMove] = field(default_factory=list)
+    held: list[HeldCopy] = field(default_factory=list)
     shifts: list[Shift] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -76,17 +90,29 @@ class MovePlan:
     def bytes(self) -> int:
         return sum(move.group.bytes for move in self.moves)
 
+    def refusal(self) -> UnanswerableError:
+        """Say that the copies that are held back keep their servers from being emptied."""
+        lines = [f"{copy.group.asset} cannot leave {copy.source}: {copy.hold}." for copy in self.held]
+        servers = listing(sorted({copy.source for copy in self.held}))
+        return UnanswerableError(f"{servers} cannot be emptied yet:", lines[:_MOST_EXPLAINED])
 
-def plan_moves(snapshot: Snapshot, domains: Sequence[DomainFacts], goal: MoveGoal) -> MovePlan:
-    """Plan the moves that reach the goal, in a system that is healthy."""
+
+def plan_moves(
+    snapshot: Snapshot,
+    domains: Sequence[DomainFacts],
+    goal: MoveGoal,
+    unchanged_for: Mapping[Asset, float] | None = None,
+) -> MovePlan:
+    """Plan the moves that reach the goal, in a system that is healthy. `unchanged_for` is as for Holds."""
     if reason := _why_not(snapshot, domains, goal):
         raise UnanswerableError(f"refusing to move streams: {reason}")
     plan = MovePlan()
     for domain in domains:
+        holds = Holds(snapshot, domain, unchanged_for)
         for cluster in domain.clusters:
             emptied = goal.emptied_in(domain.name) & cluster.ready_names
             if cluster.clustered and (emptied or goal.even):
-                _add_cluster(plan, domain, cluster, emptied, goal)
+                _add_cluster(plan, domain, cluster, emptied, goal, holds)
     return plan
 
 
@@ -117,6 +143,8 @@ def _why_not(snapshot: Snapshot, domains: Sequence[DomainFacts], goal: MoveGoal)
 def _why_not_in(domain: DomainFacts, emptied: set[str], configured: set[Asset]) -> str:
     if old := [name for name, server in domain.members.items() if server.release < _OLDEST]:
         return f"that needs NATS 2.10.11 or later, and {listing(old)} must be upgraded first"
+    if hold := hold_on_every_move(domain):
+        return f"{hold.reason}. Run this again when {hold.until}"
     if stopped := [symptom for symptom in domain.record.symptoms if symptom.kind == "not_running"]:
         return f"{stopped[0].server} does not run {stopped[0].asset}. See `nats-balance check`"
     streams = {group.asset: group for group in groups_in(c for c in domain.cohorts if c.kind == "stream")}
@@ -130,22 +158,26 @@ def _why_not_in(domain: DomainFacts, emptied: set[str], configured: set[Asset]) 
 
 
 def _add_cluster(
-    plan: MovePlan, domain: DomainFacts, cluster: ClusterFacts, emptied: set[str], goal: MoveGoal
+    plan: MovePlan,
+    domain: DomainFacts,
+    cluster: ClusterFacts,
+    emptied: set[str],
+    goal: MoveGoal,
+    holds: Holds,
 ) -> None:
-    safe_moves = SafeMoves(domain, cluster, emptied)
+    safe_moves = SafeMoves(domain, cluster, emptied, holds)
     hosts = safe_moves.layout.hosts
     before = {name: _holding(host) for name, host in hosts.items()}
-    evacuation = evacuate(safe_moves.layout, emptied, safe_moves.moves)
-    if evacuation.unplaced:
-        raise UnanswerableError(
-            f"refusing to empty {listing(sorted(emptied))}:",
-            _why_unplaced(evacuation, safe_moves),
-        )
-    moves = evacuation.moves
+
+    def may_move(asset: Asset) -> bool:
+        return goal.may_move(asset) and not goal.skips(safe_moves.layout.streams[asset].group)
+
+    moves = _evacuate(plan, safe_moves, emptied, goal)
     if goal.even and goal.rates is not None:
-        moves += _even_out_by_load(plan, cluster, safe_moves, goal.may_move, goal.rates)
+        moves += _even_out_by_load(plan, cluster, safe_moves, may_move, goal.rates)
     elif goal.even:
-        moves += even_out(safe_moves, goal.may_move)
+        moves += even_out(safe_moves, may_move)
+    moves = without_detours(moves, safe_moves)
     plan.moves += moves
     plan.shifts += [
         Shift(server, before[server.name], _holding(hosts[server.name])) for server in cluster.members
@@ -165,7 +197,33 @@ def _add_cluster(
             "Tags, zones or limits allow no better, or the server would pick other destinations: "
             "a tag of its own on each server lets the plan steer."
         )
+        plan.notes += _held_streams(safe_moves)
     plan.notes += filter(None, (placement_tag_reminder(domain.members[name]) for name in sorted(emptied)))
+
+
+def _evacuate(plan: MovePlan, safe_moves: SafeMoves, emptied: set[str], goal: MoveGoal) -> list[StreamMove]:
+    replicas = []
+    for stream, source in replicas_on(safe_moves.layout, emptied):
+        if hold := safe_moves.lasting_hold(stream, source):
+            plan.held.append(HeldCopy(stream.group, source, hold))
+        elif not goal.skips(stream.group):
+            replicas.append((stream, source))
+    evacuation = evacuate(safe_moves.layout, replicas, safe_moves.moves)
+    if evacuation.unplaced:
+        raise UnanswerableError(
+            f"refusing to empty {listing(sorted(emptied))}:", _why_unplaced(evacuation, safe_moves)
+        )
+    return evacuation.moves
+
+
+def _held_streams(safe_moves: SafeMoves) -> list[str]:
+    lines = {
+        asset: f"{asset} cannot move: {hold}."
+        for asset, stream in safe_moves.layout.streams.items()
+        for name in sorted(stream.members)
+        if (hold := safe_moves.lasting_hold(stream, name))
+    }
+    return list(lines.values())[:_MOST_EXPLAINED]
 
 
 def _even_out_by_load(

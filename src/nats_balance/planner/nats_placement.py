@@ -1,15 +1,11 @@
 """How the meta leader picks the destination of a move. The request cannot name one, and can only add tags."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from nats_balance.model.snapshot import Storage, StreamConfig
 
 NO_PLACEMENT = "!jetstream"
-_STALE = 0.9
-"""It ranks by figures that are up to 10 s old, so a small lead in free space decides nothing."""
 
 
 @dataclass(eq=False)
@@ -25,6 +21,7 @@ class Host:
     ha_assets: int
     streams: int = 0
     replicated_streams: int = 0
+    tags_may_be_stale: bool = False
 
     def free(self, storage: Storage) -> int:
         return max(0, self.limit[storage] - max(self.used[storage], self.reserved[storage]))
@@ -45,6 +42,8 @@ class Selector:
     """From 2.12, a tag that starts with ! excludes the servers that have it."""
     max_ha_assets: int
     """0 for no limit."""
+    counts_consumers: bool = False
+    """From 2.15 it prefers the fewest Raft groups, and admits a stream only with all its consumers."""
 
     def matches(self, own: Collection[str], tags: Iterable[str]) -> bool:
         return NO_PLACEMENT not in own and all(
@@ -76,30 +75,25 @@ class Selector:
             return "has reached max_ha_assets"
         return ""
 
+    def may_match(self, host: Host, tags: Iterable[str]) -> bool:
+        return host.tags_may_be_stale or self.matches(host.tags, tags)
+
+    def may_pick(self, host: Host, config: StreamConfig, staying: Sequence[Host]) -> bool:
+        """Whether NATS could pick this non-member, whose used space it may know from 10 s ago."""
+        if config.max_bytes > max(0, host.limit[config.storage] - host.reserved[config.storage]):
+            return False
+        if self.max_ha_assets and host.ha_assets >= self.max_ha_assets:
+            return False
+        if self.spreads(config.tags) and not host.tags_may_be_stale:
+            taken = {self.zone(member) for member in staying if not member.tags_may_be_stale}
+            if self.zone(host) in {None, *taken}:
+                return False
+        return self.may_match(host, config.tags)
+
     def rank(self, host: Host, config: StreamConfig) -> tuple[int, int, int, str]:
-        """Return a key that is lowest for the candidate which NATS prefers."""
-        replicated = host.replicated_streams if config.replicas > 1 else 0
-        return replicated, -host.free(config.storage), host.streams, host.name
-
-    def ranked(self, candidates: Sequence[Host], config: StreamConfig, tags: Iterable[str]) -> list[Host]:
-        """Return the candidates that NATS may pick, the likeliest first. The request adds `tags`."""
-
-        rank = partial(self.rank, config=config)
-
-        def surely_beats(one: Host, other: Host) -> bool:
-            if config.replicas > 1:
-                return one.replicated_streams < other.replicated_streams
-            return one.free(config.storage) * _STALE > other.free(config.storage)
-
-        ordered = sorted(candidates, key=rank)
-        rival = ordered[0]
-        if self.spreads((*config.tags, *tags)):
-            # It draws one candidate from each zone by lot, so each zone may send its weakest.
-            by_zone = defaultdict(list)
-            for host in ordered:
-                by_zone[self.zone(host)].append(host)
-            rival = min((own[-1] for own in by_zone.values()), key=rank)
-        return [host for host in ordered if not surely_beats(rival, host)]
+        """Return a key that is lowest for the candidate which NATS should prefer. It only predicts."""
+        replicated = host.ha_assets if self.counts_consumers else host.replicated_streams
+        return replicated if config.replicas > 1 else 0, -host.free(config.storage), host.streams, host.name
 
     def narrowed(self, candidates: Sequence[Host], wanted: Host) -> tuple[tuple[str, ...], list[Host]]:
         """Few tags that leave `wanted` with as few other candidates as tags can, and those candidates."""
@@ -112,7 +106,7 @@ class Selector:
             }
         tags, left = [], list(candidates)
         while len(left) > 1 and usable:
-            cuts = {tag: [host for host in left if self.matches(host.tags, [tag])] for tag in usable}
+            cuts = {tag: [host for host in left if self.may_match(host, [tag])] for tag in usable}
             best = min(cuts, key=lambda tag: (len(cuts[tag]), tag.startswith("!"), tag))
             if len(cuts[best]) == len(left):
                 break

@@ -13,7 +13,7 @@ from nats_balance.analysis.readiness import require_healthy
 from nats_balance.checks.assessment import CHECKS
 from nats_balance.checks.model import Context, Finding, Verdict
 from nats_balance.common.text import count, listing
-from nats_balance.model.snapshot import ASSET_KINDS, Asset, Group, Kind, Server, Snapshot
+from nats_balance.model.snapshot import ASSET_KINDS, MOVE_HAZARDS, Asset, Group, Kind, Server, Snapshot
 from nats_balance.planner.advice import advise
 from nats_balance.planner.by_load import LoadPlan, Outcome, plan_by_load
 from nats_balance.planner.leaders import choose_leaders
@@ -94,7 +94,7 @@ def make_plan(
         # A move changes leaders too, so they can only be planned after the last one.
         if domain.record.clustered and not (goal and plan.stream_moves):
             for cluster in domain.clusters:
-                _add_leader_moves(plan, cluster, leaving, rates)
+                add_leader_moves(plan, cluster, leaving, rates)
                 if not goal:
                     _add_advice(plan, Context(snapshot, domain, cluster.settings, None), cluster, leaving)
         if domain.meta and domain.meta.leader in leaving:
@@ -111,6 +111,14 @@ def make_plan(
             plan.notes.append(
                 f"A step-down cannot move the {count(staying, 'R1 asset')} on {listing(sorted(leaving))}."
             )
+    unread = (server.unread[MOVE_HAZARDS] for server in snapshot.servers if MOVE_HAZARDS in server.unread)
+    if plan.stream_moves and (hazards := next(unread, None)):
+        plan.notes.append(f"Some of these moves may not be safe now: {hazards.why}.")
+    return finished(plan, snapshot)
+
+
+def finished(plan: Plan, snapshot: Snapshot) -> Plan:
+    """Put the step-downs in order, and say whether their targets can be chosen."""
     plan.moves.sort(key=lambda move: (move.group.asset.kind != "stream", move.group.asset))
     moving = {move.group.asset.domain for move in (*plan.moves, *plan.meta_moves)}
     plan.can_choose_leaders = can_choose_leaders(snapshot.servers, moving)
@@ -134,7 +142,7 @@ def _add_meta_move(plan: Plan, domain: DomainFacts, meta: Group, drained: set[st
         plan.notes.append(f"{meta.leader} keeps leading the meta group: no other member can take over.")
 
 
-def _add_leader_moves(
+def add_leader_moves(
     plan: Plan, cluster: ClusterFacts, drained: set[str], rates: Mapping[Asset, float] | None
 ) -> None:
     rates_before: dict[str, float] = {}
@@ -188,6 +196,6 @@ def _add_advice(plan: Plan, context: Context, cluster: ClusterFacts, drained: se
             findings += (check.per_cluster(context, cluster) or Verdict()).findings
     findings = [finding for finding in findings if finding.server_name not in cluster.in_maintenance]
     if findings:
-        advice = advise(context.domain, cluster, findings, drained)
+        advice = advise(context.snapshot, context.domain, cluster, findings, drained)
         plan.stream_moves += advice.moves
         plan.notes += advice.notes

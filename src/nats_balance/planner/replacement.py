@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from nats_balance.analysis.facts import DomainFacts
 from nats_balance.model.snapshot import Group, Server, Snapshot
-from nats_balance.planner.evacuation import evacuate
+from nats_balance.planner.evacuation import evacuate, replicas_on
+from nats_balance.planner.holds import Holds
 from nats_balance.planner.safe_moves import SafeMoves
 
 
@@ -27,8 +28,10 @@ def find_room(snapshot: Snapshot, domains: Sequence[DomainFacts], lost: Sequence
             result.is_certain = False
         for cluster in domain.clusters:
             if names & cluster.ready_names:
-                safe_moves = SafeMoves(domain, cluster, names)
-                evacuation = evacuate(safe_moves.layout, names, safe_moves.places)
+                safe_moves = SafeMoves(domain, cluster, names, Holds(snapshot, domain))
+                evacuation = evacuate(
+                    safe_moves.layout, replicas_on(safe_moves.layout, names), safe_moves.places
+                )
                 result.without_room += {
                     stream.group.asset: stream.group for stream, _ in evacuation.unplaced
                 }.values()

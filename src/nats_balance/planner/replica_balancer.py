@@ -86,7 +86,8 @@ class ReplicaBalancer:
         self.moves: list[StreamMove] = []
         self._index = _StreamIndex()
         for asset, stream in self._layout.streams.items():
-            if may_move(asset):
+            # Not even from one member, because the streams of a row must be alike.
+            if may_move(asset) and not any(safe_moves.lasting_hold(stream, name) for name in stream.members):
                 self._index.add(stream)
 
     def pin(self, streams: Iterable[Asset]) -> None:

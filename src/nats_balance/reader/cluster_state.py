@@ -25,6 +25,8 @@ class ClusterState:
     """Faults that cost no server's data."""
     polling_seconds: float = 0
     """How long its polls took, without the pauses between them."""
+    began: float = 0
+    """When the first of them did."""
 
     def domain_of(self, asset: Asset) -> DomainFacts | None:
         return next((domain for domain in self.domains if domain.name == asset.domain), None)

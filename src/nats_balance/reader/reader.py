@@ -1,23 +1,26 @@
 """Reads a live cluster for as long as a command runs."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import Self
+from typing import Self, TypeVar
 
 from nats_balance.analysis.facts import analyse
+from nats_balance.collect.announcements import read_announcements
 from nats_balance.collect.poller import Poll, Poller
 from nats_balance.common.clock import Clock
 from nats_balance.common.failures import Failures
 from nats_balance.config.schema import Config, Filters
 from nats_balance.history.recorder import History
-from nats_balance.model.snapshot import Snapshot
+from nats_balance.model.snapshot import ServerName, Snapshot
 from nats_balance.reader.cluster_state import ClusterState
 from nats_balance.reconcile.reconciler import Reconciler
 from nats_balance.stalls.prober import Prober
 from nats_balance.stalls.timing import Timing
 from nats_balance.transport.connector import Connector
-from nats_balance.transport.endpoint import Traffic
+from nats_balance.transport.endpoint import Endpoint, Traffic
 
+T = TypeVar("T")
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 1.5
 _LEAST_POLLS_TO_GIVE_UP = 4
 """A large system takes long to poll, and a condition needs three polls to be confirmed."""
@@ -52,7 +55,7 @@ class Reader:
         """Poll once. What was right at the previous poll and has only just changed still reads as right."""
         began = self.clock.now()
         poll = await self._current_poller().poll()
-        return await self._conclude(poll, self.clock.now() - began, is_confirmed=False)
+        return await self._conclude(poll, began, self.clock.now() - began, is_confirmed=False)
 
     async def read_confirmed(self) -> ClusterState:
         """Poll until no doubt is open.
@@ -61,6 +64,7 @@ class Reader:
         to such a state, and no plan is made from it.
         """
         deadline, pause, polls, polling_seconds = None, _FIRST_PAUSE, 0, 0.0
+        first_began = self.clock.now()
         while True:
             began, polls = self.clock.now(), polls + 1
             poll = await self._current_poller().poll(confirmation_poll=polls)
@@ -71,9 +75,17 @@ class Reader:
             is_confirmed = not poll.snapshot.doubts
             is_out_of_time = now >= deadline and polls >= _LEAST_POLLS_TO_GIVE_UP
             if is_confirmed or is_out_of_time:
-                return await self._conclude(poll, polling_seconds, is_confirmed)
+                return await self._conclude(poll, first_began, polling_seconds, is_confirmed)
             await self.clock.sleep(pause)
             pause = min(pause * 2, _LONGEST_PAUSE)
+
+    @property
+    def answering_servers(self) -> set[ServerName]:
+        """Those that answered the last poll."""
+        return set(self._current_poller().answering_endpoints())
+
+    async def ask_each_server(self, ask: Callable[[str, Endpoint], Awaitable[T]]) -> list[T]:
+        return await self._current_poller().ask_each_server(ask)
 
     def time_the_servers(self) -> None:
         """Watch for stalls between the polls, from the next one on."""
@@ -110,7 +122,9 @@ class Reader:
             )
         return self._poller
 
-    async def _conclude(self, poll: Poll, polling_seconds: float, is_confirmed: bool) -> ClusterState:
+    async def _conclude(
+        self, poll: Poll, began: float, polling_seconds: float, is_confirmed: bool
+    ) -> ClusterState:
         """Analyse the last poll of a reading, and add it to the history."""
         timing = await self._take_timing(poll.snapshot)
         await self._close_replaced()
@@ -123,8 +137,14 @@ class Reader:
                 summary = await asyncio.to_thread(
                     self._history.update, poll.snapshot, domains, poll.evidence, timing, config, now, wall
                 )
+                since = self._history.wants_announcements_since
+                if since is not None and self.answering_servers:
+                    heard = await read_announcements(
+                        self._current_poller(), since, config.timeout, self.clock
+                    )
+                    summary = self._history.with_announcements(summary, heard, wall)
         self.latest = ClusterState(
-            poll.snapshot, domains, is_confirmed, summary, poll.errors, poll.problems, polling_seconds
+            poll.snapshot, domains, is_confirmed, summary, poll.errors, poll.problems, polling_seconds, began
         )
         return self.latest
 

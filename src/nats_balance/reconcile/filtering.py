@@ -57,6 +57,7 @@ def filtered(snapshot: Snapshot, filters: Filters) -> Snapshot:
         groups=groups,
         stream_configs=tuple(config for config in snapshot.stream_configs if admits(config.asset)),
         consumer_configs=tuple(config for config in snapshot.consumer_configs if admits(config.asset)),
+        stream_logs=tuple(log for log in snapshot.stream_logs if admits(log.asset)),
         filtered=True,
         accounts=snapshot.accounts or tuple(sorted({group.asset.account for group in snapshot.groups})),
     )

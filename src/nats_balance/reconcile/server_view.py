@@ -77,6 +77,7 @@ class ServerView:
     system_account: str = ""
     clock_ahead: float | None = None
     """Seconds by which its clock is ahead of ours."""
+    reloaded_at: datetime | None = None
     has_route_port: bool = False
     has_gateway: bool = False
     configured_gateways: frozenset[str] = frozenset()
@@ -91,6 +92,8 @@ class ServerView:
     """The accounts of those that have other members."""
     times: dict[Asset, Times] = field(default_factory=dict)
     """When the oldest and newest messages of each stream were published."""
+    subjects: dict[Asset, int] = field(default_factory=dict)
+    """How many different ones each stream that it leads has messages on."""
     origins: dict[Asset, list[Origin]] = field(default_factory=dict)
     """Of the streams that it leads."""
     stream_configs: dict[Asset, StreamConfig] = field(default_factory=dict)
@@ -108,6 +111,8 @@ class ServerView:
     """By account and Raft group: how many members Raft counts. Only for the accounts that this poll read."""
     wal_errors: dict[str, str] = field(default_factory=dict)
     """By Raft group, for the same accounts and the meta group."""
+    log_ages: dict[str, float] = field(default_factory=dict)
+    """By the Raft group of each stream, in a command: the age of its log's oldest entry, or 0."""
     catching_up: set[str] = field(default_factory=set)
     """The Raft groups of those accounts in which it is being filled, or waits to be."""
     logs_of_an_old_term: set[str] = field(default_factory=set)

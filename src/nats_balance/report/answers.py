@@ -1,4 +1,6 @@
-"""The JSON of `what-if`, `can-restart`, `can-remove` and `plan`. It is public: fields may only be added."""
+"""The JSON of the gates, `plan` and `apply`. It is public: fields may only be added."""
+
+from typing import Literal
 
 from msgspec import Struct, field
 
@@ -91,6 +93,14 @@ class StreamMoveRow(MoveRow):
     tags: list[str]
 
 
+class HeldRow(GroupRow):
+    source: str = field(name="from")
+    to: str | None
+    """Only where `apply` waits for the hold to end, and then makes the move."""
+    reason: str
+    until: str
+
+
 class HoldingRow(Struct):
     streams: int
     used: dict[Storage, int]
@@ -136,3 +146,19 @@ class PlanAnswer(Struct):
     holdings: list[ShiftRow]
     bytes_to_copy: int
     busiest: list[BusiestRow]
+    held_back: list[HeldRow]
+    """The moves that are not safe now. They are not in `stream_moves`."""
+
+
+class StepRow(GroupRow):
+    action: Literal["step_down", "move"]
+    source: str | None = field(name="from")
+    to: str | None
+    reason: str | None = None
+    """Why it was skipped."""
+
+
+class ApplyAnswer(Struct):
+    done: list[StepRow] = []
+    skipped: list[StepRow] = []
+    stopped: str | None = None

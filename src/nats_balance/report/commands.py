@@ -38,7 +38,11 @@ def plan_commands(plan: Plan) -> Iterator[str]:
         for move in plan.stream_moves:
             caveat = "" if move.is_steered else ", which no tag singles out, so the server may pick another"
             yield _comment(f"{size(move.group.bytes)} to {move.destination}{caveat}")
-            yield _comment(f"  {_stream_move(move)}")
+            yield _comment(
+                f"  Not yet for {move.group.asset}: {move.hold}. `apply` waits for that."
+                if move.hold
+                else f"  {_stream_move(move)}"
+            )
 
 
 def _owner(move: StepDown) -> tuple[str, str]:

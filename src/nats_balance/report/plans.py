@@ -7,12 +7,13 @@ from rich.console import Console
 from nats_balance.common.text import count, listing, per_second, printable, size
 from nats_balance.model.snapshot import ASSET_KINDS, STORAGES
 from nats_balance.planner.by_load import Outcome
-from nats_balance.planner.move_plan import MovePlan
+from nats_balance.planner.move_plan import HeldCopy, MovePlan
 from nats_balance.planner.plan import ClusterLoad, Plan, StepDown
 from nats_balance.planner.safe_moves import StreamMove
 from nats_balance.report.answers import (
     BusiestRow,
     GroupRow,
+    HeldRow,
     HoldingRow,
     LoadRow,
     MoveRow,
@@ -66,7 +67,9 @@ def plan_json(plan: Plan) -> PlanAnswer:
                 list(move.tags),
             )
             for move in plan.stream_moves
+            if not move.hold
         ],
+        held_back=[*_waiting_rows(plan.stream_moves), *map(_held_row, plan.data.held if plan.data else ())],
         notes=plan.notes,
         holdings=[
             ShiftRow(
@@ -92,6 +95,18 @@ def plan_json(plan: Plan) -> PlanAnswer:
             for load in plan.busiest
         ],
     )
+
+
+def _waiting_rows(moves: list[StreamMove]) -> list[HeldRow]:
+    return [
+        HeldRow(*names_of(move.group.asset), move.source, move.destination, hold.reason, hold.until)
+        for move in moves
+        if (hold := move.hold)
+    ]
+
+
+def _held_row(copy: HeldCopy) -> HeldRow:
+    return HeldRow(*names_of(copy.group.asset), copy.source, None, copy.hold.reason, copy.hold.until)
 
 
 def describe(move: StepDown) -> str:
@@ -158,7 +173,7 @@ def print_move_plan(plan: MovePlan, out: Console) -> None:
         out.print(grid)
         out.print()
     if not plan.moves:
-        say(out, "No stream needs to move.", "bold")
+        say(out, "No stream can move now." if plan.held else "No stream needs to move.", "bold")
         return
     say(out, f"{count(len(plan.moves), 'stream move')}, copying {size(plan.bytes)}:", "bold")
     _print_stream_moves(plan.moves[:_MOVES_SHOWN], out)
@@ -204,3 +219,5 @@ def _print_stream_moves(moves: list[StreamMove], out: Console) -> None:
             how = "the only candidate"
         way = f"{move.source} -> {move.destination}"
         say(out, f"  stream {move.group.asset}: {way}, {size(move.group.bytes)} ({how})")
+        if move.hold:
+            say(out, f"    Not yet: {move.hold}. `apply` waits for that.", "yellow")

@@ -1,6 +1,7 @@
 """Opens every connection to a cluster. It is passed in, so that a test can put servers in memory."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from nats_balance.common.clock import Clock
@@ -11,11 +12,10 @@ from nats_balance.config.targets import Target
 
 # Each client library is slow to import, and most invocations need only one. So the imports are late.
 if TYPE_CHECKING:
-    from nats.aio.client import Client
-
     from nats_balance.transport.endpoint import Source, Traffic
     from nats_balance.transport.large_replies import LargeReplies
     from nats_balance.transport.system.advisories import AdvisoryInbox
+    from nats_balance.transport.system.nats_client import Connection
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,11 @@ class Connector:
 
         return HttpSource(target, config, traffic, large_replies)
 
-    async def connect(self, login: AccountLogin, timeout: float) -> "Client":
+    async def connect(self, login: AccountLogin, timeout: float, name: str = "nats-balance") -> "Connection":
         """Log in to an account, at the first of its URLs that answers. Raises ReadError."""
         from nats_balance.transport.system import nats_client
 
-        return await nats_client.at_any_url(login, nats_client.connect, timeout)
+        return await nats_client.at_any_url(login, partial(nats_client.connect, name=name), timeout)
 
     async def server_id(self, login: AccountLogin, timeout: float) -> str:
         """Return the id of the server that a login's URLs lead to. Raises ReadError."""

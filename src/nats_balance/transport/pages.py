@@ -38,7 +38,7 @@ class Page(Generic[T]):
     def of_account(self, account: str) -> Self:
         return self.narrowed(acc=account)
 
-    def narrowed(self, **options: str) -> Self:
+    def narrowed(self, **options: str | int) -> Self:
         return replace(self, query={**self.query, **options})
 
     def by_detour(self) -> Self:
@@ -65,5 +65,6 @@ ROUTES = Page("routez", wire.Routez, every=60, optional=True)
 GATEWAYS = Page("gatewayz", wire.Gatewayz, every=60, optional=True)
 ACCOUNT_CLAIMS = Page("accountz", wire.Accountz, optional=True)
 SUBSCRIPTIONS = Page("subsz", wire.Subsz, {"subs": True, "limit": 1000}, optional=True)
+CLOSED_CONNECTIONS = Page("connz", wire.Connz, {"state": "closed", "sort": "stop"}, optional=True)
 PULSE = Page("varz", wire.Pulse, timed=True)
 META_PEERS = Page("raftz", dict[str, dict[str, wire.RaftPeers]], optional=True, timed=True)

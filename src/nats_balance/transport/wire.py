@@ -71,6 +71,7 @@ class ConsumerConfig(Struct, gc=False):
     mem_storage: bool = False
     filter_subject: str = ""
     filter_subjects: list[str] | None = None
+    deliver_policy: str = ""
 
 
 class Consumer(Struct, gc=False):
@@ -91,6 +92,7 @@ class StreamState(Struct, frozen=True, gc=False):
     first_ts: str = ""
     last_seq: Unsigned = 0
     last_ts: str = ""
+    num_subjects: Unsigned = 0
 
 
 class ApiError(Struct, gc=False):
@@ -128,6 +130,11 @@ class StreamPlacement(Struct, gc=False):
     tags: list[str] | None = None
 
 
+class SubjectTransform(Struct, gc=False):
+    src: str = ""
+    dest: str = ""
+
+
 class StreamConfig(Struct, gc=False):
     num_replicas: Size = 1
     storage: str = "file"
@@ -137,6 +144,13 @@ class StreamConfig(Struct, gc=False):
     max_age: float = 0
     subjects: list[str] | None = None
     allow_msg_ttl: bool = False
+    sealed: bool = False
+    max_msg_size: Signed = 0
+    max_msgs: Signed = 0
+    max_msgs_per_subject: Signed = 0
+    discard: str = "old"
+    discard_new_per_subject: bool = False
+    subject_transform: SubjectTransform | None = None
     mirror: OriginConfig | None = None
     sources: list[OriginConfig | None] | None = None
     metadata: dict[str, str] | None = None
@@ -223,6 +237,7 @@ class Varz(Struct):
     server_name: str = ""
     version: str = ""
     start: Moment | None = None
+    config_load_time: Moment | None = None
     now: Moment | None = None
     tags: list[str] | None = None
     system_account: str = ""
@@ -322,12 +337,25 @@ class Accountz(Struct):
 
 class Subscription(Struct, gc=False):
     subject: str = ""
+    qgroup: str = ""
+    account: str = ""
+    cid: Unsigned = 0
 
 
 class Subsz(Struct):
     num_subscriptions: Unsigned
     """Over HTTP, older servers send only such counts when nothing matches."""
     subscriptions_list: list[Subscription] | None = None
+
+
+class ClosedConnection(Struct, gc=False):
+    stop: Moment
+    name: str = ""
+
+
+class Connz(Struct):
+    now: Moment
+    connections: list[ClosedConnection] | None = None
 
 
 class HealthError(Struct, gc=False):
@@ -345,6 +373,11 @@ class Healthz(Struct):
     errors: list[HealthError] | None = None
 
 
+class RaftLog(Struct, gc=False):
+    messages: Unsigned = 0
+    first_ts: str = ""
+
+
 class RaftNode(Struct, gc=False):
     state: str
     term: Unsigned
@@ -356,6 +389,8 @@ class RaftNode(Struct, gc=False):
     applied: Unsigned = 0
     paused: bool = False
     catching_up: bool = False
+    wal: msgspec.Raw = msgspec.Raw(b"null")
+    """A RaftLog, which only a command needs decoded."""
     wal_error: Any = None
     """Go's error as JSON, so its shape varies."""
     ipq_proposal_len: Count = 0

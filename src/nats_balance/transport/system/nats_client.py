@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import re
+from collections import deque
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +19,40 @@ from nats_balance.transport import wire
 from nats_balance.transport.errors import ReadError, from_os_error
 
 T = TypeVar("T")
+_REFUSALS_REMEMBERED = 100
+_LOOK_FOR_REFUSALS_SECONDS = 0.05
+
+
+class Connection(Client):
+    """A client that notices what its user may not do. The server only says so apart from any request."""
+
+    def __init__(self, inbox_prefix: str) -> None:
+        super().__init__()
+        self.inbox_prefix = inbox_prefix
+        self.refusals: deque[str] = deque(maxlen=_REFUSALS_REMEMBERED)
+        """In the server's words, in lower case."""
+
+    def may_not_subscribe(self, start_of_subject: str) -> bool:
+        return any(f'subscription to "{start_of_subject.lower()}' in refusal for refusal in self.refusals)
+
+    async def ask(self, subject: str, body: bytes, timeout: float, pattern: str = "") -> bytes:
+        """Return the reply, or raise ReadError. `pattern` is the subject as permissions would name it."""
+        request = asyncio.create_task(self.request(subject, body, timeout))
+        try:
+            while not (await asyncio.wait([request], timeout=_LOOK_FOR_REFUSALS_SECONDS))[0]:
+                if any(f'publish to "{subject.lower()}"' in refusal for refusal in self.refusals):
+                    raise ReadError("permission", f"allow its user to publish to {pattern or subject}")
+                if self.may_not_subscribe(f"{self.inbox_prefix}."):
+                    raise ReadError("permission", f"allow its user to subscribe to {self.inbox_prefix}.>")
+                if not self.is_connected:
+                    raise nats.errors.ConnectionClosedError
+            return request.result().data
+        except (TimeoutError, nats.errors.NoRespondersError):
+            raise ReadError("timeout", f"there is no answer on {subject}") from None
+        except (nats.errors.Error, OSError):
+            raise ReadError("connect", "the connection was lost") from None
+        finally:
+            request.cancel()
 
 
 async def connect(
@@ -25,21 +60,24 @@ async def connect(
     login: NatsLogin,
     timeout: float,
     *,
+    name: str = "nats-balance",
     via: Address | None = None,
     on_error: Callable[[Exception], None] | None = None,
     on_close: Callable[[], Awaitable[None]] | None = None,
-) -> Client:
+) -> Connection:
     """The client never reconnects: it would reuse old certificates.
 
     `via` is another server of the target's system.
     """
-    client = Client()
+    client = Connection(login.inbox_prefix)
     connecting = True
 
     async def report(error: Exception) -> None:
         if connecting:
             # Raising is the only way out of the client's own retry loop.
             raise error
+        if "permissions violation" in str(error).lower():
+            client.refusals.append(str(error).lower())
         if on_error:
             on_error(error)
 
@@ -53,7 +91,7 @@ async def connect(
         async with asyncio.timeout(timeout):
             await client.connect(
                 f"{'tls' if secure else 'nats'}://{via or Address(target.host, target.port)}",
-                name="nats-balance",
+                name=name,
                 inbox_prefix=login.inbox_prefix,
                 allow_reconnect=False,
                 connect_timeout=int(timeout) + 1,

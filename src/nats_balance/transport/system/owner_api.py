@@ -1,14 +1,12 @@
 """The requests with which an account's owner lists what the meta group has assigned."""
 
-import asyncio
 from typing import TypeVar
 
 import msgspec
-import nats.errors
-from nats.aio.client import Client
 
 from nats_balance.transport import wire
 from nats_balance.transport.errors import ReadError
+from nats_balance.transport.system.nats_client import Connection
 
 
 class _Reply(msgspec.Struct):
@@ -36,7 +34,7 @@ _STREAM_NOT_FOUND = 10059
 class OwnerApi:
     """Each method raises ReadError."""
 
-    def __init__(self, client: Client, prefix: str, timeout: float) -> None:
+    def __init__(self, client: Connection, prefix: str, timeout: float) -> None:
         self._client, self._prefix, self._timeout = client, prefix, timeout
 
     async def domain(self) -> str:
@@ -84,17 +82,8 @@ class OwnerApi:
 
     async def _ask(self, subject: str, body: bytes, layout: type[R], timeout: float) -> R:
         subject = f"{self._prefix}.{subject}"
-        request = asyncio.create_task(self._client.request(subject, body, timeout))
-        try:
-            # A refusal does not end the request, so look for one meanwhile.
-            while not (await asyncio.wait([request], timeout=0.05))[0]:
-                if f'publish to "{subject.lower()}"' in str(self._client.last_error).lower():
-                    raise ReadError("permission", f"allow its user to publish to {self._pattern(subject)}")
-            return wire.decode(request.result().data, layout, "the owner's reply")
-        except (nats.errors.Error, OSError):
-            raise ReadError("timeout", f"there is no answer on {subject}") from None
-        finally:
-            request.cancel()
+        reply = await self._client.ask(subject, body, timeout, self._pattern(subject))
+        return wire.decode(reply, layout, "the owner's reply")
 
     def _pattern(self, subject: str) -> str:
         verb = subject.removeprefix(f"{self._prefix}.").split(".")

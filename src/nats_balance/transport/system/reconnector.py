@@ -38,7 +38,7 @@ class Reconnector:
         failures: Failures,
     ) -> None:
         self._target, self._config, self._prepare, self._on_gap = target, config, prepare, on_gap
-        self._client: Client | None = None
+        self._client: nats_client.Connection | None = None
         self._error = ReadError("connect", "the connection was lost; reconnecting")
         self._failures = failures
         self._others: list[Address] = []
@@ -47,9 +47,12 @@ class Reconnector:
         self._server_id: str | None = None
         self._settled = asyncio.Event()
         """Clear during the first attempts after a start or a loss, which a poll waits for."""
-        self.denied: list[str] = []
-        """What the server refused on this connection, in its words."""
         self._task = asyncio.create_task(self._stay_connected())
+
+    @property
+    def denied(self) -> Iterable[str]:
+        """What the server refused on this connection, in its words."""
+        return self._client.refusals if self._client else ()
 
     async def client(self) -> Client:
         await self._settled.wait()
@@ -110,7 +113,6 @@ class Reconnector:
         async def on_close() -> None:
             closed.set()
 
-        self.denied = []
         try:
             # Under the poll's timeout, so that the poll reports this cause and not its own.
             timeout = self._config.timeout * 0.8
@@ -146,11 +148,8 @@ class Reconnector:
         return True
 
     def _on_error(self, error: Exception) -> None:
-        text = str(error).removeprefix("nats: ")
-        if "permissions violation" not in text:
+        if "permissions violation" not in str(error):
             self._on_gap()
             # The library also reports here what our own callbacks raise.
             if not isinstance(error, NatsError | OSError):
                 self._failures.note("subscription", error)
-        elif len(self.denied) < 100:
-            self.denied.append(text)

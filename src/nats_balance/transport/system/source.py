@@ -29,6 +29,7 @@ from nats_balance.transport.system.roll_call import RollCall
 
 T = TypeVar("T")
 _OPTION_NAMES = {"consumers": "consumer", "acc": "account", "subs": "subscriptions"}
+_CONNECTION_STATES: dict[object, int] = {"open": 0, "closed": 1}
 _MOST_SERVERS_UNZIPPED = 20
 """Zipping costs a server more than a small reply does, but VARZ grows with the meta group."""
 
@@ -147,9 +148,7 @@ class SystemSource:
 
     async def _request(self, server_id: str, page: Page[Any]) -> Msg:
         subject = f"$SYS.REQ.SERVER.{server_id}.{page.name.upper()}"
-        options = msgspec.json.encode(
-            {_OPTION_NAMES.get(key, key): value for key, value in page.query.items()}
-        )
+        options = _options_of(page)
         if page.optional:
             # Each refusal is a line in the server's log, so one for each connection is enough.
             self._raise_if_denied(f".{page.name.upper()}")
@@ -236,3 +235,10 @@ class SystemSource:
                     ),
                 )
         return None
+
+
+def _options_of(page: Page[Any]) -> bytes:
+    options = {_OPTION_NAMES.get(key, key): value for key, value in page.query.items()}
+    if "state" in options:
+        options["state"] = _CONNECTION_STATES[options["state"]]
+    return msgspec.json.encode(options)
