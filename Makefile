@@ -30,13 +30,16 @@ test-lowest: $(VENV)/.dev
 	PYTHONPATH=$(CURDIR)/.tools/lowest $(MAKE) test-fast
 
 # Tests that need a core run apart, or they would starve those that wait, and each other.
-# pytest exits 5 when ARGS picks no test of a part.
+# pytest exits 5 when ARGS picks no test of a part. The timer's test waits for 20 minutes, so others run meanwhile.
+test-long: TIMER_TEST = tests/long/test_unattended.py
 test-long: $(VENV)/.dev
 	$(GET) nats-server
 	$(GET) --optional nats-server-2.10 nats-server-2.11 nats-server-2.12
 	$(BIN)/pytest -n 6 --dist worksteal -m lengthy tests/cluster tests/unit $(ARGS) || [ $$? = 5 ]
 	$(BIN)/pytest -n 2 --dist worksteal -m hungry tests/long $(ARGS) || [ $$? = 5 ]
-	$(BIN)/pytest -n 6 --dist worksteal -m "not hungry" tests/long $(ARGS) || [ $$? = 5 ]
+	($(BIN)/pytest -n 2 $(TIMER_TEST) $(ARGS) || [ $$? = 5 ]) & timer=$$!; \
+	$(BIN)/pytest -n 6 --dist worksteal -m "not hungry" tests/long --ignore $(TIMER_TEST) $(ARGS) || [ $$? = 5 ]; \
+	rest=$$?; wait $$timer && exit $$rest
 
 # Alerts end to end, the chart on an API server, the image and the container backend.
 # The alerts mostly wait, so the rest runs meanwhile.

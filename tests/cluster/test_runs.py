@@ -16,7 +16,6 @@ from nats_balance.transport.connector import Connector
 from tests.support.balancing import accounts, add_user, pile_up, step_down_requests
 from tests.support.exporter import configure, run_cli
 from tests.support.moving import applying, grown, streams_held, until_said
-from tests.support.programs import both_versions
 from tests.support.workload import ask_the_api, leaders
 
 APPLY = ("apply", "--yes", "--pace", "0")
@@ -110,7 +109,29 @@ async def test_a_run_stops_when_it_has_lost_the_lock_and_one_that_may_not_take_i
     assert (unlocked.code, unlocked.out.count(f"subscribe to {SUBJECT}"), len(requests)) == (0, 1, 4)
 
 
-@both_versions
+@pytest.mark.lengthy
+async def test_an_account_whose_login_may_not_step_down_does_not_block_the_others(lab):
+    cluster = lab.servers(3)
+    add_user(
+        cluster,
+        "BANK",
+        "reader",
+        publish=["$JS.API.INFO", "$JS.API.*.INFO.>", "$JS.API.*.NAMES", "$JS.API.*.NAMES.*"],
+    )
+    await pile_up(lab, await lab.start(cluster), 6, "bank")
+    await pile_up(lab, cluster, 6)
+    logins = (*accounts(cluster, "shop"), "--account", f"BANK={cluster[0].client_url('reader')}")
+
+    result = await run_cli(*APPLY, "--json", "--timeout", "1h", "--drain", "n0", *cluster.urls, *logins)
+
+    done, skipped = (
+        [row["account"] for row in result.json[part] if row["stream"]] for part in ("done", "skipped")
+    )
+    assert (result.code, done, skipped) == (1, ["SHOP"] * 6, ["BANK"] * 6)
+    assert result.err.count("publish to $JS.API.STREAM.LEADER.STEPDOWN.") == 1
+
+
+@pytest.mark.parametrize("version", [pytest.param("2.10", marks=pytest.mark.lengthy), "newest"])
 async def test_a_rebalancing_and_a_drain_raise_no_warning_and_the_same_burst_from_a_script_does(lab):
     cluster = lab.servers(3)
     pages = ("VARZ", "JSZ", "RAFTZ", "HEALTHZ", "ROUTEZ", "SUBSZ")

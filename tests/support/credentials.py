@@ -11,7 +11,9 @@ import trustme
 
 from tests.support.programs import ROOT
 
-OPTIONAL = [f"$SYS.REQ.SERVER.*.{page}" for page in ("HEALTHZ", "ROUTEZ", "GATEWAYZ", "ACCOUNTZ", "SUBSZ")]
+OPTIONAL = [
+    f"$SYS.REQ.SERVER.*.{page}" for page in ("HEALTHZ", "ROUTEZ", "GATEWAYZ", "ACCOUNTZ", "SUBSZ", "CONNZ")
+]
 """The first release did not ask for these."""
 _ISSUED_AT = itertools.count(1)
 """A resolver keeps the JWT that was issued later."""

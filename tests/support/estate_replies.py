@@ -44,6 +44,8 @@ def answer(estate, fleet, name, page, query):
 
 
 def _describe_copy(detail, stream, server):
+    if stream.max_bytes and "config" in detail:
+        detail["config"]["max_bytes"] = stream.max_bytes
     size = stream.copied if server == stream.arriving else stream.damaged.get(server, stream.bytes)
     if size != stream.bytes:
         detail["state"] |= {"bytes": size, "messages": size // MESSAGE_BYTES}

@@ -218,6 +218,16 @@ async def test_requests_in_flight_are_bounded(simulate):
     )
 
 
+async def test_a_move_that_has_only_a_status_yet_implies_no_members(simulation):
+    def add_status(page, reply):
+        for cluster in views_in(reply) if page == "jsz" else ():
+            cluster["desired"] = {"status": {"type": "meta"}}
+
+    simulation.edit = dict.fromkeys(simulation.urls, add_status)
+    (stream,) = (await simulation.snapshot()).groups
+    assert (stream.move.leaving, stream.move.arriving, len(stream.members)) == ((), (), 3)
+
+
 async def test_broken_terms_cost_only_the_terms_and_the_backlog(simulation):
     async def bad_raftz(request, body):
         return web.Response(body=b"{" if request.path == "/raftz" else body)

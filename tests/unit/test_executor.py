@@ -221,6 +221,24 @@ def test_another_stream_may_take_the_place_of_an_agreed_one_if_it_is_no_larger(s
     assert (system.apply("--evacuate", "n0").code, len(system.moves)) == (code, 2 - code)
 
 
+@pytest.mark.parametrize("has_another_cluster", [True, False])
+def test_the_meta_leader_first_hears_of_new_room_where_a_stream_could_leave_its_cluster(has_another_cluster):
+    estate = Estate.of(3, tagged=False)
+    estate.machines["n2"].tags = ["!jetstream"]
+    if has_another_cluster:
+        estate.machines["w0"] = Machine(cluster="west")
+    # The counts are even, so the plan exchanges a large stream for a small one.
+    for name, server, size in (("A", "n0", 4), ("B", "n0", 4), ("C", "n1", 1), ("D", "n1", 1)):
+        estate.add(name, server, bytes=size * MIB, max_bytes=5 * MIB)
+    system, asked_at = FakeSystem(estate), []
+    system.picks = lambda candidates: asked_at.append(system.clock.now()) or candidates[0]
+
+    assert system.apply("--move-streams", "--pace", "0").code == 0
+
+    first, second = asked_at
+    assert (second - first > 10) == has_another_cluster
+
+
 def test_an_agreed_stream_moves_although_it_has_grown():
     system = three_and_a_spare(2)
     once_moving(system, lambda: setattr(system.estate.streams["S1"], "bytes", 9 * MIB))

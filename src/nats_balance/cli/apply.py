@@ -16,6 +16,7 @@ from nats_balance.cli.output import print_json
 from nats_balance.cli.plan import Drain, Evacuate, MoveStreams, servers_to_evacuate
 from nats_balance.cli.prompt import confirm
 from nats_balance.cli.rates import By, Measure, RatesFrom, Sample, rates_for
+from nats_balance.common.failures import UserError
 from nats_balance.common.signals import until_signal
 from nats_balance.common.text import count, size
 from nats_balance.config.accounts import require_urls
@@ -127,7 +128,14 @@ def apply(
                 with_rates = replace(options, rates=await measure_rates())
                 return await operation.apply(reader, with_rates, emit, approve)
 
-    is_done = asyncio.run(until_signal(run()))
+    try:
+        is_done = asyncio.run(until_signal(run()))
+    except UserError as error:
+        # A script must still learn what was changed before that.
+        if as_json and result.answer().done:
+            result.stopped = str(error)
+            print_json(result.answer())
+        raise
     if is_done is None:
         say(out, f"Interrupted. {'Run it again to go on from here' if has_begun else 'Nothing was changed'}.")
         result.stopped = "it was interrupted"

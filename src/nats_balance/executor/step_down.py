@@ -1,17 +1,14 @@
 """Moves one group's leader, over a connection of the account that owns it."""
 
-from collections import deque
-from collections.abc import Mapping, Sequence
-
 from nats_balance.analysis.health import leader_calls_it_healthy
 from nats_balance.analysis.leaders import TRIES_BY_CHANCE, can_choose_leaders
 from nats_balance.collect.view_builder import as_its_leader_sees_it
 from nats_balance.executor.accounts import AccountConnection, server_behind
-from nats_balance.executor.api import Reply, request
+from nats_balance.executor.api import NotPermittedError, Reply, request
 from nats_balance.executor.health_guard import SETTLE_SECONDS, HealthGuard
 from nats_balance.executor.run import Run
 from nats_balance.executor.tasks import State, StopError, Task
-from nats_balance.model.snapshot import Group, Snapshot
+from nats_balance.model.snapshot import Group
 from nats_balance.planner.plan import StepDown
 from nats_balance.report.plans import describe
 from nats_balance.transport import wire
@@ -20,8 +17,6 @@ _TRIES_WITH_A_TARGET = 3
 _ELECTION_SECONDS = 20
 _DELETION_SECONDS = 3
 _LOOK_AGAIN_SECONDS = 0.05
-_SECOND_ELECTION_SECONDS = 1
-"""On a starved server, one step-down can bring a second election within this time."""
 _NOT_FOUND = (10014, 10039, 10059)  # no such consumer; JetStream is off for the account; no such stream
 # No suitable peer, or already the leader; unavailable; not the leader, as JetStream says it and as Raft does.
 _TRY_AGAIN = (10005, 10008, 10009, 10041)
@@ -35,62 +30,13 @@ class _RefusedError(Exception):
     """The server will not step this one group down; the message is its reason."""
 
 
-def owner(move: StepDown, snapshot: Snapshot) -> str:
-    """Return the account whose credentials the step-down needs."""
-    asset = move.group.asset
-    return asset.account or next(
-        domain.system_account for domain in snapshot.domains if domain.name == asset.domain
-    )
-
-
-class StepDownScheduler:
-    """Hands out step-downs in the plan's order."""
-
-    def __init__(
-        self,
-        steps: Sequence[StepDown],
-        accounts: Mapping[str, AccountConnection],
-        run: Run,
-        guard: HealthGuard,
-        pace: float,
-    ) -> None:
-        self.waiting = deque(steps)
-        self._accounts, self._run, self._guard, self._pace = accounts, run, guard, pace
-        self._planned_on = guard.reader.latest.snapshot
-        self._started: list[StepDownTask] = []
-
-    async def next(self, running: Sequence[Task]) -> Task | None:
-        if not self.waiting:
-            await self._guard.reader.clock.sleep(max(0, _SECOND_ELECTION_SECONDS - self._pace))
-            await self._guard.until_healthy()
-            return None
-        # On a large system, the last confirmed state serves until the servers have rested from giving it.
-        if self._guard.has_rested:
-            await self._guard.until_healthy()
-        step = self.waiting.popleft()
-        self._started.append(
-            StepDownTask(
-                step, self._accounts[owner(step, self._planned_on)], self._run, self._guard, self._pace
-            )
-        )
-        return self._started[-1]
-
-    def undone(self) -> list[StepDown]:
-        """After the run, return the steps that landed and whose groups have elected another leader since."""
-        landed = (task.move for task in self._started if task.state in (State.DONE, State.ALREADY_THERE))
-        return [step for step in landed if self._is_led_elsewhere(step)]
-
-    def _is_led_elsewhere(self, step: StepDown) -> bool:
-        group = self._guard.reader.latest.group(step.group.asset)
-        return group is not None and group.leader not in (None, step.target)
-
-
 class StepDownTask(Task):
     def __init__(
         self, move: StepDown, account: AccountConnection, run: Run, guard: HealthGuard, pace: float
     ) -> None:
         super().__init__(move.group.asset)
         self.move, self.asset = move, move.group.asset
+        self.lacks_permission = False
         self._account, self._run, self._guard, self._pace = account, run, guard, pace
         self._config, self._clock = guard.reader.config, guard.reader.clock
         self._can_choose = can_choose_leaders(guard.members.values(), {self.asset.domain})
@@ -110,6 +56,9 @@ class StepDownTask(Task):
             self.become(State.GONE)
         except _RefusedError as error:
             self.become(State.REFUSED, f"Its step-down was refused ({error}).")
+        except NotPermittedError as error:
+            self.lacks_permission = True
+            self.become(State.REFUSED, f"It and the rest of its kind in that account are left ({error}).")
 
     async def _move_asset(self) -> State:
         tries = _TRIES_WITH_A_TARGET if self._can_choose else TRIES_BY_CHANCE

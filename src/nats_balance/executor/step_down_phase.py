@@ -11,7 +11,7 @@ from nats_balance.executor.events import Emit, Notice, Skipped, StepDownsEnded
 from nats_balance.executor.health_guard import HealthGuard
 from nats_balance.executor.run import Run
 from nats_balance.executor.runner import Runner
-from nats_balance.executor.step_down import StepDownScheduler, owner
+from nats_balance.executor.step_down_scheduler import StepDownScheduler, owner
 from nats_balance.model.snapshot import Snapshot
 from nats_balance.planner.plan import StepDown
 
@@ -60,7 +60,7 @@ async def make_step_downs(
         for round_number in range(_ROUNDS):
             if round_number:
                 emit(Notice(f"Making {count(len(due), 'step-down')} again, after a later election."))
-            scheduler = StepDownScheduler(due, accounts, run, guard, pace)
+            scheduler = StepDownScheduler(due, accounts, run, guard, emit, pace)
             runner = Runner(scheduler, guard, emit, pace)
             if not await runner.run():
                 return False

@@ -28,7 +28,7 @@ class State(Enum):
 
 _ENDS_OF_A_MOVE = {State.GONE, State.MISSED, State.REFUSED, State.CANCELLED, State.LEFT_RUNNING}
 _NEXT = {
-    State.PLANNED: {State.REQUESTED, State.ALREADY_THERE, State.GONE, State.CANCELLED},
+    State.PLANNED: {State.REQUESTED, State.ALREADY_THERE, State.GONE, State.REFUSED, State.CANCELLED},
     State.REQUESTED: {State.COPYING, State.DONE, *_ENDS_OF_A_MOVE},
     State.COPYING: {State.CONFIRMING, State.DAMAGED, *_ENDS_OF_A_MOVE},
     State.CONFIRMING: {State.COPYING, State.DONE, State.DAMAGED, *_ENDS_OF_A_MOVE},
