@@ -176,8 +176,7 @@ def test_new_servers_are_filled_without_copying_a_stream_twice(tagged):
         detours += sum((move.group.asset, move.source) in reached for move in plan.moves)
         replay(estate, plan)
         assert planned(estate, even=True).moves == [], seed
-    # Without tags, the server's choice can need a detour.
-    assert detours == 0 if tagged else detours < moves / 20
+    assert (moves > 400, detours) == (True, 0)
 
 
 def too_small_a_candidate(**stream):
