@@ -202,6 +202,33 @@ async def test_a_new_copy_that_came_out_different_is_not_called_moved(lab):
     assert f"differs by {old - new} B" in result.out
 
 
+@pytest.mark.lengthy
+@both_versions
+async def test_a_copy_that_someone_elses_move_gave_other_subjects_is_found(lab):
+    transform = {"src": "NEW", "dest": "a.longer.subject"}
+
+    async def fill(shop):
+        await shop.add_stream("OLD", subject_transform={"src": "OLD", "dest": "another.subject"})
+        await shop.add_stream("NEW")
+        for stream in ("OLD", "NEW"):
+            await publish(shop, stream, 10)
+        await update(shop, "NEW", subject_transform=transform)
+
+    cluster = lab.servers(4)
+    shop = await grown(lab, cluster, 3, fill)
+    watcher, system = lab.watch(cluster.urls), await lab.client(cluster, "sys")
+    await watcher.until_healthy()
+    for stream in ("OLD", "NEW"):
+        # A change of leader would compact the log.
+        source = min({"n0", "n1"} - {(await shop.group(stream))["leader"]})
+        await system.insist(f"ACCOUNT.STREAM.MOVE.SHOP.{stream}", {"server": source})
+
+    scrape = await watcher.until(lambda scrape: scrape.findings("replica_diverged", "stream"))
+
+    assert scrape.findings("replica_diverged", "stream", "server_name") == {("NEW", "n3")}
+    assert "the same sequences take" in watcher.messages("replica_diverged")
+
+
 async def test_a_login_that_may_not_move_is_told_which_subject_it_needs_without_a_timeout(lab):
     cluster = lab.servers(3)
     add_user(cluster, "SYS", "reader", publish=["$SYS.REQ.SERVER.>"])

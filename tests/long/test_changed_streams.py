@@ -6,6 +6,7 @@ import json
 import pytest
 
 from nats_balance.demo.servers import eventually
+from tests.support.balancing import accounts
 from tests.support.exporter import run_cli
 from tests.support.moving import grown, update
 from tests.support.workload import add_consumer_on, fetch
@@ -45,7 +46,7 @@ POLICIES = {
     "FROM_7": {"deliver_policy": "by_start_sequence", "opt_start_seq": 7},
     "FILTERED": {"filter_subject": "@.1"},
 }
-ORDINARY = {"PLAIN", "FEWER", "KEYS", "OTHER_SUBJECTS", "COMPRESSED", "INTEREST", "QUEUE", "ALL", "FILTERED"}
+ORDINARY = {"PLAIN", "FEWER", "KEYS", "OTHER_SUBJECTS", "COMPRESSED", "QUEUE", "ALL", "FILTERED"}
 
 
 def named(config, stream):
@@ -163,7 +164,9 @@ async def test_a_stream_is_held_back_or_else_moves_intact(lab):
         await system.insist(f"ACCOUNT.STREAM.MOVE.SHOP.{stream}", {"server": "n0"})
     await until_intact(free)
 
-    result = await run_cli("apply", "--yes", "--json", "--pace", "0", "--evacuate", "n0", target)
+    result = await run_cli(
+        "apply", "--yes", "--json", "--pace", "0", "--evacuate", "n0", target, *accounts(cluster, "shop")
+    )
 
     skipped = {row["stream"] for row in result.json["skipped"] if row["action"] == "move"}
     assert (result.code, skipped, "Waiting to move" in result.err) == (int(bool(staying)), staying, True), (

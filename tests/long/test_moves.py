@@ -1,11 +1,13 @@
 """Moving streams on real servers, under publishers and consumers."""
 
 import asyncio
+import os
 
 import pytest
 
 from nats_balance.demo.servers import eventually, until_formed
 from tests.support import damage
+from tests.support.balancing import accounts
 from tests.support.exporter import COMMAND, run_cli
 from tests.support.ledger import MIXED, Ledger
 from tests.support.moving import (
@@ -21,6 +23,7 @@ from tests.support.moving import (
     until_copying_is_given_up,
     until_said,
 )
+from tests.support.partition import Network
 from tests.support.reversed_ranking import REVERSED
 from tests.support.workload import ask_the_api
 
@@ -206,6 +209,38 @@ async def test_when_the_destination_dies_it_stops_and_loses_nothing(lab, replica
     assert (await ledger.lost(), ledger.repeated) == ([], [])
     assert (await shop.insist("STREAM.INFO.BIG"))["state"]["messages"] >= 20 * 50 + len(ledger.stored["BIG"])
     assert "n0" not in await streams_held(SHOP=shop)
+
+
+async def test_an_interest_stream_that_takes_long_to_copy_keeps_its_messages(lab, version):
+    cluster = lab.servers(4)
+    network = await Network.between(lab, cluster)
+    for server in cluster:
+        server.settings["jetstream"]["max_outstanding_catchup"] = 2**17
+    for server in (cluster[0], cluster[3]):
+        server.settings["server_tags"].append("ends")
+
+    async def fill(shop):
+        for stream, replicas, tags in (("R1", 1, ["ends"]), ("R3", 3, [])):
+            await shop.add_stream(stream, replicas, retention="interest", placement={"tags": tags})
+            await shop.lead_from("n0", stream)
+            await shop.add_consumer(stream, "c")
+            await shop.group(stream, "c")
+            for _ in range(60):
+                await shop.publish(stream, os.urandom(10**5))
+
+    await grown(lab, cluster, 3, fill)
+    network.slows_raft_log, network.bytes_per_second = False, 10**6
+    arguments = ("apply", "--yes", "--json", "--pace", "0", cluster[1].client_url("sys"), "--evacuate", "n0")
+    old = version == "2.10"
+
+    as_system = await run_cli(*arguments)
+    skipped = {row["stream"] for row in as_system.json["skipped"] if row["action"] == "move"}
+    assert (as_system.code, skipped) == (1, {"R1", "R3"} if old else {"R3"}), as_system
+
+    as_owner = await run_cli(*arguments, *accounts(cluster, "shop"))
+    assert as_owner.code == int(old), as_owner
+    assert await damage.messages_on(cluster, "R3") == [None, 60, 60, 60]
+    assert await damage.messages_on([cluster[0 if old else 3]], "R1") == [60]
 
 
 async def test_a_stuck_move_is_reported_until_it_ends(lab):

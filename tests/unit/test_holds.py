@@ -109,6 +109,24 @@ def test_by_consumer(replicas, consumer, expected):
     assert verdict("2.11.0", replicas=replicas, consumer=consumer) == "moves"
 
 
+@pytest.mark.parametrize(
+    ("version", "replicas", "state", "log", "expected"),
+    [
+        ("2.12.0", 1, {}, {"last_message_age": 900}, "stays"),
+        ("2.12.0", 1, {"messages": 0}, {}, "stays"),
+        ("2.12.0", 1, {"messages": 0}, {"last_message_age": 900}, "moves"),
+        ("2.15.0", 1, {}, {}, "moves"),
+        ("2.15.0", 3, {}, {}, "waits"),
+        ("2.15.0", 3, {"leader": "n1"}, {}, "moves"),
+        ("2.15.0", 3, {"messages": 0}, {}, "moves"),
+    ],
+)
+def test_an_interest_stream(version, replicas, state, log, expected):
+    assert (
+        verdict(version, {"interest": True, "acks_remove": True}, state, log, replicas=replicas) == expected
+    )
+
+
 def test_nothing_moves_while_members_are_on_both_sides_of_2_15():
     estate = Estate.of(4, version="2.15.0")
     estate.add("S", "n0")

@@ -10,9 +10,6 @@ from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.flow import Network
 from nats_balance.model.snapshot import Server
 
-TRIES_BY_CHANCE = 20
-"""The most step-downs that `apply` spends on one group before NATS 2.11, where one lands on any member."""
-
 Candidates = tuple[str, ...]
 """The servers that could lead a group."""
 

@@ -17,7 +17,7 @@ class ApplyResult:
 
     def note(self, event: events.Event) -> None:
         match event:
-            case events.TaskEnded(task):
+            case events.TaskEnded(task) | events.SteppedDownForMove(task):
                 why_not = None if task.state is State.DONE else f"{task.state.value}. {task.note}".strip(". ")
                 self._add_task(task, why_not)
             case events.TaskLeftRunning(task):

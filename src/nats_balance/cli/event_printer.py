@@ -49,6 +49,8 @@ class EventPrinter:
             case events.WaitingForHold(stream, hold) if stream.asset not in self._awaited:
                 self._awaited.add(stream.asset)
                 say(out, f"Waiting to move {stream.asset}: {hold}.", "yellow")
+            case events.SteppedDownForMove(task):
+                say(out, f"First the leader of {task.title}: {task.state.value}. {task.note}".rstrip())
             case events.WaitingForCopy(stream, seconds_left):
                 if stream.asset not in self._lines:
                     say(out, f"Waiting for a copy of {stream.asset} to catch up.", "yellow")

@@ -70,6 +70,11 @@ class WaitingForCopy:
 
 
 @dataclass(frozen=True)
+class SteppedDownForMove:
+    task: Task
+
+
+@dataclass(frozen=True)
 class MovesPlanned:
     plan: MovePlan
 
@@ -140,6 +145,7 @@ Event = (
     | NothingWarns
     | Skipped
     | WaitingForHold
+    | SteppedDownForMove
     | WaitingForCopy
     | MovesPlanned
     | StepDownsPlanned

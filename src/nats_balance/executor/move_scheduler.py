@@ -11,6 +11,7 @@ from nats_balance.executor.events import Emit, Notice, Skipped, WaitingForHold
 from nats_balance.executor.health_guard import HealthGuard
 from nats_balance.executor.move_planner import MovePlanner
 from nats_balance.executor.run import Run
+from nats_balance.executor.step_down_before_move import step_down_before
 from nats_balance.executor.stream_move import StreamMoveTask
 from nats_balance.executor.tasks import State, StopError, Task
 from nats_balance.model.snapshot import Asset, Group
@@ -37,6 +38,7 @@ class MoveScheduler:
         """In the end, the moves that the allowance had no room for."""
         self._planner, self._run, self._guard, self._emit = planner, run, guard, emit
         self._clock = guard.reader.clock
+        self._step_downs_tried: set[tuple[Asset, str]] = set()
         self._strayed: set[Asset] = set()
         """The server sent these elsewhere. They move no more for evenness, or it could go on for ever."""
 
@@ -54,7 +56,8 @@ class MoveScheduler:
                     return self._start(planned, move)
                 if running:
                     return None
-                await self._wait_for(move)
+                await self._prepare_for(move)
+                plans = 0
             elif running:
                 return None
             elif (plans := plans + 1) > _MOST_PLANS_FOR_A_MOVE:
@@ -78,6 +81,17 @@ class MoveScheduler:
         made_room = (task for task in self.started if task.move.source in move.candidates)
         last = max((now if task in running else task.followed_at for task in made_room), default=-math.inf)
         return max(0, last + _FIGURES_ARRIVE_SECONDS - now)
+
+    async def _prepare_for(self, move: StreamMove) -> None:
+        if not (move.hold and move.hold.needs_step_down):
+            await self._wait_for(move)
+        elif (move.group.asset, move.source) not in self._step_downs_tried:
+            self._step_downs_tried.add((move.group.asset, move.source))
+            await step_down_before(move, self._run, self._guard, self._emit)
+        else:
+            self._skip(Skipped.of(move, str(move.hold)))
+            # The rest of the plan may count on that move.
+            self.waiting.clear()
 
     async def _wait_for(self, move: StreamMove) -> None:
         if move.hold:

@@ -1,7 +1,7 @@
 """Moves one group's leader, over a connection of the account that owns it."""
 
 from nats_balance.analysis.health import leader_calls_it_healthy
-from nats_balance.analysis.leaders import TRIES_BY_CHANCE, can_choose_leaders
+from nats_balance.analysis.leaders import can_choose_leaders
 from nats_balance.collect.view_builder import as_its_leader_sees_it
 from nats_balance.executor.accounts import AccountConnection, server_behind
 from nats_balance.executor.api import NotPermittedError, Reply, request
@@ -14,6 +14,8 @@ from nats_balance.report.plans import describe
 from nats_balance.transport import wire
 
 _TRIES_WITH_A_TARGET = 3
+_TRIES_BY_CHANCE = 20
+"""Before NATS 2.11, a step-down lands on any member."""
 _ELECTION_SECONDS = 20
 _DELETION_SECONDS = 3
 _LOOK_AGAIN_SECONDS = 0.05
@@ -61,7 +63,7 @@ class StepDownTask(Task):
             self.become(State.REFUSED, f"It and the rest of its kind in that account are left ({error}).")
 
     async def _move_asset(self) -> State:
-        tries = _TRIES_WITH_A_TARGET if self._can_choose else TRIES_BY_CHANCE
+        tries = _TRIES_WITH_A_TARGET if self._can_choose else _TRIES_BY_CHANCE
         leaving = None
         for attempt in range(tries + 1):
             # Before every step-down, because the subject names no account.

@@ -17,6 +17,8 @@ _COMPACTION_SECONDS = 200
 """NATS compacts a stream's Raft log every 2 to 3 minutes, if the stream has changed."""
 _LOGGING_SECONDS = 2
 """A message's entry in a Raft log can be this much younger than the message."""
+_IDLE_SECONDS = 60
+"""An empty stream that has had no message for this long is not expected to get one while it moves."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,8 @@ class Hold:
     until: str
     """It continues a sentence after "until"."""
     is_brief: bool = False
-    """It ends by itself within minutes."""
+    """`apply` can see it end within minutes."""
+    needs_step_down: bool = False
 
     def __str__(self) -> str:
         return f"{self.reason}. It is held back until {self.until}"
@@ -56,6 +59,9 @@ class Holds:
             group.asset.parent: group.asset
             for group in groups_in(c for c in domain.cohorts if c.undercounting)
         }
+        self._with_consumers = {
+            group.asset.parent for c in domain.cohorts if c.kind == "consumer" for group in c.groups
+        }
         policies = {own.asset: own.deliver_policy for own in snapshot.consumer_configs if own.durable}
         self._late_starters: dict[Asset, list[tuple[Group, str]]] = defaultdict(list)
         """By stream: its R1 durables that do not start at the first message, with their deliver policies."""
@@ -68,7 +74,8 @@ class Holds:
         hold = self._on_every_move or self._for_its_state(stream, config)
         if not hold and stream.asset not in self._domain.record.accepted:
             hold = self._for_a_limit(stream, config) or self._for_a_consumer(stream, config, source)
-        return hold or self._for_its_log(stream, config)
+            hold = hold or self._for_its_only_copy(stream, config)
+        return hold or self._for_its_log(stream, config) or self._for_its_leader(stream, config, source)
 
     def _for_its_state(self, stream: Group, config: StreamConfig) -> Hold | None:
         if stream.asset in self._domain.accepted_and_unhealthy:
@@ -121,6 +128,39 @@ class Holds:
                     f"that consumer fetches a message, or you give --accept {stream.asset}",
                 )
         return None
+
+    def _for_its_only_copy(self, stream: Group, config: StreamConfig) -> Hold | None:
+        if config.replicas > 1 or self._oldest >= _DECLARES_MOVES or not self._keeps_by_interest(config):
+            return None
+        log = self._logs.get(stream.asset)
+        is_in_use = bool(log and log.last_message_age is not None and log.last_message_age < _IDLE_SECONDS)
+        if not (stream.messages or is_in_use):
+            return None
+        return Hold(
+            "before NATS 2.15, the move of an R1 interest stream loses messages that are not acknowledged",
+            f"it is empty and has had no message for a minute, you give it 3 replicas, or you give --accept "
+            f"{stream.asset}",
+        )
+
+    def _for_its_leader(self, stream: Group, config: StreamConfig, source: str) -> Hold | None:
+        if (
+            config.replicas > 1
+            and stream.leader == source
+            and stream.messages
+            and self._keeps_by_interest(config)
+        ):
+            return Hold(
+                f"it is an interest stream, and its leader {source} could drop its messages before the new "
+                "copy has them",
+                "it has stepped down, which needs the owner's login (--account)",
+                is_brief=True,
+                needs_step_down=True,
+            )
+        return None
+
+    def _keeps_by_interest(self, config: StreamConfig) -> bool:
+        """A server that loses its consumers drops their messages, even while it fills a new copy."""
+        return config.interest and config.asset in self._with_consumers
 
     def _for_its_log(self, stream: Group, config: StreamConfig) -> Hold | None:
         """A new member replays the Raft log through the present config. No page says how old that is."""

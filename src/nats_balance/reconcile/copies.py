@@ -57,7 +57,9 @@ def all_copies_agree(group: Group, views: Mapping[str, ServerView]) -> bool:
             return False
         if own.messages != group.messages or own.last_seq != group.last_seq:
             return False
-        if not asset.consumer and (own.first_seq != group.first_seq or own.created != group.created):
+        if asset.consumer:
+            continue
+        if own.first_seq != group.first_seq or own.created != group.created or own.bytes != group.bytes:
             return False
     return True
 
@@ -118,7 +120,8 @@ def _fault(
         return _once_confirmed(Fault(name, "stalled", error, behind), group, inspection)
     if view is leader:
         return None
-    if other := _other_identity(group, leader, own, view) or _other_messages(group, leader, own, view):
+    other = _other_identity(group, leader, own, view) or _other_messages(group, leader, own, view)
+    if other := other or _other_subjects(group, own, name, inspection):
         return _once_confirmed(Fault(name, "diverged", other, other_history=True), group, inspection)
     fault = None
     if (own.messages, own.last_seq, own.first_seq) != (group.messages, group.last_seq, group.first_seq):
@@ -175,6 +178,21 @@ def _other_messages(group: Group, leader: ServerView, own: Group, view: ServerVi
     return (
         f"message {sequence} is from {on_copy} on {view.server.name}, and from {on_leader} on {group.leader}"
     )
+
+
+def _other_subjects(group: Group, own: Group, server: str, inspection: Inspection) -> str:
+    """A copy that was filled just after a subject transform changed has the same sequences, at another size.
+
+    Without a transform, sizes are not compared: a server's count of bytes can be wrong by itself.
+    """
+    if own.bytes == group.bytes or not (own.bytes and group.bytes):
+        return ""
+    config, figures = inspection.stream_configs.get(group.asset), figures_of(group)
+    if config and config.subject_transform and figures_of(own) == figures and not figures.holes:
+        return (
+            f"the same sequences take {own.bytes:,} bytes on {server}, and {group.bytes:,} on {group.leader}"
+        )
+    return ""
 
 
 def _fault_in_figures(

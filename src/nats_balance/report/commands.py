@@ -39,7 +39,7 @@ def plan_commands(plan: Plan) -> Iterator[str]:
             caveat = "" if move.is_steered else ", which no tag singles out, so the server may pick another"
             yield _comment(f"{size(move.group.bytes)} to {move.destination}{caveat}")
             yield _comment(
-                f"  Not yet for {move.group.asset}: {move.hold}. `apply` waits for that."
+                f"  Not yet for {move.group.asset}: {move.hold}. `apply` sees to that."
                 if move.hold
                 else f"  {_stream_move(move)}"
             )

@@ -220,4 +220,4 @@ def _print_stream_moves(moves: list[StreamMove], out: Console) -> None:
         way = f"{move.source} -> {move.destination}"
         say(out, f"  stream {move.group.asset}: {way}, {size(move.group.bytes)} ({how})")
         if move.hold:
-            say(out, f"    Not yet: {move.hold}. `apply` waits for that.", "yellow")
+            say(out, f"    Not yet: {move.hold}. `apply` sees to that.", "yellow")
