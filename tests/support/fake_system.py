@@ -6,11 +6,12 @@ from bench import replies
 from nats_balance.transport.errors import ReadError
 from tests.support import estate_replies
 from tests.support.clock import SimulatedClock
-from tests.support.estate import MIB
+from tests.support.estate import MIB, Estate
 from tests.support.exporter import run_in_process
 from tests.support.in_memory import InMemoryConnector
 
 TARGET = "nats://sys:sys@127.0.0.1:1"
+OWNER = ("--account", "APP=nats://app:app@127.0.0.1:1")
 
 
 class _Connection:
@@ -166,3 +167,22 @@ class FakeSystem:
         stream.arriving = ""
         del self._under_way[name]
         return {}
+
+
+def three_and_a_spare(streams=1, size=4 * MIB, spares=1, **settings):
+    estate = Estate.of(3 + spares, **settings)
+    for number in range(streams):
+        estate.add(f"S{number}", "n0", "n1", "n2", bytes=size)
+    return FakeSystem(estate)
+
+
+def once_moving(system, action, after=1):
+    """Runs at every poll, from that many after the first request."""
+    polls = []
+
+    def before_poll():
+        polls.extend(system.moves[:1])
+        if len(polls) >= after:
+            action()
+
+    system.before_poll = before_poll

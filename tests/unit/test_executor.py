@@ -1,95 +1,12 @@
-"""`apply` on servers in memory, read by the real reader."""
+"""The stream moves of `apply`, on servers in memory, read by the real reader."""
 
 import pytest
 
 from nats_balance.executor.tasks import State, Task
 from tests.support.estate import MIB, Estate, Machine
-from tests.support.fake_system import TARGET, FakeSystem
+from tests.support.fake_system import OWNER, FakeSystem, once_moving, three_and_a_spare
 
 IMPATIENT = {"NATS_BALANCE_CHECKS_MOVE_STUCK_AFTER": "10s"}
-OWNER = ("--account", "APP=nats://app:app@127.0.0.1:1")
-
-
-def three_and_a_spare(streams=1, size=4 * MIB, spares=1, **settings):
-    estate = Estate.of(3 + spares, **settings)
-    for number in range(streams):
-        estate.add(f"S{number}", "n0", "n1", "n2", bytes=size)
-    return FakeSystem(estate)
-
-
-def once_moving(system, action, after=1):
-    """Runs at every poll, from that many after the first request."""
-    polls = []
-
-    def before_poll():
-        polls.extend(system.moves[:1])
-        if len(polls) >= after:
-            action()
-
-    system.before_poll = before_poll
-
-
-def test_without_a_flag_only_leaders_move():
-    system = three_and_a_spare(6)
-    result = system.apply(*OWNER)
-    assert (result.code, system.moves, len(system.step_downs)) == (0, [], 4)
-    assert "Done: 4 step-downs" in result.out
-
-
-@pytest.mark.parametrize(("target_stops", "code", "step_downs"), [(False, 0, 2), (True, 1, 1)])
-def test_a_step_down_that_missed_is_repeated_only_while_all_is_healthy(target_stops, code, step_downs):
-    system = three_and_a_spare(2, spares=0)
-
-    def elect_the_other_follower(preferred):
-        system.estate.machines[preferred].up = not target_stops
-        system.elects = lambda preferred: preferred
-        return "n2" if preferred == "n1" else "n1"
-
-    system.elects = elect_the_other_follower
-    result = system.apply(*OWNER)
-
-    assert (result.code, len(system.step_downs)) == (code, step_downs), result
-    assert ("the cluster got worse" in result.out) == target_stops
-
-
-@pytest.mark.parametrize("group", ["stream", "meta"])
-@pytest.mark.parametrize(("error", "code"), [(10008, 0), (10009, 0), (10041, 0), (10003, 1)])
-def test_a_step_down_that_meets_an_election_is_tried_again_and_a_refused_one_is_not(group, error, code):
-    system = three_and_a_spare(int(group == "stream"), spares=0)
-    system.estate.meta_leader = "n0" if group == "meta" else "n1"
-    system.step_down_errors = [error]
-
-    result = system.apply(*OWNER, "--account", f"SYS={TARGET}", "--drain", "n0")
-
-    leaders = {system.estate.meta_leader, *(stream.leader for stream in system.estate.streams.values())}
-    was_refused = code == 1
-    assert (result.code, "n0" in leaders, "was refused" in result.out) == (code, was_refused, was_refused)
-
-
-@pytest.mark.parametrize("error", [10014, 10059])
-def test_a_group_that_is_deleted_just_before_its_step_down_does_not_stop_the_run(error):
-    system = three_and_a_spare(6, spares=0)
-    system.step_down_errors = [error]
-    result = system.apply(*OWNER)
-    assert (result.code, len(system.step_downs), "deleted or rebuilt" in result.out) == (0, 3, True)
-
-
-@pytest.mark.parametrize(("lands_again", "code"), [(True, 0), (False, 1)])
-def test_a_leader_that_nats_moves_on_after_it_landed_is_brought_back(lands_again, code):
-    system = three_and_a_spare(2, spares=0)
-
-    def move_it_on_once():
-        moved = [stream for stream in system.estate.streams.values() if stream.leader != "n0"]
-        if moved:
-            moved[0].leader, system.before_poll = "n0", lambda: None
-            system.elects = lambda preferred: preferred if lands_again else "n0"
-
-    system.before_poll = move_it_on_once
-    result = system.apply(*OWNER, "--pace", "0")
-
-    leaders = {stream.leader for stream in system.estate.streams.values()}
-    assert (result.code, len(leaders)) == (code, 2 if lands_again else 1), result
-    assert ("1 of 1 did not land" in result.out) != lands_again
 
 
 def test_an_evacuation_moves_one_at_a_time_and_hands_over_the_meta_group():
@@ -163,86 +80,6 @@ def test_a_request_without_an_answer_is_followed_and_not_repeated():
     system.answers = False
     assert (system.apply("--evacuate", "n0")).code == 0
     assert len(system.moves) == 1
-
-
-def steps(rows):
-    return [(row["stream"], row["from"], row["to"]) for row in rows if row["action"] == "move"]
-
-
-@pytest.mark.parametrize("goal", [("--evacuate", "n0"), ("--move-streams",)])
-def test_a_refusal_skips_that_stream(goal):
-    system = three_and_a_spare(8)
-    first = system.ask("plan", "--json", *goal).json["stream_moves"]
-    system.refusals = {first[0]["stream"]: "its origin takes larger messages"}
-
-    result = system.apply("--json", *goal)
-
-    assert (result.code, len(system.moves)) == (1, len(first) - ("--evacuate" in goal)), result
-    assert steps(result.json["done"]) == system.moves
-    (skipped,) = (row for row in result.json["skipped"] if row["action"] == "move")
-    assert (skipped["stream"], "takes larger messages" in skipped["reason"]) == (first[0]["stream"], True)
-
-
-def test_a_stream_that_is_larger_than_the_budget_is_skipped():
-    system = three_and_a_spare(3)
-    system.estate.add("HUGE", "n0", "n1", "n2", bytes=50 * MIB)
-    result = system.apply("--evacuate", "n0", "--max-bytes", "20MiB")
-    assert (result.code, [name for name, _, _ in system.moves]) == (1, ["S0", "S1", "S2"])
-    assert "Skipping APP/HUGE: its 50.0 MiB are more than --max-bytes" in result.out
-
-
-def test_smaller_streams_use_the_rest_of_the_budget():
-    system = three_and_a_spare(2, size=8 * MIB)
-    system.estate.add("SMALL", "n0", "n1", "n2")
-    result = system.apply("--json", "--evacuate", "n0", "--max-bytes", "10MiB")
-    assert (result.code, [name for name, _, _ in system.moves]) == (1, ["S0", "SMALL"])
-    assert steps(result.json["skipped"]) == [("S1", "n0", "n3")]
-
-
-def test_a_run_makes_no_more_moves_than_were_agreed_to():
-    system = three_and_a_spare()
-    once_moving(system, lambda: "NEW" in system.estate.streams or system.estate.add("NEW", "n0"))
-
-    first = system.apply("--evacuate", "n0")
-    assert (first.code, len(system.moves)) == (1, 1)
-    assert "What was agreed to ends the run" in first.out
-    assert (system.apply("--evacuate", "n0").code, system.moves[-1][0]) == (0, "NEW")
-
-
-@pytest.mark.parametrize(("size", "code"), [(2 * MIB, 0), (40 * MIB, 1)])
-def test_another_stream_may_take_the_place_of_an_agreed_one_if_it_is_no_larger(size, code):
-    system = three_and_a_spare(2)
-
-    def exchange():
-        if system.estate.streams.pop("S1", None):
-            system.estate.add("NEW", "n0", "n1", "n2", bytes=size)
-
-    once_moving(system, exchange)
-    assert (system.apply("--evacuate", "n0").code, len(system.moves)) == (code, 2 - code)
-
-
-@pytest.mark.parametrize("has_another_cluster", [True, False])
-def test_the_meta_leader_first_hears_of_new_room_where_a_stream_could_leave_its_cluster(has_another_cluster):
-    estate = Estate.of(3, tagged=False)
-    estate.machines["n2"].tags = ["!jetstream"]
-    if has_another_cluster:
-        estate.machines["w0"] = Machine(cluster="west")
-    # The counts are even, so the plan exchanges a large stream for a small one.
-    for name, server, size in (("A", "n0", 4), ("B", "n0", 4), ("C", "n1", 1), ("D", "n1", 1)):
-        estate.add(name, server, bytes=size * MIB, max_bytes=5 * MIB)
-    system, asked_at = FakeSystem(estate), []
-    system.picks = lambda candidates: asked_at.append(system.clock.now()) or candidates[0]
-
-    assert system.apply("--move-streams", "--pace", "0").code == 0
-
-    first, second = asked_at
-    assert (second - first > 10) == has_another_cluster
-
-
-def test_an_agreed_stream_moves_although_it_has_grown():
-    system = three_and_a_spare(2)
-    once_moving(system, lambda: setattr(system.estate.streams["S1"], "bytes", 9 * MIB))
-    assert (system.apply("--evacuate", "n0").code, len(system.moves)) == (0, 2)
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,7 @@ import pytest
 
 from nats_balance.executor.lock import SUBJECT
 from tests.support.estate import MIB, Estate
-from tests.support.fake_system import FakeSystem
-
-OWNER = ("--account", "APP=nats://app:app@127.0.0.1:1")
+from tests.support.fake_system import OWNER, FakeSystem
 
 
 def piled_up(streams=12):

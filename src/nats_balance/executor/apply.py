@@ -114,8 +114,7 @@ class _Apply:
             plan, without_login = await plan_allowed_moves(reader, planner, emit)
             self._lacks_credentials = bool(without_login)
             emit(MovesPlanned(plan))
-            held = [Skipped(copy.group, "move", copy.source, None, str(copy.hold)) for copy in plan.held]
-            for skipped in (*without_login, *held):
+            for skipped in (*without_login, *map(Skipped.held_back, plan.held)):
                 emit(skipped)
             if plan.moves and not (await self._ask_once(plan) and await self._make_moves(plan, planner)):
                 return False

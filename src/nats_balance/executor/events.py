@@ -7,7 +7,7 @@ from typing import Literal, Self
 from nats_balance.executor.tasks import Task
 from nats_balance.model.snapshot import Group, Server
 from nats_balance.planner.holds import Hold
-from nats_balance.planner.move_plan import MovePlan
+from nats_balance.planner.move_plan import HeldCopy, MovePlan
 from nats_balance.planner.plan import Plan, StepDown
 from nats_balance.planner.safe_moves import StreamMove
 
@@ -49,6 +49,10 @@ class Skipped:
         if isinstance(step, StreamMove):
             return cls(step.group, "move", step.source, step.destination, reason, is_in_a_notice)
         return cls(step.group, "step_down", step.group.leader, step.target, reason, is_in_a_notice)
+
+    @classmethod
+    def held_back(cls, copy: HeldCopy) -> Self:
+        return cls(copy.group, "move", copy.source, None, str(copy.hold))
 
     @classmethod
     def without_login(cls, step: Step) -> Self:

@@ -138,7 +138,7 @@ class MoveScheduler:
         while True:
             plan = await self._planner.plan(state, self._stays)
             for copy in plan.held:
-                self._skip(Skipped(copy.group, "move", copy.source, None, str(copy.hold)))
+                self._skip(Skipped.held_back(copy))
             too_large = [move for move in plan.moves if self.allowance.budget.is_too_small_for(move.group)]
             if not too_large:
                 return plan
