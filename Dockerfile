@@ -21,6 +21,8 @@ LABEL org.opencontainers.image.title="nats-balance" \
       org.opencontainers.image.description="Prometheus exporter for the balance and Raft health of NATS JetStream"
 COPY --from=build /opt/nats-balance /opt/nats-balance
 COPY tools/healthcheck.py /opt/nats-balance/healthcheck.py
+# For --state-dir. A new volume that is mounted here takes this owner.
+RUN install --directory --owner=65532 --group=65532 --mode=0700 /var/lib/nats-balance
 ENV PATH=/opt/nats-balance/bin:$PATH PYTHONDONTWRITEBYTECODE=1 PYTHONUNBUFFERED=1
 # A number, so that Kubernetes can verify runAsNonRoot.
 USER 65532:65532

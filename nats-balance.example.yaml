@@ -20,6 +20,9 @@
 # TLS and basic auth for that port, in the exporter-toolkit format.
 #web_config_file:
 
+# A folder in which to remember across restarts. Without one, nothing is written.
+#state_dir:
+
 # Time between polls.
 #interval: 15s
 
@@ -163,6 +166,10 @@ limits:
   #targets: 1000
   # Most streams and consumers on one server.
   #groups: 1000000
+  # How long the state file keeps an event.
+  #state_age: 14d
+  # Largest size of the state file.
+  #state_bytes: 256MiB
 
 # Thresholds.
 checks:

@@ -1071,6 +1071,40 @@ groups:
             The old config still runs, but the exporter will not start again with the new one.
           runbook_url: http://localhost:7778/runbooks/config_reload_failed
 
+      - alert: NatsBalanceStateUnwritable
+        # The exporter cannot save its state
+        expr: |
+          min without (instance, pod, node, pod_template_hash, replica, prometheus_replica) (
+            nats_balance_state_writable{job!=""}
+          ) == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.job }}: nats-balance cannot save its state
+          description: >-
+            The monitoring goes on, but a restart would forget what happens meanwhile. Its status page
+            gives the cause.
+          runbook_url: http://localhost:7778/runbooks/state_unwritable
+
+      - alert: NatsBalanceStateDamaged
+        # The exporter has set a damaged state file aside
+        expr: |
+          max without (instance, pod, node, pod_template_hash, replica, prometheus_replica) (
+            nats_balance_state_damaged_files{job!=""}
+          ) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.job }}: nats-balance found its state file damaged
+          description: >-
+            It has set that file aside and begun a new one, so it may not know what came before. Delete the
+            damaged file to end this alert.
+          runbook_url: http://localhost:7778/runbooks/state_damaged
+
       - alert: NatsBalanceSystemsMixed
         # Exporters with different targets have the same labels
         expr: |

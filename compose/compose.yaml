@@ -21,7 +21,8 @@ services:
 
   nats-balance:
     build: ..
-    command: [serve, "nats-0:8222", "nats-1:8222", "nats-2:8222"]
+    command: [serve, "nats-0:8222", "nats-1:8222", "nats-2:8222", --state-dir, /var/lib/nats-balance]
+    volumes: [state:/var/lib/nats-balance]
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
@@ -51,3 +52,6 @@ services:
       - ./grafana/dashboards.yaml:/etc/grafana/provisioning/dashboards/nats-balance.yaml:ro
       - ../dashboards:/etc/dashboards:ro
     ports: ["127.0.0.1:3000:3000"]
+
+volumes:
+  state:

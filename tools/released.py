@@ -38,6 +38,7 @@ _JSON = {
     "apply": ApplyAnswer,
     "stream": details.StreamAnswer,
     "server": details.ServerAnswer,
+    "account": details.AccountAnswer,
     "/api/streams": details.StreamsAnswer,
     "/api/rates": details.RatesAnswer,
     "/api/findings": details.FindingsAnswer,

@@ -58,6 +58,20 @@ web:
 # Each copy polls every server. Two keep alerts working through a node failure.
 replicaCount: 1
 
+# What the exporter remembers across restarts.
+state:
+  # On an emptyDir it outlasts a crash of the container, but not the pod.
+  enabled: true
+  # On a claim it outlasts the pod too. That needs replicaCount 1, and an upgrade then stops the old
+  # pod before it starts the new one.
+  persistence:
+    enabled: false
+    # Use this PersistentVolumeClaim, and make none.
+    existingClaim: ""
+    # Defaults to the cluster's default class.
+    storageClass: ""
+    size: 1Gi
+
 service:
   port: 7778
   annotations: {}

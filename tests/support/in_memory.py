@@ -33,6 +33,15 @@ class _Source:
         self.system.next_poll()
         return [_Endpoint(name, self.system) for name in self.system.names]
 
+    def known_addresses(self):
+        return []
+
+    def recall(self, addresses):
+        pass
+
+    def recalled_endpoints(self):
+        return []
+
     def hears_advisories(self):
         return False
 

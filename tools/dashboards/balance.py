@@ -2,6 +2,7 @@
 
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
+from tools.dashboards.capacity import fastest_growing, time_until_full
 from tools.dashboards.frame import frame
 from tools.dashboards.panels import DEFAULTS, FILL, LEADER_LIMITS, SERVER, Panel, graph, listing
 from tools.dashboards.queries import equals, highest, part_of, share_over_fair_share, storage_fill
@@ -37,6 +38,9 @@ def dashboard() -> Dashboard:
                 empty="-",
             )
         ],
+        "Capacity",
+        time_until_full(),
+        fastest_growing(),
         "Room",
         _room(),
         "Moves",
@@ -181,7 +185,7 @@ def _room() -> list[Panel]:
         ),
         graph(
             "Account storage against its limit",
-            "The 20 fullest limits, counting every replica. Accounts without a limit are left out.",
+            "The 20 fullest limits, counting every replica. Accounts without a limit are under Capacity.",
             {
                 "{{account}} {{storage}} {{tier}}": part_of(
                     "account_storage_bytes", "account_storage_limit_bytes"

@@ -31,6 +31,7 @@ FILL: Steps = {
 LEADER_LIMITS: Steps = {DEFAULTS.leader_imbalance.low: "orange", DEFAULTS.leader_imbalance.high: "orange"}
 ANSWERS: Words = {0: ("NO ANSWER", "orange"), 1: ("UP", "green")}
 TOLERANCE: Steps = {0: "red", 1: "green"}
+_TEN_YEARS = 10 * 365 * 86400
 _STATUS_COLOURS = {"ok": "green", "info": "blue", "unknown": "purple", "warning": "orange", "critical": "red"}
 STATUS: Words = {rank: (status.upper(), _STATUS_COLOURS[status]) for rank, status in enumerate(STATUSES)}
 
@@ -137,6 +138,17 @@ def listing(
         panel.override_by_name(value, [model.DynamicConfigValue("unit", unit)])
         panel.sort_by([common.TableSortByFieldState().display_name(value).desc(True)])
     return panel
+
+
+def countdown(title: str, description: str, query: str, columns: Sequence[str]) -> table.Panel:
+    """A listing of seconds that are left, the fewest first."""
+    value = "time left"
+    never = model.DashboardRangeMapOptions(_TEN_YEARS, None, model.ValueMappingResult("not filling"))
+    panel = listing(title, description, query, columns, value=value, unit="s", empty="-")
+    panel.build().field_config.overrides[0].properties.append(
+        model.DynamicConfigValue("mappings", [model.RangeMap(never)])
+    )
+    return panel.sort_by([common.TableSortByFieldState().display_name(value).desc(False)])
 
 
 def _described(panel: P, title: str, description: str, unit: str, steps: Steps | None) -> P:

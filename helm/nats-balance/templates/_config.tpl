@@ -41,7 +41,7 @@ Takes the folder to mount them under, and the login.
 {{/* The config without accounts, and the Secret keys that it names. */}}
 {{- define "nats-balance.sharedSettings" -}}
 {{- $config := deepCopy (.Values.config | default dict) -}}
-{{- range $key, $instead := dict "accounts" "apply.accounts, or accounts for the exporter" "listen" "service.port" "web_config_file" "web.existingSecret" -}}
+{{- range $key, $instead := dict "accounts" "apply.accounts, or accounts for the exporter" "listen" "service.port" "web_config_file" "web.existingSecret" "state_dir" "state" -}}
   {{- if hasKey $config $key }}{{ fail (printf "config.%s cannot be set; use %s" $key $instead) }}{{ end -}}
 {{- end -}}
 {{- if not $config.targets -}}

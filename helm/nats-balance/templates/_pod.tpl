@@ -53,3 +53,14 @@ imagePullPolicy: {{ $image.pullPolicy }}
 {{ toYaml . }}
 {{- end }}
 {{- end }}
+
+{{/* The name of the state's claim. Empty if the state is on an emptyDir, or off. */}}
+{{- define "nats-balance.stateClaim" -}}
+{{- $state := .Values.state | default dict -}}
+{{- $persistence := $state.persistence | default dict -}}
+{{- if or $persistence.enabled $persistence.existingClaim -}}
+  {{- if not $state.enabled }}{{ fail "state.persistence needs state.enabled" }}{{ end -}}
+  {{- if gt (int .Values.replicaCount) 1 }}{{ fail "state.persistence needs replicaCount 1, because exporters cannot share a state folder; install a second release for a second copy" }}{{ end -}}
+  {{- $persistence.existingClaim | default (include "nats-balance.fullname" .) -}}
+{{- end -}}
+{{- end }}

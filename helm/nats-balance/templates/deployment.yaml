@@ -1,6 +1,13 @@
 {{- $settings := include "nats-balance.exporterSettings" . | fromJson }}
 {{- $web := .Values.web }}
 {{- if and $web.tls (not $web.existingSecret) }}{{ fail "web.tls needs web.existingSecret" }}{{ end }}
+{{- $hasState := (.Values.state | default dict).enabled }}
+{{- $claim := include "nats-balance.stateClaim" . }}
+{{- $annotations := dict "checksum/config" (toJson $settings.config | sha256sum) }}
+{{- if and $hasState (not $claim) }}
+{{- /* Or the emptyDir would keep the cluster autoscaler from removing the node. */}}
+{{- $_ := set $annotations "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes" "exporter-state" }}
+{{- end }}
 {{- $scheme := ternary "HTTPS" "HTTP" $web.tls -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -11,7 +18,13 @@ metadata:
 spec:
   replicas: {{ .Values.replicaCount }}
   strategy:
+    {{- if $claim }}
+    {{- /* The old pod must have ended, and freed the state folder, before the new one starts. */}}
+    type: Recreate
+    {{- else }}
+    type: RollingUpdate
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- end }}
   selector:
     matchLabels: {{- include "nats-balance.exporterLabels" . | nindent 6 }}
   template:
@@ -19,7 +32,7 @@ spec:
       labels:
         {{- include "nats-balance.labels" (list . (dict "app.kubernetes.io/component" "exporter") .Values.podLabels) | nindent 8 }}
       annotations:
-        {{- merge (dict "checksum/config" (toJson $settings.config | sha256sum)) (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
+        {{- merge $annotations (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
       {{- include "nats-balance.pod" . | nindent 6 }}
       {{- if not .Values.affinity }}
@@ -41,6 +54,9 @@ spec:
           args:
             - serve
             - --config=/etc/nats-balance/config/config.yaml
+            {{- if $hasState }}
+            - --state-dir=/var/lib/nats-balance
+            {{- end }}
             {{- if $web.existingSecret }}
             - --web.config.file=/etc/nats-balance/web/{{ $web.configKey }}
             {{- end }}
@@ -65,11 +81,22 @@ spec:
             timeoutSeconds: 10
           volumeMounts:
             {{- include "nats-balance.mounts" (list . $settings) | nindent 12 }}
+            {{- if $hasState }}
+            - {name: exporter-state, mountPath: /var/lib/nats-balance}
+            {{- end }}
             {{- if $web.existingSecret }}
             - {name: web, mountPath: /etc/nats-balance/web, readOnly: true}
             {{- end }}
       volumes:
         {{- include "nats-balance.volumes" (list . (include "nats-balance.fullname" .) $settings) | nindent 8 }}
+        {{- if $claim }}
+        - name: exporter-state
+          persistentVolumeClaim:
+            claimName: {{ quote $claim }}
+        {{- else if $hasState }}
+        - name: exporter-state
+          emptyDir: {}
+        {{- end }}
         {{- with $web.existingSecret }}
         - name: web
           secret:

@@ -15,7 +15,7 @@ from nats_balance.checks.model import STATUSES, Check, Context, Finding, Status,
 from nats_balance.common.failures import Failed, Failures
 from nats_balance.common.text import listing
 from nats_balance.config.checks import Checks
-from nats_balance.history.recorder import HistorySummary
+from nats_balance.history.summary import HistorySummary
 from nats_balance.model.snapshot import Asset, Domain, ServerName, Snapshot, why_in_doubt
 
 CHECKS: tuple[Check, ...] = tuple(

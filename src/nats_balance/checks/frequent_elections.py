@@ -6,8 +6,8 @@ from nats_balance.checks.groups import why_groups_may_hide
 from nats_balance.checks.model import Check, Context, Finding, Verdict
 from nats_balance.common.text import count, listing, span
 from nats_balance.history.election_log import Batch, ElectionScope, busiest
-from nats_balance.history.recorder import HistorySummary
 from nats_balance.history.server_conditions import ConditionKind, ServerCondition
+from nats_balance.history.summary import HistorySummary
 from nats_balance.history.suspects import Suspect, suspects, unexcused
 
 NO_SUSPECT = "There is no suspect: no server's stalls, restarts, routes, CPU or backlog account for them."

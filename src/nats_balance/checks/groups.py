@@ -68,10 +68,17 @@ def sees_every_group(context: Context, cluster: ClusterFacts) -> bool:
     if (
         not context.history
         or context.domain.unnamed
+        or unwatched_members(context)
         or not all(server.id for server in context.domain.members.values())
     ):
         return False
     return all(stream.size == 1 for stream in cluster.own(context.history.streams.vanished))
+
+
+def unwatched_members(context: Context) -> dict[str, float]:
+    """Return those that went down while the exporter was away, with when it last read them."""
+    unwatched = context.history.unwatched_members if context.history else {}
+    return {name: at for (domain, name), at in unwatched.items() if domain == context.domain.name}
 
 
 def fully_judged_servers(cluster: ClusterFacts) -> set[str]:

@@ -22,7 +22,7 @@ def judge(context: Context) -> Verdict:
         expected, since = settings.expected_peers, "are expected"
     else:
         expected = context.history.largest_meta_size[context.domain.name] if context.history else 0
-        since = f"were seen in the last {span(settings.window)}"
+        since = f"were seen before. This is reported for {span(settings.window)}"
     if meta.size >= expected:
         return Verdict()
     return Verdict(

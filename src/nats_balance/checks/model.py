@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
 from nats_balance.config.checks import Checks
-from nats_balance.history.recorder import HistorySummary
+from nats_balance.history.summary import HistorySummary
 from nats_balance.model.snapshot import Snapshot
 
 Severity = Literal["info", "warning", "critical"]

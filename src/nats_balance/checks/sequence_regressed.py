@@ -3,8 +3,9 @@
 from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.checks.groups import about, one_for_each_label_set, symptoms_in, why_unconfirmed
 from nats_balance.checks.model import Check, Context, Verdict
-from nats_balance.common.text import listing, span
+from nats_balance.common.text import listing, span, timestamp
 from nats_balance.history.removals import LostStream
+from nats_balance.history.streams import Regression
 
 REMEDY = (
     "Messages were lost. Restore the stream if you can, and make its consumers again, or they skip new "
@@ -34,10 +35,7 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
             stream = fall.stream
             if not cluster.own([stream]):
                 continue
-            words = (
-                f"fell from sequence {fall.end_before} to {stream.last_seq} on {stream.leader}, "
-                f"{span(round(history.now - fall.at))} ago, although it was not made again"
-            )
+            words = _described_fall(fall, history.now)
             if fall.expected:
                 findings.append(about(stream.asset, "info", words, MEMORY_REMEDY, stream.leader))
             else:
@@ -52,7 +50,24 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
     )
 
 
+def _described_fall(fall: Regression, now: float) -> str:
+    stream = fall.stream
+    what = f"fell from sequence {fall.end_before} to {stream.last_seq}"
+    if stream.last_seq >= fall.end_before:
+        what = f"lost its messages up to sequence {fall.end_before}, and has used their sequences again"
+    when = f"{span(round(now - fall.at))} ago"
+    if fall.unwatched_since:
+        when = f"at some time after {timestamp(fall.unwatched_since)}"
+    return f"{what} on {stream.leader}, {when}, although it was not made again"
+
+
 def _described(lost: LostStream) -> str:
+    if lost.unwatched_since:
+        return (
+            f"was last seen at {timestamp(lost.unwatched_since)} on {listing(lost.servers)}, which left the "
+            "meta group while the exporter was away. No server lists it now, so unless it was deleted, it is "
+            "lost"
+        )
     server = lost.servers[0] if len(lost.servers) == 1 else f"one of {listing(lost.servers)}"
     words = f"has lost its messages: its only server, {server}, was removed while it was down"
     return words + (f", and NATS has made it again, empty, on {lost.stream.members[0]}" * lost.was_made_again)

@@ -1,10 +1,13 @@
 """A stream or a durable consumer has no member left that answers."""
 
+from msgspec.structs import replace
+
 from nats_balance.analysis.absence import may_be_out_of_reach
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
-from nats_balance.checks.groups import about, one_for_each_label_set, why_unconfirmed
+from nats_balance.checks.groups import about, one_for_each_label_set, unwatched_members, why_unconfirmed
 from nats_balance.checks.model import Check, Context, Finding, Verdict
-from nats_balance.common.text import listing
+from nats_balance.common.text import listing, timestamp
+from nats_balance.history.summary import HistorySummary
 from nats_balance.model.snapshot import Asset, Group, Symptom
 
 REMEDY = "Bring the server back with its disk. Do not peer-remove it: that destroys an R1 stream."
@@ -31,7 +34,10 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
         if unreached := may_be_out_of_reach(servers, domain):
             unknown = f"{listing(unreached)} may be healthy, and only out of the exporter's reach"
         else:
-            findings.append(_finding(asset, servers, remembered.get(asset), domain))
+            finding = _finding(asset, servers, remembered.get(asset), domain)
+            if history and asset in remembered:
+                finding = _with_last_sight(finding, remembered[asset], history)
+            findings.append(finding)
     if context.history and (awaited := cluster.own(context.history.streams.awaited)):
         unknown = f"the server of {awaited[0].asset} has just started, and does not list it yet"
     unknown = unknown or why_unconfirmed(_only_owners_list(domain))
@@ -41,6 +47,12 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
     never_seen = [name for name in domain.not_ready if context.history is None or not domain.members[name].id]
     if never_seen or domain.unnamed:
         unknown = _why_unseen(domain)
+    elif unwatched := unwatched_members(context):
+        since = timestamp(min(unwatched.values()))
+        unknown = (
+            f"{listing(unwatched)} went down while the exporter was away, so the R1 streams there are known "
+            f"only as of {since}"
+        )
     sure = {server.name for server in cluster.ready if not server.just_started}
     return Verdict(one_for_each_label_set(findings), unknown, sure_of_servers=sure, sure_of_accounts=listed)
 
@@ -67,6 +79,13 @@ def _finding(asset: Asset, servers: list[str], last_seen: Group | None, domain: 
         return about(asset, "critical", f"is unavailable: {where}", CONSUMER_REMEDY, sole)
     words = f"is unavailable: {where}. If it is ephemeral, its client has made another"
     return about(asset, "warning", words, CONSUMER_REMEDY if servers else ON_NO_MEMBER, sole)
+
+
+def _with_last_sight(finding: Finding, group: Group, history: HistorySummary) -> Finding:
+    position = "having delivered up to" if group.asset.consumer else "ending at"
+    seen_at = timestamp(history.last_seen(group.asset) or 0)
+    sentence = f"It was last seen at {seen_at}, {position} sequence {group.last_seq}."
+    return replace(finding, message=f"{finding.message} {sentence}")
 
 
 def _missing(

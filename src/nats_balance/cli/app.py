@@ -31,6 +31,7 @@ COMMANDS = {
     "demo": "Start five local servers with problems, and watch them.",
     "stream": "Show one stream, with each replica's own state.",
     "server": "Show one server, with what it holds and leads.",
+    "account": "Show one account, with its streams, use and limits.",
     "events": "Show a running exporter's timeline.",
     "what-if": "Show what the loss of servers or zones would stop.",
     "can-restart": "Say whether a server can restart.",

@@ -1,6 +1,7 @@
 import asyncio
 import shutil
 import signal
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -67,15 +68,19 @@ def demo(
 
 async def _run(program: Path, config: Config, clock: Clock, stall_every: float) -> None:
     print("Starting five nats-server processes and making problems in them...", flush=True)
-    async with demo_cluster(program) as servers:
-        config = _for_demo(config, servers)
-        loop = PollLoop(config, lambda: config, clock)
-        async with service.listening(loop) as url, asyncio.TaskGroup() as tasks:
-            tasks.create_task(loop.run())
-            tasks.create_task(keep_busy(servers))
-            if stall_every:
-                tasks.create_task(stall_now_and_then(servers[-1], stall_every))
-            _print_directions(url, servers)
+    with tempfile.TemporaryDirectory(prefix="nats-balance-demo-state-") as folder:
+        async with demo_cluster(program) as servers:
+            config = _for_demo(replace(config, state_dir=config.state_dir or Path(folder)), servers)
+            await _watch(PollLoop(config, lambda: config, clock), servers, stall_every)
+
+
+async def _watch(loop: PollLoop, servers: list[LocalServer], stall_every: float) -> None:
+    async with service.listening(loop) as url, asyncio.TaskGroup() as tasks:
+        tasks.create_task(loop.run())
+        tasks.create_task(keep_busy(servers))
+        if stall_every:
+            tasks.create_task(stall_now_and_then(servers[-1], stall_every))
+        _print_directions(url, servers)
 
 
 def _for_demo(config: Config, servers: list[LocalServer]) -> Config:
@@ -109,6 +114,7 @@ In another terminal (in a checkout, the command is .venv/bin/nats-balance):
   export NATS_BALANCE_CHECKS_STORAGE_SKEW_MIN_BYTES={_LEAST_SKEWED_BYTES}
   nats-balance check
   nats-balance stream SHOP/ORDERS
+  nats-balance account SHOP
   nats-balance events --exporter {url}
   nats-balance what-if --lose-zone a
   nats-balance plan

@@ -47,13 +47,14 @@ _Accept = Annotated[
 _FLAGS = {
     "listen": ("--listen", "HOST:PORT"),
     "web_config_file": ("--web.config.file", "FILE"),
+    "state_dir": ("--state-dir", "DIR"),
     "interval": ("--interval", "DURATION"),
     "timeout": ("--timeout", "DURATION"),
     "log_level": ("--log-level", "LEVEL"),
     "log_format": ("--log-format", "FORMAT"),
 }
 _ALIASES = {"listen": ("--web.listen-address",)}
-_FOR_SERVING = ("listen", "web_config_file", "interval")
+_FOR_SERVING = ("listen", "web_config_file", "state_dir", "interval")
 _COMPLETIONS = {"log_level": lambda: LOG_LEVELS, "log_format": lambda: LOG_FORMATS}
 _TARGETS_HELP = (
     "host:8222, http(s)://host:8222, dns+http(s)://name:8222, nats://user:password@host:4222 or tls://..."

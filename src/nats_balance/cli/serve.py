@@ -17,7 +17,7 @@ def serve(invocation: Invocation) -> None:
     Examples:
       nats-balance serve dns+http://nats-headless:8222
       NATS_BALANCE_NATS_CREDS_FILE=sys.creds nats-balance serve tls://nats.example.com
-      nats-balance serve --config nats-balance.yaml --listen 127.0.0.1:7778
+      nats-balance serve --config nats-balance.yaml --listen 127.0.0.1:7778 --state-dir /var/lib/nats-balance
     """
     loop = PollLoop(
         invocation.config,

@@ -39,6 +39,14 @@ class AccountReader:
         self._known: dict[Account, _Known] = {}
         self._failed: dict[Account, Unread] = {}
         self._with_streams: set[Account] = set()
+        self._recalled: set[Account] = set()
+
+    def remember(self) -> list[Account]:
+        return sorted(self._with_streams)
+
+    def resume(self, with_streams: Sequence[Account]) -> None:
+        """One that no server lists any more may have expired, so it is read all the same."""
+        self._with_streams, self._recalled = set(with_streams), set(with_streams)
 
     async def add_to_views(self, pollers: Sequence[EndpointPoller]) -> list[str]:
         """Returns notices."""
@@ -69,11 +77,10 @@ class AccountReader:
             with_streams |= {(domain, account): endpoint for account in _with_streams(view)}
         # A server that restarts does not load an account that has expired, so its streams vanish.
         listed = {(view.server.domain, account) for _, view in readers for account in view.accounts}
+        readable = (self._known.keys() | self._recalled) - self._failed.keys()
         for endpoint, view in readers:
             vanished = {key for key in self._with_streams - listed if key[0] == view.server.domain}
-            with_streams |= {
-                key: endpoint for key in vanished if key in self._known and key not in self._failed
-            }
+            with_streams |= dict.fromkeys(vanished & readable, endpoint)
         self._with_streams = set(with_streams)
         return wanted | (with_streams if self._config.checks.account_expired.enabled else {})
 

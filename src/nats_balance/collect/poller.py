@@ -13,14 +13,15 @@ from nats_balance.collect.endpoint_poller import EndpointPoller, Round
 from nats_balance.collect.sharing import Shared
 from nats_balance.collect.stream_logs import stream_logs
 from nats_balance.collect.tags import TagReader
-from nats_balance.collect.target_poller import TargetPoller
+from nats_balance.collect.target_poller import RememberedTarget, TargetPoller
 from nats_balance.collect.terms import Account, AccountRotation, RaftReadings, replicated_accounts
 from nats_balance.common.clock import Clock
 from nats_balance.common.expiring_semaphore import ExpiringSemaphore
 from nats_balance.common.failures import Failures
 from nats_balance.config.describe import lone_target_notice
 from nats_balance.config.schema import Config
-from nats_balance.model.evidence import Evidence
+from nats_balance.model.evidence import Evidence, OldestMessage
+from nats_balance.model.memory import Section
 from nats_balance.model.snapshot import Asset, Group, ServerName, Snapshot, StreamLog, TargetStatus
 from nats_balance.reconcile.assignments import OwnersLists
 from nats_balance.reconcile.filtering import with_filter_notices
@@ -48,6 +49,12 @@ class Poll:
     """By reason."""
     problems: tuple[str, ...]
     """Faults that cost no server's data."""
+
+
+class PollerMemory(Section):
+    targets: list[RememberedTarget]
+    accounts: list[Account]
+    """Those that have a JWT and streams."""
 
 
 class Poller:
@@ -91,6 +98,18 @@ class Poller:
             for target in config.targets
         ]
 
+    def remember(self) -> PollerMemory:
+        targets = [target.remember() for target in self._targets]
+        return PollerMemory(targets=targets, accounts=self._accounts.remember())
+
+    def resume(self, memory: PollerMemory) -> None:
+        """An address is only for the target that it was learned through."""
+        remembered = {own.label: own for own in memory.targets}
+        for target in self._targets:
+            if own := remembered.get(target.source.target.label):
+                target.resume(own)
+        self._accounts.resume(memory.accounts)
+
     async def close(self) -> None:
         for target in self._targets:
             await target.close()
@@ -112,7 +131,7 @@ class Poller:
         notices = []
         with self._failures.contained("account limits"):
             notices = await self._accounts.add_to_views(self._endpoints)
-        snapshot = await self._reconcile(taken_at, began, ended, confirmation_poll, notices)
+        snapshot, oldest_messages = await self._reconcile(taken_at, began, ended, confirmation_poll, notices)
         evidence = Evidence(
             terms=readings.terms,
             began=began,
@@ -122,6 +141,7 @@ class Poller:
             advisories=advisories,
             in_flux=self._inbox.waiting_for(),
             gap=self._inbox.take_gap(),
+            oldest_messages=oldest_messages,
         )
         side_errors = self._side_errors()
         errors: Counter[str] = Counter(
@@ -217,7 +237,7 @@ class Poller:
 
     async def _reconcile(
         self, taken_at: float, began: float, ended: float, confirmation_poll: int, notices: list[str]
-    ) -> Snapshot:
+    ) -> tuple[Snapshot, Mapping[Asset, OldestMessage]]:
         views = [poller.view for poller in self._endpoints if poller.view]
         for poller in self._endpoints:
             poller.view = None
@@ -244,7 +264,8 @@ class Poller:
             notices=tuple(notices),
             stream_logs=self._stream_logs if confirmation_poll else (),
         )
-        return with_filter_notices(with_settings(snapshot, self._config), self._config.filters)
+        snapshot = with_filter_notices(with_settings(snapshot, self._config), self._config.filters)
+        return snapshot, merged.oldest_messages
 
     def _absences(self) -> Absences:
         errors: dict[ServerName, str] = {}

@@ -1,15 +1,25 @@
 """One configured target over time, with every endpoint that it leads to."""
 
 import asyncio
+from collections.abc import Sequence
+
+from msgspec import Struct
 
 from nats_balance.collect.endpoint_poller import EndpointPoller, Round
 from nats_balance.common.clock import Clock
 from nats_balance.common.expiring_semaphore import ExpiringSemaphore
 from nats_balance.common.failures import Failures
 from nats_balance.config.schema import Config
-from nats_balance.model.snapshot import Failure, TargetStatus
+from nats_balance.model.snapshot import Failure, ServerName, TargetStatus
 from nats_balance.transport.endpoint import Endpoint, Source
 from nats_balance.transport.errors import ReadError, bugs_as_read_errors, within
+
+
+class RememberedTarget(Struct):
+    label: str
+    other_addresses: list[str]
+    servers: dict[str, ServerName]
+    """By address: the server that it last led to."""
 
 
 class TargetPoller:
@@ -22,6 +32,16 @@ class TargetPoller:
         self._config, self._clock = config, clock
         self._failures = failures
         self._listed: set[str] = set()
+        self._recalled_servers: dict[str, ServerName] = {}
+
+    def remember(self) -> RememberedTarget:
+        servers = {address: own.last_seen for address, own in self.endpoints.items() if own.last_seen}
+        label, addresses = self.source.target.label, self.source.known_addresses()
+        return RememberedTarget(label, addresses, self._recalled_servers | servers)
+
+    def resume(self, memory: RememberedTarget) -> None:
+        self.source.recall(memory.other_addresses)
+        self._recalled_servers = memory.servers
 
     async def read(self, this_round: Round, in_flight: ExpiringSemaphore) -> None:
         self.error, self._listed = None, set()
@@ -37,9 +57,10 @@ class TargetPoller:
         except ReadError as error:
             self.error = ReadError(error.reason, str(error))
             return
-        await asyncio.gather(
-            *(self._read_endpoint(endpoint, this_round, in_flight) for endpoint in endpoints)
-        )
+        await self._read_endpoints(endpoints, this_round, in_flight)
+        if all(poller.error for poller in self.endpoints.values()):
+            await self._read_endpoints(self.source.recalled_endpoints(), this_round, in_flight)
+        self._recalled_servers = {}
         for address in self.endpoints.keys() - self._listed:
             await self.endpoints.pop(address).close()
 
@@ -68,6 +89,11 @@ class TargetPoller:
         up = not self.error and any(not poller.error for poller in self.endpoints.values())
         return TargetStatus(target.label, up, tuple(failures))
 
+    async def _read_endpoints(
+        self, endpoints: Sequence[Endpoint], this_round: Round, in_flight: ExpiringSemaphore
+    ) -> None:
+        await asyncio.gather(*(self._read_endpoint(own, this_round, in_flight) for own in endpoints))
+
     async def _read_endpoint(
         self, endpoint: Endpoint, this_round: Round, in_flight: ExpiringSemaphore
     ) -> None:
@@ -78,6 +104,7 @@ class TargetPoller:
             self.endpoints[endpoint.address] = EndpointPoller(
                 endpoint, self._config, self._clock, self._failures
             )
+            self.endpoints[endpoint.address].last_seen = self._recalled_servers.get(endpoint.address)
         poller = self.endpoints[endpoint.address]
         poller.endpoint = endpoint
         if poller.backing_off:
@@ -87,6 +114,4 @@ class TargetPoller:
             if poller.error:
                 return
             neighbours = await poller.neighbours()
-        await asyncio.gather(
-            *(self._read_endpoint(neighbour, this_round, in_flight) for neighbour in neighbours)
-        )
+        await self._read_endpoints(neighbours, this_round, in_flight)

@@ -311,6 +311,7 @@ def _use_of(account: wire.Account) -> AccountUse:
         {storage: limit for storage, limit in limits.items() if 0 < limit < 2**63}
         if any(limits.values())
         else None,
+        tuple(storage for storage, limit in limits.items() if not 0 <= limit < 2**63),
     )
 
 

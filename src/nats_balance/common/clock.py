@@ -19,3 +19,23 @@ class Clock:
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
+
+
+class ResumedClock(Clock):
+    """Goes on from the clock of an earlier process, so that the times that it stored keep their age."""
+
+    def __init__(self, clock: Clock, earlier_now: float, earlier_wall: float) -> None:
+        self._clock = clock
+        self._offset = earlier_now + max(0, clock.wall() - earlier_wall) - clock.now()
+
+    def now(self) -> float:
+        return self._clock.now() + self._offset
+
+    def wall(self) -> float:
+        return self._clock.wall()
+
+    def idle(self) -> float:
+        return self._clock.idle()
+
+    async def sleep(self, seconds: float) -> None:
+        await self._clock.sleep(seconds)

@@ -1,10 +1,16 @@
 """The one way to ask "has this lasted?"."""
 
+from collections.abc import Iterable
+from typing import TypeVar
+
 from msgspec import Struct
 
 
 class Condition(Struct, frozen=True, gc=False):
     """The key of something that a poll can observe. Each kind is a subclass, so kinds never collide."""
+
+
+C = TypeVar("C", bound=Condition)
 
 
 class Streak(Struct, gc=False):
@@ -59,3 +65,11 @@ class Debouncer:
     def restart(self, condition: Condition) -> None:
         """End the condition's streak, so that this poll may begin a new one."""
         self._previous.pop(condition, None)
+
+    def streaks(self, kind: type[C]) -> list[tuple[C, Streak]]:
+        """Return the current poll's conditions of exactly that kind."""
+        return [(condition, own) for condition, own in self._current.items() if type(condition) is kind]
+
+    def resume(self, streaks: Iterable[tuple[Condition, Streak]]) -> None:
+        """Take up the streaks of an earlier process. Each ends unless the next poll observes it again."""
+        self._current.update(streaks)

@@ -51,6 +51,8 @@ def lone_target_notice(config: Config) -> str:
     target, *others = config.targets
     if others or target.resolves_each_poll or not (target.is_system_account or config.discover):
         return ""
+    if config.state_dir:
+        return ""  # It remembers the other servers.
     if "svc" in target.host.split("."):
         return ""  # A Kubernetes Service leads to every pod that is ready.
     return (

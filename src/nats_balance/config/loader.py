@@ -56,6 +56,9 @@ class ConfigInputs:
                 raise ConfigError("give either targets or a context, not both")
             login = contexts.system_login(config.context, self.environment)
             config = replace(config, targets=login.urls, nats=login.credentials)
+        # systemd sets it for StateDirectory=, with colons between several.
+        if not config.state_dir and (folder := self.environment.get("STATE_DIRECTORY", "").partition(":")[0]):
+            config = replace(config, state_dir=Path(folder))
         return with_accounts(config, self.account_flags, self.environment)
 
     def misspelt_variables(self) -> dict[str, str]:

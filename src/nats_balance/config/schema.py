@@ -70,6 +70,8 @@ class Limits:
     reply_bytes: int = setting("512MiB", byte_size(1024), "Largest reply, also after gzip.")
     targets: int = setting("1000", whole(1), "Most targets, and most servers behind one target.")
     groups: int = setting("1000000", whole(1), "Most streams and consumers on one server.")
+    state_age: float = setting("14d", duration(60, 3650 * 86400), "How long the state file keeps an event.")
+    state_bytes: int = setting("256MiB", byte_size(2**20), "Largest size of the state file.")
 
 
 def _format_version(text: str) -> int:
@@ -97,6 +99,9 @@ class Config:
     listen: Address = setting(":7778", address, "Where to serve; no host means all interfaces.")
     web_config_file: Path | None = setting(
         "", path, "TLS and basic auth for that port, in the exporter-toolkit format."
+    )
+    state_dir: Path | None = setting(
+        "", path, "A folder in which to remember across restarts. Without one, nothing is written."
     )
     interval: float = setting("15s", duration(0.1, 3600), "Time between polls.")
     timeout: float = setting("10s", duration(0.1, 3600), "How long one server may take to answer.")

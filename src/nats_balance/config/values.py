@@ -3,11 +3,13 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from nats_balance.common.failures import UserError
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?"
+_LONGEST_AGO = 3650 * 86400
 _SECONDS = {
     **dict.fromkeys(("ms", "msec"), 0.001),
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
@@ -91,6 +93,36 @@ def duration(low: float, high: float = 7 * 86400) -> Callable[[str], float]:
         return _within(sum(float(number) * _SECONDS[unit] for number, unit in parts), text, low, high, "s")
 
     return parse
+
+
+def time_span(since: str, until: str, now: datetime) -> tuple[datetime | None, datetime | None]:
+    """An empty text leaves that side open. Each error begins with the name of its side."""
+    began = _moment("since", since, now) if since else None
+    ended = _moment("until", until, now) if until else None
+    if ended and not ended.microsecond:
+        # Times are shown in whole seconds, so one that is copied must still include its event.
+        ended = ended.replace(microsecond=999_999)
+    if began and ended and began > ended:
+        raise ValueError(f"until: {until} is earlier than the start, {since}")
+    return began, ended
+
+
+def _moment(side: str, text: str, now: datetime) -> datetime:
+    """A timestamp, in UTC unless it names an offset, or a duration before `now`."""
+    plain = _plain(text).upper().removesuffix("UTC").strip()
+    if plain == "NOW":
+        return now
+    try:
+        if re.fullmatch(r"[0-9]{10}(\.[0-9]+)?", plain):
+            return datetime.fromtimestamp(float(plain), UTC)
+        if not re.match(r"(19|2[0-9])[0-9]{2}-", plain):
+            return now - timedelta(seconds=duration(0, _LONGEST_AGO)(text))
+        parsed = datetime.fromisoformat(plain)
+        return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise ValueError(
+            f"{side}: {text!r} is neither a duration such as 2h nor a timestamp such as 2027-01-31T14:05:00Z"
+        ) from None
 
 
 def byte_size(low: int) -> Callable[[str], int]:

@@ -4,26 +4,27 @@ import asyncio
 import contextlib
 import random
 from collections import Counter
-from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
+from collections.abc import Callable
 
 from nats_balance.common.clock import Clock
 from nats_balance.common.failures import Failed
 from nats_balance.common.text import without_credentials
 from nats_balance.config.schema import Config
 from nats_balance.config.values import ConfigError
-from nats_balance.daemon.changes import changes
+from nats_balance.daemon.changes import NOTHING_ANNOUNCED
+from nats_balance.daemon.journal import Journal
 from nats_balance.daemon.logs import Logger, log_events, make_logger
 from nats_balance.daemon.monitor import Monitor
-from nats_balance.history.timeline import Timeline
-from nats_balance.model.events import Event, ExporterEvent
+from nats_balance.daemon.state_keeper import OtherSystemError, StateKeeper
+from nats_balance.model.events import ExporterEvent
 from nats_balance.model.snapshot import Snapshot
+from nats_balance.report.timeline import TimelineView
 from nats_balance.transport.connector import Connector
 from nats_balance.web.publication import Publication
 
 _JITTER = 0.05
 _NOTHING = Snapshot(taken_at=0)
-_NEED_A_RESTART = ("listen", "web_config_file")
+_NEED_A_RESTART = ("listen", "web_config_file", "state_dir")
 
 
 class PollLoop:
@@ -35,16 +36,30 @@ class PollLoop:
         saved: Snapshot | None = None,
         connector: Connector | None = None,
     ) -> None:
-        """With `saved`, that one poll is served and no server is read."""
+        """With `saved`, that one poll is served and no server is read. Raises RefusedError."""
+        self._keeper: StateKeeper | None = None
+        if config.state_dir and not saved:
+            self._keeper = StateKeeper(config.state_dir, config.limits, clock)
+            clock = self._keeper.clock
         self.monitor = Monitor(config, clock, connector)
         self.log: Logger = make_logger(config)
         self.ready = False
-        self.timeline = Timeline()
+        self._journal = self._open_journal(clock)
         self.clock = clock
         self._reload, self._saved = reload, saved
         self._publication = self.monitor.show(_NOTHING)
         self._published_at = clock.now()
         self._reload_wanted = asyncio.Event()
+
+    def _open_journal(self, clock: Clock) -> Journal:
+        journal, gap = Journal(clock, None, clock.wall(), NOTHING_ANNOUNCED), None
+        if self._keeper:
+            announced, gap = self._keeper.resume(self.monitor)
+            journal = Journal(clock, self._keeper.store, self._keeper.known_since, announced)
+        journal.note_start(gap)
+        if gap:
+            log_events([gap], self.log)
+        return journal
 
     @property
     def alive(self) -> bool:
@@ -81,7 +96,7 @@ class PollLoop:
                     self._reload_wanted.clear()
                     await self._reconfigure()
         finally:
-            await self.monitor.close()
+            await self.close()
 
     async def poll(self) -> None:
         monitor = self.monitor
@@ -92,34 +107,57 @@ class PollLoop:
                     self._saved, "This is a saved snapshot, not live data.", saved=True
                 )
             else:
-                publication = await monitor.poll()
+                publication = await self._poll_servers()
         except Exception as error:
             # A bug of ours must read as "unknown", not as the last poll's values.
             monitor.note_failures([Failed("poll", error)])
             monitor.update_stats(errors=monitor.stats.errors + Counter(internal=1))
             publication = monitor.show(_NOTHING, "The last poll failed inside the exporter; see its log.")
         try:
-            self._record(publication)
+            self._journal.note_poll(self._publication, publication, monitor.stats.state.problems, self.log)
         except Exception as error:
             monitor.note_failures([Failed("timeline", error)])
         self._log_failures()
         self.log.debug("polled", seconds=monitor.stats.duration, status=publication.report.status)
         self._publication, self._published_at, self.ready = publication, self.clock.now(), True
+        await self._save(publication)
 
-    def _record(self, publication: Publication) -> None:
-        events = list(changes(self._publication, publication, self.time))
-        if history := publication.assessment.history:
-            self.timeline.retract(history.retracted)
-            events = [*history.events, *events]
-        self.record_events(events)
+    async def _poll_servers(self) -> Publication:
+        if self._keeper is None:
+            return await self.monitor.poll()
+        try:
+            return await self._keeper.poll(self.monitor)
+        except OtherSystemError:
+            self._journal = Journal(
+                self.clock, self._keeper.store, self._keeper.known_since, NOTHING_ANNOUNCED
+            )
+            self._journal.note_start(None)
+            message = "The state folder held the memory of another NATS system. That file is set aside."
+            self._journal.note(
+                ExporterEvent(time=self._journal.time, message=message, what="state"), self.log
+            )
+            self._publication = self.monitor.show(_NOTHING)
+            return await self._keeper.poll(self.monitor)
 
-    def record_events(self, events: Sequence[Event]) -> None:
-        self.timeline.add(events)
-        log_events(events, self.log)
+    async def _save(self, publication: Publication) -> None:
+        if self._keeper:
+            try:
+                has_history = publication.assessment.history is not None
+                await self._keeper.save(self.monitor, self._journal.announced if has_history else None)
+            except Exception as error:
+                self._keeper.store.note_bug(error)
 
-    @property
-    def time(self) -> datetime:
-        return datetime.fromtimestamp(round(self.clock.wall(), 3), UTC)
+    async def until_saved(self) -> None:
+        if self._keeper:
+            await self._keeper.store.until_saved()
+
+    async def close(self) -> None:
+        await self.monitor.close()
+        if self._keeper:
+            await self._keeper.store.close(self.monitor.config.limits)
+
+    def timeline(self) -> TimelineView:
+        return self._journal.view(self.monitor.config.limits)
 
     def note_failure(self, part: str, error: Exception) -> None:
         self.monitor.note_failures([Failed(part, error)])
@@ -148,6 +186,7 @@ class PollLoop:
                 self.log.warning("this setting changes only with a restart", setting=key)
         self.monitor.reader.reconfigure(config)
         self.monitor.update_stats(config_is_current=True)
-        self.record_events(
-            [ExporterEvent(time=self.time, message="The config was reloaded.", what="config reloaded")]
+        event = ExporterEvent(
+            time=self._journal.time, message="The config was reloaded.", what="config reloaded"
         )
+        self._journal.note(event, self.log)

@@ -14,6 +14,7 @@ from nats_balance.config.schema import Config
 from nats_balance.history.recorder import History
 from nats_balance.metrics.family import ExporterStats
 from nats_balance.model.snapshot import Snapshot
+from nats_balance.reader.memory import ReaderMemory
 from nats_balance.reader.reader import Reader
 from nats_balance.transport.connector import Connector
 from nats_balance.web.publication import Publication, publish
@@ -33,6 +34,17 @@ class Monitor:
     @property
     def config(self) -> Config:
         return self.reader.config
+
+    def resume(self, memory: ReaderMemory, listed: list[tuple[str, Finding]]) -> None:
+        """Before the first poll: go on from an earlier process. If that fails, nothing has changed."""
+        reader = self.reader.blank()
+        reader.resume(memory)
+        self.reader, self._listed = reader, listed
+
+    async def start_over(self) -> None:
+        """Forget all that was remembered or read."""
+        await self.reader.close()
+        self.reader, self._listed = self.reader.blank(), []
 
     async def poll(self) -> Publication:
         """Read the cluster, run the checks, and render the metrics and the report."""
@@ -57,7 +69,12 @@ class Monitor:
             received_bytes=reader.traffic.bytes,
         )
         publication = await asyncio.to_thread(
-            publish, assessment, self._listed, self.stats, state.problems, began
+            publish,
+            assessment,
+            self._listed,
+            self.stats,
+            (*state.problems, *self.stats.state.problems),
+            began,
         )
         self._listed = publication.listed
         self.note_failures(publication.failures)

@@ -17,7 +17,6 @@ from aiohttp import web
 from nats_balance import __version__
 from nats_balance.config.values import Address, ConfigError
 from nats_balance.daemon.loop import PollLoop
-from nats_balance.model.events import ExporterEvent
 from nats_balance.web.app import make_app
 from nats_balance.web.guard import REREAD_SECONDS, Guard
 
@@ -50,8 +49,6 @@ async def listening(loop: PollLoop) -> AsyncIterator[str]:
         loop.log.info(
             "serving", url=url, version=__version__, targets=[target.label for target in config.targets]
         )
-        message = f"The exporter started, as version {__version__}. It knows of no earlier stall or election."
-        loop.timeline.add([ExporterEvent(time=loop.time, message=message, what="serving")])
         yield url
     finally:
         following.cancel()

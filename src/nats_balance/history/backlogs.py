@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from nats_balance.common.debounce import Condition, Debouncer
+from nats_balance.common.debounce import Condition, Debouncer, Streak
 from nats_balance.config.schema import Config
 from nats_balance.model.evidence import Backlog, Backlogs
 from nats_balance.model.snapshot import ServerName
@@ -40,6 +40,17 @@ class BacklogRose(Condition, frozen=True):
     figure: str
 
 
+@dataclass
+class RememberedBacklogs:
+    """Of one account on one server."""
+
+    server: ServerName
+    read_at: float
+    lasting: list[LastingBacklog]
+    high: list[tuple[BacklogHigh, Streak]]
+    rising: list[tuple[BacklogRose, Streak]]
+
+
 class _AccountBacklogs:
     """One account on one server. Accounts are read in turns, so each counts its own readings."""
 
@@ -68,6 +79,16 @@ class _AccountBacklogs:
             elif is_high:
                 self.in_doubt = True
 
+    def remember(self, server: ServerName) -> RememberedBacklogs:
+        high, rising = self._high.streaks(BacklogHigh), self._rising.streaks(BacklogRose)
+        return RememberedBacklogs(server, self.read_at, self.lasting, high, rising)
+
+    def resume(self, memory: RememberedBacklogs) -> None:
+        self.read_at, self.lasting = memory.read_at, memory.lasting
+        self.latest = {own.backlog.raft_group: own.backlog for own in memory.lasting}
+        self._high.resume(memory.high)
+        self._rising.resume(memory.rising)
+
     def _keeps_rising(self, before: Backlog, now: Backlog) -> bool:
         streaks = [
             self._rising.observe(BacklogRose(now.raft_group, figure))
@@ -80,6 +101,14 @@ class _AccountBacklogs:
 class BacklogTracker:
     def __init__(self) -> None:
         self._accounts: dict[tuple[ServerName, str], _AccountBacklogs] = defaultdict(_AccountBacklogs)
+
+    def remember(self) -> list[RememberedBacklogs]:
+        """Only those that have lasted, so that no old reading can stand for a healthy one."""
+        return [own.remember(server) for (server, _), own in self._accounts.items() if own.lasting]
+
+    def resume(self, remembered: list[RememberedBacklogs]) -> None:
+        for memory in remembered:
+            self._accounts[memory.server, memory.lasting[0].account].resume(memory)
 
     def update(
         self, read: Backlogs, ready: set[ServerName], config: Config, now: float

@@ -29,14 +29,17 @@ class EventBuilder:
     wall: float
     """`now`, in seconds since 1970."""
 
-    def start_or_stop(self, event: LifecycleEvent) -> events.Event:
+    def start_or_stop(
+        self, event: LifecycleEvent, while_away: bool
+    ) -> events.ServerStart | events.ServerStop:
         name, server, time = event.server.name, self.servers[event.server], self._time(event.at)
         if event.what == "start":
             message = f"{name} started, as version {server.version}."
             return events.ServerStart(
                 time=time, message=message, version=server.version, **events.names_of(server)
             )
-        message = f"{name} stopped{' its JetStream' if server.state == 'disabled' else ''}."
+        message = f"{name} stopped{' its JetStream' if server.state == 'disabled' else ''}"
+        message += " at some time after this, while the exporter was away." if while_away else "."
         return events.ServerStop(time=time, message=message, **events.names_of(server))
 
     def timing(self, timing: Timing) -> Iterator[events.Event]:

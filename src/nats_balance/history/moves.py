@@ -1,6 +1,7 @@
 """Follows the streams that move between servers: when each began and ended, and how far it has come."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -32,20 +33,20 @@ class Progress:
     began: float
     advanced_at: float
     seconds_left: float | None = None
-    _members: tuple[str, ...] = ()
-    _smallest_gap: float = math.inf
-    _first_left: int | None = None
+    members: tuple[str, ...] = ()
+    smallest_gap: float = math.inf
+    first_left: int | None = None
 
     def update(self, stream: Group, now: float) -> None:
         if not stream.reported_by_leader:
             self.seconds_left = None
             return
         gap, left = max(0, stream.last_seq - emptiest_copy(stream).last_seq), bytes_left(stream)
-        if stream.members != self._members or gap < self._smallest_gap:
-            self._members, self._smallest_gap, self.advanced_at = stream.members, gap, now
-        if self._first_left is None or left > self._first_left:
-            self._first_left, self.began = left, now
-        copied = self._first_left - left
+        if stream.members != self.members or gap < self.smallest_gap:
+            self.members, self.smallest_gap, self.advanced_at = stream.members, gap, now
+        if self.first_left is None or left > self.first_left:
+            self.first_left, self.began = left, now
+        copied = self.first_left - left
         self.seconds_left = left * (now - self.began) / copied if copied and left else None
 
 
@@ -76,7 +77,7 @@ class MoveSummary:
 
 
 @dataclass
-class _Followed:
+class FollowedMove:
     move: OngoingMove
     members: set[str]
     """Every member since just before the move."""
@@ -86,8 +87,14 @@ class _Followed:
 class MoveTracker:
     def __init__(self) -> None:
         self._streams: dict[Asset, Group] = {}
-        self._followed: dict[Asset, _Followed] = {}
+        self._followed: dict[Asset, FollowedMove] = {}
         self._unlisted = Debouncer(seconds=_LINGER_SECONDS)
+
+    def remember(self) -> list[tuple[Asset, FollowedMove]]:
+        return list(self._followed.items())
+
+    def resume(self, followed: list[tuple[Asset, FollowedMove]], streams: Iterable[Group]) -> None:
+        self._followed, self._streams = dict(followed), {stream.asset: stream for stream in streams}
 
     def update(self, domains: list[DomainFacts], now: float) -> MoveSummary:
         """Return the moves that are under way, and those that began or ended since the previous poll."""
@@ -116,7 +123,7 @@ class MoveTracker:
     ) -> None:
         if stream.asset not in self._followed:
             members = set(before.members if before else ())
-            self._followed[stream.asset] = _Followed(move, members, Progress(now, now))
+            self._followed[stream.asset] = FollowedMove(move, members, Progress(now, now))
             # When its only server is removed, 2.15 makes a stream again by a move from nowhere to nowhere.
             if before or move != OngoingMove():
                 summary.changes.append(MoveChange(stream, "started", move))
@@ -134,7 +141,7 @@ def _between_polls(before: Group, stream: Group) -> OngoingMove | None:
     return change_of_members(before, stream)
 
 
-def _ending(stream: Group, followed: _Followed) -> MoveChange:
+def _ending(stream: Group, followed: FollowedMove) -> MoveChange:
     move, members = followed.move, set(stream.members)
     if move.arriving and members.isdisjoint(move.arriving):
         return MoveChange(stream, "cancelled", move)

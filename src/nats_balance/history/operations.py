@@ -34,6 +34,13 @@ class _Run:
     step_downs: int = 0
 
 
+@dataclass
+class OperationsMemory:
+    runs: dict[str, _Run]
+    seen: dict[tuple[str, datetime], float]
+    read_up_to: float
+
+
 class OperationLog:
     def __init__(self) -> None:
         self.refusal: str | None = None
@@ -45,6 +52,12 @@ class OperationLog:
         self._unmatched: list[tuple[Batch, list[GroupElections]]] = []
         self._read_up_to = -math.inf
         self._activity_since: float | None = None
+
+    def remember(self) -> OperationsMemory:
+        return OperationsMemory(self._runs, self._seen, self._read_up_to)
+
+    def resume(self, memory: OperationsMemory) -> None:
+        self._runs, self._seen, self._read_up_to = memory.runs, memory.seen, memory.read_up_to
 
     def note_poll(
         self, new: list[tuple[Batch, list[GroupElections]]], streams_move: bool, last_poll: float, now: float

@@ -15,6 +15,8 @@ _STALE_AFTER = 3
 _LEAST_RATE = 0.001
 _SLOWEST_CLOCK = 0.9
 """Against ours. A server's clock that has advanced less than this was set back."""
+_COPIES_IN_A_WINDOW = 10
+"""How often the smoothed rates are set aside to be remembered. They are many, and change slowly."""
 
 
 class NoSample(Condition, frozen=True):
@@ -33,6 +35,14 @@ class Rates:
     """How long there have been rates."""
 
 
+class RememberedRates(Struct):
+    at: float
+    seconds: float
+    """How long there had been rates."""
+    smoothed: dict[Asset, float]
+    """Idle groups are left out."""
+
+
 class _Meter(Struct, gc=False):
     group: Group
     process: str
@@ -40,7 +50,7 @@ class _Meter(Struct, gc=False):
     """On its leader's clock."""
     polled_at: float
     """On ours: the end of that poll."""
-    latest: float = 0
+    latest: float | None = None
     mean: float = 0
     weight: float = 0
     """How much of the window its samples fill, from 0 to 1."""
@@ -55,11 +65,11 @@ class _Meter(Struct, gc=False):
         if messages is None or not same_clock:
             return False
         # One zero for all idle groups, where a division would make a new one for each.
-        self.latest = messages / seconds if messages else 0.0
+        latest = self.latest = messages / seconds if messages else 0.0
         # Half the window is the mean age of a sample, as in a plain average over all of it.
         share = -math.expm1(-2 * seconds / window)
         self.weight += (1 - self.weight) * share
-        mean = self.mean + (self.latest - self.mean) * share / self.weight
+        mean = self.mean + (latest - self.mean) * share / self.weight
         self.mean = mean if mean >= _LEAST_RATE else 0
         return True
 
@@ -70,6 +80,15 @@ class RateTracker:
         self._unsampled = Debouncer(polls=_STALE_AFTER)
         self._ready: set[ServerName] = set()
         self._since: float | None = None
+        self._to_remember: RememberedRates | None = None
+        self._recalled: RememberedRates | None = None
+        """From before the exporter's start, until the first poll."""
+
+    def remember(self) -> RememberedRates | None:
+        return self._to_remember
+
+    def resume(self, memory: RememberedRates | None) -> None:
+        self._recalled = memory
 
     def update(self, domains: list[DomainFacts], window: float, began: float, now: float) -> Rates:
         """Add a poll that ran from `began` until `now`, and return the rates that are known."""
@@ -84,18 +103,41 @@ class RateTracker:
                 before = len(latest)
                 for group in cohort.groups:
                     if meter := self._measure(earlier.get(group.asset), group, leader, window, began, now):
-                        latest[group.asset], smoothed[group.asset] = meter.latest, meter.mean
+                        smoothed[group.asset] = meter.mean
+                        if meter.latest is not None:
+                            latest[group.asset] = meter.latest
                 names = {ServerName(domain.name, name) for name in cohort.members}
                 holding |= names
                 if len(latest) > before:
                     known |= names
+        if self._recalled and now - self._recalled.at < window:
+            smoothed = self._start_from(self._recalled, window, now)
+        self._recalled = None
         self._keep_those_out_of_sight(earlier, absent_members(domains))
         ready = {s.full_name for domain in domains for s in domain.members.values() if s.state == "ready"}
         measured = ready & (known | (self._ready - holding))
         self._ready = ready
         if self._since is None and measured:
             self._since = now
-        return Rates(latest, smoothed, frozenset(measured), 0 if self._since is None else now - self._since)
+        seconds = 0 if self._since is None else now - self._since
+        self._set_aside(smoothed, seconds, window, now)
+        return Rates(latest, smoothed, frozenset(measured), seconds)
+
+    def _start_from(self, memory: RememberedRates, window: float, now: float) -> dict[Asset, float]:
+        """Give the new meters the remembered means, which count for less the older they are."""
+        weight = -math.expm1(-2 * memory.seconds / window) * math.exp(-2 * (now - memory.at) / window)
+        for asset, meter in self._meters.items():
+            meter.mean, meter.weight = memory.smoothed.get(asset, 0), weight
+        self._since, self._to_remember = now - memory.seconds, memory
+        return {asset: meter.mean for asset, meter in self._meters.items()}
+
+    def _set_aside(self, smoothed: dict[Asset, float], seconds: float, window: float, now: float) -> None:
+        last = self._to_remember
+        # The check begins to judge once a window is full, and must go on to after a restart.
+        is_due = not last or now - last.at >= window / _COPIES_IN_A_WINDOW or last.seconds < window <= seconds
+        if is_due and seconds:
+            busy = {asset: rate for asset, rate in smoothed.items() if rate}
+            self._to_remember = RememberedRates(now, seconds, busy)
 
     def _measure(
         self,

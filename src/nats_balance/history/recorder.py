@@ -1,75 +1,35 @@
-"""Everything remembered between polls, and the summary of it that checks and metrics read."""
+"""Everything remembered between polls."""
 
 import dataclasses
 import math
 from collections import Counter
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from nats_balance.analysis.facts import DomainFacts
 from nats_balance.config.schema import Config
-from nats_balance.history.backlogs import BacklogTracker, ServerBacklog
-from nats_balance.history.consumers import ConsumerSummary, ConsumerTracker
-from nats_balance.history.election_log import RATE_SECONDS, Batch, ElectionLog, ElectionScope
+from nats_balance.history.backlogs import BacklogTracker
+from nats_balance.history.consumers import ConsumerTracker
+from nats_balance.history.election_log import RATE_SECONDS, ElectionLog, ElectionScope
 from nats_balance.history.elections import TERMS_LATE_SECONDS, ElectionFinder, GroupElections
 from nats_balance.history.event_builder import EventBuilder
 from nats_balance.history.lifecycle import Lifecycle, LifecycleEvent
+from nats_balance.history.memory import Away, HistoryMemory
 from nats_balance.history.moves import MoveSummary, MoveTracker
 from nats_balance.history.operations import OperationLog
-from nats_balance.history.rates import Rates, RateTracker
-from nats_balance.history.server_conditions import ServerCondition, ServerConditionLog
+from nats_balance.history.rates import RateTracker
+from nats_balance.history.server_conditions import ServerConditionLog
 from nats_balance.history.streams import StreamSummary, StreamTracker
+from nats_balance.history.summary import HistorySummary, Method
 from nats_balance.model.announcement import HeardAnnouncements
-from nats_balance.model.events import Event
+from nats_balance.model.events import Event, ServerStart, ServerStop
 from nats_balance.model.evidence import Evidence
-from nats_balance.model.snapshot import ASSET_KINDS, Asset, Kind, Server, ServerName, Snapshot, quorum
+from nats_balance.model.snapshot import ASSET_KINDS, Asset, Server, ServerName, Snapshot, quorum
 from nats_balance.stalls.timing import Timing
-from nats_balance.stalls.totals import Responsiveness, StallTotals
+from nats_balance.stalls.totals import StallTotals
 
-Method = Literal["advisories", "terms", "mixed", "leader_changes"]
 _ELECTIONS_OF_A_MOVE = 4
-_LEAST_RATE_SECONDS = 60
-"""Over less, one election would read as a storm."""
-
-
-@dataclass(frozen=True)
-class HistorySummary:
-    now: float
-    """On the monotonic clock, like every time here."""
-    began: float
-    elections: dict[ElectionScope, int]
-    methods: dict[ElectionScope, Method]
-    """Only for the scopes that this poll could see."""
-    recent_elections: list[Batch]
-    leaders_lost: Counter[tuple[ServerName, Kind]]
-    lifecycle_events: list[LifecycleEvent]
-    unproven_stops: set[LifecycleEvent]
-    keep_restarting: set[ServerName]
-    server_conditions: dict[ServerName, list[ServerCondition]]
-    responsiveness: dict[ServerName, Responsiveness] | None
-    """None where nothing is timed."""
-    backlogs: dict[ServerName, ServerBacklog]
-    """Of the servers that show theirs."""
-    events: list[Event]
-    """Since the poll before."""
-    retracted: list[Event]
-    """Stops that have turned out to be none."""
-    streams: StreamSummary
-    consumers: ConsumerSummary
-    moves: MoveSummary
-    rates: Rates
-    largest_meta_size: dict[str, int]
-    watched_since: dict[ElectionScope, float]
-    why_runs_are_unknown: str = ""
-    """What to allow, where the servers refuse the page that has the runs' announcements."""
-
-    def election_rate(self, scope: ElectionScope) -> float | None:
-        """Return the elections a second, over the part of the window that was watched. None at first."""
-        seconds = min(self.now - self.watched_since[scope], RATE_SECONDS)
-        recent = (b for b in self.recent_elections if b.scope == scope and self.now - b.at < RATE_SECONDS)
-        return sum(batch.elections for batch in recent) / seconds if seconds >= _LEAST_RATE_SECONDS else None
 
 
 class History:
@@ -79,7 +39,7 @@ class History:
         self._server_conditions = ServerConditionLog()
         self._moves, self._rates = MoveTracker(), RateTracker()
         self._moved_at: dict[Asset, float] = {}
-        self._reported: dict[LifecycleEvent, Event] = {}
+        self._reported: dict[LifecycleEvent, ServerStart | ServerStop] = {}
         self._lifecycle, self._log = Lifecycle(), ElectionLog()
         self._finders: dict[str, ElectionFinder] = {}
         self._streams: dict[str, StreamTracker] = {}
@@ -88,6 +48,56 @@ class History:
         """By domain: when each size was last seen."""
         self._watched_since: dict[ElectionScope, float] = {}
         self._began = self._last_poll = math.inf
+        self._away: list[Away] = []
+        self._unwatched_members: dict[ServerName, float] = {}
+
+    def remember(self) -> HistoryMemory:
+        """It shares lists with the history, so encode it before the next update."""
+        return HistoryMemory(
+            began=self._began,
+            last_poll=self._last_poll,
+            away=self._away,
+            unwatched_members=list(self._unwatched_members.items()),
+            watched_since=list(self._watched_since.items()),
+            elections=self._log.recent,
+            stalls=self._stalls.remember(),
+            lifecycle=self._lifecycle,
+            starts_and_stops=list(self._reported.items()),
+            server_conditions=self._server_conditions.remember(),
+            operations=self._operations.remember(),
+            meta_sizes=[(name, *seen) for name, sizes in self._meta_sizes.items() for seen in sizes.items()],
+            backlogs=self._backlogs.remember(),
+            moves=self._moves.remember(),
+            rates=self._rates.remember(),
+            streams={domain: tracker.remember() for domain, tracker in self._streams.items()},
+            consumers=self._consumers.remember(),
+        )
+
+    def resume(self, memory: HistoryMemory, members: Sequence[Server], now: float) -> None:
+        """Go on from an earlier process's last poll, which had these members."""
+        self._began, self._last_poll = memory.began, memory.last_poll
+        self._away = [*memory.away, Away(memory.last_poll, now)]
+        self._watched_since, self._log.recent = dict(memory.watched_since), memory.elections
+        self._lifecycle, self._reported = memory.lifecycle, dict(memory.starts_and_stops)
+        self._stalls.resume(memory.stalls)
+        self._server_conditions.resume(*memory.server_conditions)
+        self._operations.resume(memory.operations)
+        self._backlogs.resume(memory.backlogs)
+        self._rates.resume(memory.rates)
+        self._consumers.resume(memory.consumers)
+        for domain, streams in memory.streams.items():
+            own = [server for server in members if server.domain == domain]
+            self._streams[domain] = StreamTracker()
+            self._streams[domain].resume(domain, streams, own)
+            ready = (server.full_name for server in own if server.state == "ready")
+            self._unwatched_members |= dict.fromkeys(ready, streams.polled_at)
+        self._unwatched_members.update(memory.unwatched_members)
+        self._moves.resume(memory.moves, (group for own in self._streams.values() for group in own.groups))
+        for domain, size, at in memory.meta_sizes:
+            self._meta_sizes.setdefault(domain, {})[size] = at
+        # However long the exporter was away, a removal in that time gets its whole window.
+        for sizes in self._meta_sizes.values():
+            sizes[max(sizes, key=sizes.__getitem__)] = now
 
     def update(
         self,
@@ -127,6 +137,11 @@ class History:
             responsiveness = self._stalls.update(timing, now, config.checks.server_stalled.window)
             events += builder.timing(timing)
         scopes = _scopes(domains)
+        streams = self._stream_summary(snapshot, domains, evidence, config, now)
+        self._away = [away for away in self._away if now - away.ended <= keep]
+        self._unwatched_members = {
+            name: at for name, at in self._unwatched_members.items() if name in members and name not in ready
+        }
         self._watched_since = {scope: now for scope, ready in scopes.items() if ready} | self._watched_since
         return HistorySummary(
             now,
@@ -146,12 +161,19 @@ class History:
             retracted=retracted,
             keep_restarting=self._lifecycle.restarting(settings, now)
             - {server.full_name for server in snapshot.servers if server.maintenance},
-            streams=self._stream_summary(snapshot, domains, config, now),
-            consumers=self._consumers.update(snapshot, domains, config.filters),
+            streams=streams,
+            consumers=self._consumers.update(snapshot, domains, config.filters, self._is_known_stream),
             moves=moves,
             rates=rates,
             largest_meta_size={d.name: self._largest_meta_size(d, config, now) for d in domains},
             watched_since=self._watched_since,
+            away=self._away,
+            unwatched_members=self._unwatched_members,
+            last_answers={
+                name: wall - now + member.answered_at
+                for name, server in members.items()
+                if not server.answered and (member := self._lifecycle.members[name]).id
+            },
         )
 
     @property
@@ -190,25 +212,30 @@ class History:
 
     def _start_and_stop_events(self, builder: EventBuilder, keep: float) -> tuple[list[Event], list[Event]]:
         """Return the events of new starts and stops, and those of the stops that are retracted."""
-        before = self._reported
+        before, away_since = self._reported, self._away[-1].began if self._away else -math.inf
         self._reported = {
-            event: before.get(event) or builder.start_or_stop(event)
+            event: before.get(event) or builder.start_or_stop(event, event.at <= away_since)
             for event in self._lifecycle.lifecycle_events
             if event.what != "silence"
         }
-        new = [reported for event, reported in self._reported.items() if event not in before]
+        new: list[Event] = [reported for event, reported in self._reported.items() if event not in before]
         dropped = (event for event in before if event not in self._reported)
         return new, [before[event] for event in dropped if builder.now - event.at <= keep]
 
     def _stream_summary(
-        self, snapshot: Snapshot, domains: list[DomainFacts], config: Config, now: float
+        self, snapshot: Snapshot, domains: list[DomainFacts], evidence: Evidence, config: Config, now: float
     ) -> StreamSummary:
         summary = StreamSummary()
         configs = {config.asset: config for config in snapshot.stream_configs}
         self._streams = {domain.name: self._streams.get(domain.name) or StreamTracker() for domain in domains}
         for domain in domains:
-            self._streams[domain.name].update(domain, configs, config, now, summary)
+            self._streams[domain.name].update(
+                domain, configs, evidence.oldest_messages, config, now, snapshot.taken_at, summary
+            )
         return summary
+
+    def _is_known_stream(self, stream: Asset) -> bool:
+        return stream in self._streams.get(stream.domain, ())
 
     def _largest_meta_size(self, domain: DomainFacts, config: Config, now: float) -> int:
         sizes = self._meta_sizes.setdefault(domain.name, {})

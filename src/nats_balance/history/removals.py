@@ -3,8 +3,11 @@
 NATS makes such a stream again on another server, empty and with its old creation time, or else nowhere.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+
+from msgspec import Struct
 
 from nats_balance.analysis.facts import DomainFacts
 from nats_balance.model.snapshot import Asset, Group, OngoingMove, Server
@@ -22,6 +25,14 @@ class LostStream:
     """One of them held it."""
     was_made_again: bool
     at: float
+    unwatched_since: float = 0
+    """If it went while the exporter was away, and so may have been deleted: when it was last seen."""
+
+
+class RemovalMemory(Struct):
+    down: list[str]
+    removed_at: dict[str, float]
+    lost: list[LostStream]
 
 
 class RemovalTracker:
@@ -30,6 +41,8 @@ class RemovalTracker:
     def __init__(self) -> None:
         self._now = 0.0
         self._down: set[str] = set()
+        self._unwatched: set[str] = set()
+        """The members from before the exporter's start. Any of them may have gone down since."""
         self._removed_at: dict[str, float] = {}
         self._members: dict[str, Server] = {}
         self._members_before: dict[str, Server] = {}
@@ -39,13 +52,22 @@ class RemovalTracker:
         self._now, self._members_before, self._members = now, self._members, domain.members
         self._removed_at = {name: at for name, at in self._removed_at.items() if now - at < _REMAKE_SECONDS}
         if domain.meta and domain.meta.healthy is not None:
-            self._removed_at |= dict.fromkeys(self._down - domain.members.keys(), now)
+            self._removed_at |= dict.fromkeys((self._down | self._unwatched) - domain.members.keys(), now)
+            self._unwatched = set()
             self._down = {name for name in domain.not_ready if not domain.members[name].still_heard}
 
-    def note_vanished(self, stream: Group) -> None:
-        """For a stream that has not been listed since its servers went down."""
+    def remember(self) -> RemovalMemory:
+        return RemovalMemory(sorted(self._down), self._removed_at, list(self._lost.values()))
+
+    def resume(self, memory: RemovalMemory, members: Sequence[Server]) -> None:
+        self._members, self._removed_at = {server.name: server for server in members}, memory.removed_at
+        self._down, self._unwatched = set(memory.down), set(self._members)
+        self._lost = {lost.stream.asset: lost for lost in memory.lost}
+
+    def note_vanished(self, stream: Group, unwatched_since: float = 0) -> None:
+        """For a stream that has not been listed since its servers went down, or the exporter did."""
         if self._removed_at.keys() >= set(stream.members) and stream.asset not in self._lost:
-            self._lost[stream.asset] = LostStream(stream, stream.members, was_made_again=False, at=self._now)
+            self._lost[stream.asset] = LostStream(stream, stream.members, False, self._now, unwatched_since)
 
     def note_new(self, stream: Group) -> None:
         """For a stream that no earlier poll has listed."""

@@ -41,6 +41,13 @@ class ServerConditionLog:
         self._lasting: dict[tuple[ConditionKind, ServerName], ServerCondition] = {}
         self._last_poll: float | None = None
 
+    def remember(self) -> tuple[list[ServerCondition], list[ServerCondition]]:
+        """Return those that have ended, and those that last."""
+        return self._ended, list(self._lasting.values())
+
+    def resume(self, ended: list[ServerCondition], lasting: list[ServerCondition]) -> None:
+        self._ended, self._lasting = ended, {(own.kind, own.server): own for own in lasting}
+
     def update(
         self,
         domains: list[DomainFacts],

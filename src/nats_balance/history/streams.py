@@ -1,15 +1,18 @@
 """What has become of the streams that earlier polls listed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec import Struct
 
 from nats_balance.analysis.facts import DomainFacts
-from nats_balance.common.debounce import Condition, Debouncer
+from nats_balance.common.debounce import Condition, Debouncer, Streak
 from nats_balance.config.schema import Config
-from nats_balance.history.removals import LostStream, RemovalTracker
-from nats_balance.model.snapshot import Asset, Group, StreamConfig
+from nats_balance.history.remembered_streams import RememberedConfig, RememberedGroup, StreamEnd
+from nats_balance.history.removals import LostStream, RemovalMemory, RemovalTracker
+from nats_balance.model.evidence import OldestMessage
+from nats_balance.model.memory import Section
+from nats_balance.model.snapshot import Asset, Group, Server, StreamConfig
 
 _POLLS_UNTIL_DELETED = 4
 """A stream can be missing from a poll or two while its server loads it."""
@@ -35,6 +38,8 @@ class Regression:
     at: float
     expected: bool
     """It is R1 and in memory, so any restart empties it."""
+    unwatched_since: float = 0
+    """If it happened while the exporter was away: when the end before was seen, in seconds since 1970."""
 
 
 @dataclass
@@ -47,17 +52,42 @@ class StreamSummary:
     """Stopped, because they need a higher API level than their servers now have."""
     regressions: list[Regression] = field(default_factory=list)
     lost: list[LostStream] = field(default_factory=list)
+    last_seen: dict[Asset, float] = field(default_factory=dict)
+    """When each was last listed that is not now, in seconds since 1970."""
+
+
+class _Absence(Struct):
+    """Of a stream that the last poll did not list."""
+
+    seen_at: float
+    """In seconds since 1970."""
+    holder_ids: frozenset[str]
+    """The ids of the domain's members at that time."""
+    stopped: bool = False
+    vanished: bool = False
 
 
 class _Known(Struct, gc=False):
     group: Group
-    config: StreamConfig | None = None
-    holder_ids: frozenset[str] = frozenset()
-    """Shared by all streams: the ids of the domain's members when it was last listed."""
-    end: int = 0
-    stopped: bool = False
-    vanished: bool = False
+    config: StreamConfig | RememberedConfig | None = None
+    end: StreamEnd = StreamEnd()
+    unwatched_since: float = 0
+    """While its end is from before the exporter's start: when that was seen, in seconds since 1970."""
+    absence: _Absence | None = None
     regression: Regression | None = None
+
+
+class StreamsMemory(Section):
+    """Of one domain."""
+
+    polled_at: float
+    known: dict[str, list[tuple[RememberedGroup, RememberedConfig | None]]]
+    ends: dict[str, list[tuple[StreamEnd, int]]]
+    """By account, in the order of `known`, and with each stream's size."""
+    absences: list[tuple[Asset, _Absence]]
+    unlisted: list[tuple[Unlisted, Streak]]
+    regressions: list[Regression]
+    removals: RemovalMemory
 
 
 class StreamTracker:
@@ -67,20 +97,31 @@ class StreamTracker:
         self._known: dict[Asset, _Known] = {}
         self._removals = RemovalTracker()
         self._ends, self._unlisted = Debouncer(polls=_POLLS_BELOW_END), Debouncer(polls=_POLLS_UNTIL_DELETED)
+        self._polled_at = 0.0
+        self._member_ids: frozenset[str] = frozenset()
+
+    def __contains__(self, stream: Asset) -> bool:
+        return stream in self._known
+
+    @property
+    def groups(self) -> Iterator[Group]:
+        return (known.group for known in self._known.values())
 
     def update(
         self,
         domain: DomainFacts,
-        configs: dict[Asset, StreamConfig],
+        configs: Mapping[Asset, StreamConfig],
+        oldest_messages: Mapping[Asset, OldestMessage],
         config: Config,
         now: float,
+        taken_at: float,
         summary: StreamSummary,
     ) -> None:
         """Add to `summary` the streams that have vanished, are awaited, or whose end has fallen."""
         before, self._known = self._known, {}
+        window = config.checks.sequence_regressed.window
         self._ends.next_poll(now)
         self._unlisted.next_poll(now)
-        ids = frozenset(server.id for server in domain.members.values())
         self._removals.next_poll(domain, now)
         for group in _streams(domain):
             known = before.pop(group.asset, None)
@@ -88,46 +129,109 @@ class StreamTracker:
                 self._removals.note_new(group)
             if known is None or not known.group.is_same_stream(group):
                 known = _Known(group)
-            known.group, known.holder_ids, known.stopped, known.vanished = group, ids, False, False
+            known.group, known.absence = group, None
             known.config = configs.get(group.asset, known.config)
-            _follow_end(known, self._ends, now)
+            _follow_end(known, oldest_messages.get(group.asset), self._ends, now)
             self._known[group.asset] = known
-            if known.regression and now - known.regression.at < config.checks.sequence_regressed.window:
+            if known.regression and now - known.regression.at >= window:
+                known.regression = None
+            if known.regression:
                 summary.regressions.append(known.regression)
         for asset, known in before.items():
-            if not config.filters.admits(asset.account, asset.stream):
-                continue
-            if known.vanished:
-                self._removals.note_vanished(known.group)
-            if _may_still_exist(known, domain, self._unlisted, summary):
-                self._known[asset] = known
-        window = config.checks.sequence_regressed.window
-        for lost in self._removals.lost_since(now - window):
-            known = self._known.get(lost.stream.asset)
-            # One that has been restored is another stream, and one whose end fell is reported as such.
-            if known is None or (known.group.is_same_stream(lost.stream) and not known.regression):
-                summary.lost.append(lost)
+            if config.filters.admits(asset.account, asset.stream):
+                self._follow_unlisted(known, domain, summary)
+        summary.lost += filter(self._is_still_lost, self._removals.lost_since(now - window))
+        self._polled_at = taken_at
+        self._member_ids = frozenset(server.id for server in domain.members.values())
+
+    def remember(self) -> StreamsMemory:
+        memory = StreamsMemory(
+            polled_at=self._polled_at,
+            known={},
+            ends={},
+            absences=[(asset, known.absence) for asset, known in self._known.items() if known.absence],
+            unlisted=self._unlisted.streaks(Unlisted),
+            regressions=[known.regression for known in self._known.values() if known.regression],
+            removals=self._removals.remember(),
+        )
+        # By name, so that an election, which changes their order, changes nothing that is written.
+        for known in sorted(self._known.values(), key=lambda known: known.group.asset.stream):
+            group, config = known.group, known.config
+            if isinstance(config, StreamConfig):
+                config = RememberedConfig.of(config)
+            memory.known.setdefault(group.asset.account, []).append((RememberedGroup.of(group), config))
+            memory.ends.setdefault(group.asset.account, []).append((known.end, group.bytes))
+        return memory
+
+    def resume(self, domain: str, memory: StreamsMemory, members: Sequence[Server]) -> None:
+        for account, streams in memory.known.items():
+            for (stream, config), (end, size) in zip(streams, memory.ends[account], strict=True):
+                group = stream.as_group(domain, account, end.last_seq, size)
+                self._known[group.asset] = _Known(group, config, end, memory.polled_at)
+        for asset, absence in memory.absences:
+            self._known[asset].absence, self._known[asset].unwatched_since = absence, absence.seen_at
+        for regression in memory.regressions:
+            self._known[regression.stream.asset].regression = regression
+        self._unlisted.resume(memory.unlisted)
+        self._removals.resume(memory.removals, members)
+        self._polled_at, self._member_ids = memory.polled_at, frozenset(server.id for server in members)
+
+    def _follow_unlisted(self, known: _Known, domain: DomainFacts, summary: StreamSummary) -> None:
+        group = known.group
+        absence = known.absence = known.absence or _Absence(self._polled_at, self._member_ids)
+        if absence.vanished:
+            self._removals.note_vanished(group)
+        elif known.unwatched_since and group.asset.account not in domain.record.listed_accounts:
+            self._removals.note_vanished(group, known.unwatched_since)
+        if _may_still_exist(known, absence, domain, self._unlisted, summary):
+            self._known[group.asset] = known
+            summary.last_seen[group.asset] = absence.seen_at
+
+    def _is_still_lost(self, lost: LostStream) -> bool:
+        known = self._known.get(lost.stream.asset)
+        if known is None:
+            return True
+        if lost.unwatched_since:
+            return known.absence is not None
+        # One that has been restored is another stream, and one whose end fell is reported as such.
+        return known.group.is_same_stream(lost.stream) and not known.regression
 
 
 def _streams(domain: DomainFacts) -> Iterator[Group]:
     return (group for cohort in domain.cohorts if cohort.kind == "stream" for group in cohort.groups)
 
 
-def _follow_end(known: _Known, ends: Debouncer, now: float) -> None:
-    """Note the stream's last sequence, or a regression once it has stayed lower."""
-    group = known.group
+def _follow_end(known: _Known, oldest: OldestMessage | None, ends: Debouncer, now: float) -> None:
+    """Note how far the stream has come, or a regression once it has stayed behind that."""
+    group, end = known.group, known.end
     # Each copy of an empty mirror has a last sequence of its own.
     if not group.reported_by_leader or (known.config and known.config.mirror and not group.messages):
         ends.keep(EndFell(group.asset))
-    elif group.last_seq >= known.end:
-        known.end = group.last_seq
-    elif len(group.replicas) == 1 or ends.observe(EndFell(group.asset)).confirmed:
-        in_memory = known.config is not None and known.config.storage == "memory"
-        known.regression = Regression(group, known.end, now, expected=in_memory and group.size == 1)
-        known.end = group.last_seq
+        return
+    if group.last_seq < end.last_seq or (oldest and _has_reused_its_sequence(oldest, end)):
+        if len(group.replicas) > 1 and not ends.observe(EndFell(group.asset)).confirmed:
+            return
+        expected = known.config is not None and known.config.storage == "memory" and group.size == 1
+        known.regression = Regression(group, end.last_seq, now, expected, known.unwatched_since)
+    # Where a leader's clock was ahead of the next one's, the oldest message has the later time.
+    newest = oldest.time if oldest and _is_later(oldest.time, group.last_ts) else group.last_ts
+    known.end, known.unwatched_since = StreamEnd(group.last_seq, group.first_seq, newest), 0
 
 
-def _may_still_exist(known: _Known, domain: DomainFacts, unlisted: Debouncer, summary: StreamSummary) -> bool:
+def _has_reused_its_sequence(oldest: OldestMessage, end: StreamEnd) -> bool:
+    """Whether a stream was emptied and has filled again, perhaps beyond its old end."""
+    was_used = oldest.sequence <= end.first_seq and oldest.sequence <= end.last_seq
+    return was_used and _is_later(oldest.time, end.newest_time)
+
+
+def _is_later(one: str, other: str) -> bool:
+    # Without their Z, a server's times sort as text. Parsing them all would cost far more.
+    return one[:-1] > other[:-1] and one[-1:] == other[-1:] == "Z"
+
+
+def _may_still_exist(
+    known: _Known, absence: _Absence, domain: DomainFacts, unlisted: Debouncer, summary: StreamSummary
+) -> bool:
     """Whether to keep a stream that no server lists. It is added to `summary` if that is for a fault."""
     group, record = known.group, domain.record
     holders = [domain.members[name] for name in group.members if name in domain.members]
@@ -136,10 +240,10 @@ def _may_still_exist(known: _Known, domain: DomainFacts, unlisted: Debouncer, su
     # While a member is missing, its list is from this very poll.
     if domain.not_ready and group.asset.account in record.listed_accounts and not symptoms:
         return False
-    was_deleted = unlisted.previous(Unlisted(group.asset)) is not None and not known.stopped
+    was_deleted = unlisted.previous(Unlisted(group.asset)) is not None and not absence.stopped
     if not was_deleted and (record.conflict or (holders and not ready)):
         summary.vanished.append(group)
-        known.vanished = True
+        absence.vanished = True
         return True
     if (
         not was_deleted
@@ -149,10 +253,12 @@ def _may_still_exist(known: _Known, domain: DomainFacts, unlisted: Debouncer, su
     ):
         summary.too_new.append(group)
         return True
-    if not was_deleted and any(server.id not in known.holder_ids and server.just_started for server in ready):
+    if not was_deleted and any(
+        server.id not in absence.holder_ids and server.just_started for server in ready
+    ):
         summary.awaited.append(group)
         return True
     # A ready member that does not list it means that it was deleted or moved.
     is_gone = unlisted.observe(Unlisted(group.asset)).confirmed
-    known.stopped = "not_running" in symptoms or group.asset.account in domain.expired_accounts
-    return known.stopped or not is_gone
+    absence.stopped = "not_running" in symptoms or group.asset.account in domain.expired_accounts
+    return absence.stopped or not is_gone

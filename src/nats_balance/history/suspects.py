@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from nats_balance.config.checks import FrequentElections
 from nats_balance.history.election_log import Batch
 from nats_balance.history.lifecycle import LifecycleEvent
-from nats_balance.history.recorder import HistorySummary
 from nats_balance.history.server_conditions import OUTAGES, ServerCondition
+from nats_balance.history.summary import HistorySummary
 from nats_balance.model.snapshot import ServerName
 
 _LEAST_SHARE = 1 / 3

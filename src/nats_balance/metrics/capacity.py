@@ -1,6 +1,7 @@
 """Families about what still fits, and about the streams that are moving."""
 
 import heapq
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 from nats_balance.history.moves import bytes_left
@@ -25,6 +26,20 @@ def _of_quotas(value: Callable[[Quota], int]) -> Samples:
                 yield (domain.name or None, quota.account, quota.storage, quota.tier or None), value(quota)
 
     return samples
+
+
+def _used_by_accounts(inputs: MetricInputs) -> Iterator[Sample]:
+    yield from _of_quotas(lambda quota: quota.used)(inputs)
+    for domain in inputs.assessment.snapshot.domains:
+        limited = {(quota.account, quota.storage) for quota in domain.quotas}
+        unlimited = [own for own in domain.account_storage if (own.account, own.storage) not in limited]
+        sizes: Counter[str] = Counter()
+        for own in unlimited:
+            sizes[own.account] += own.used
+        largest = {account for account, size in sizes.most_common(_FULLEST) if size}
+        for own in unlimited:
+            if own.account in largest:
+                yield (domain.name or None, own.account, own.storage, None), own.used
 
 
 def _of_moves(value: Callable[[list[Group]], int]) -> Samples:
@@ -64,13 +79,16 @@ FAMILIES = (
     Family(
         "account_storage_bytes",
         _QUOTA,
-        f"An account's storage in use, counting every replica; for a domain's {_FULLEST} fullest limits.",
-        _of_quotas(lambda quota: quota.used),
+        (
+            f"An account's storage in use, counting every replica; for a domain's {_FULLEST} fullest limits, "
+            f"and its {_FULLEST} largest accounts that have none."
+        ),
+        _used_by_accounts,
     ),
     Family(
         "account_storage_limit_bytes",
         _QUOTA,
-        "That limit. A tier's is multiplied by its replicas.",
+        "Its limit, where it has one. A tier's is multiplied by its replicas.",
         _of_quotas(lambda quota: quota.limit),
     ),
     Family("streams_moving", CLUSTER, "Streams that are moving between servers.", _of_moves(len)),

@@ -56,6 +56,30 @@ FAMILIES = (
         lambda inputs: [((), inputs.stats.config_is_current and inputs.stats.web_config_is_current)],
     ),
     Family(
+        "state_writable",
+        (),
+        "0 if the last write to the state folder failed. The state's families are absent without one.",
+        lambda inputs: [((), inputs.stats.state.is_writable)],
+    ),
+    Family(
+        "state_damaged_files",
+        (),
+        "State files that were set aside as damaged, and have not been deleted.",
+        lambda inputs: [((), inputs.stats.state.damaged_files)],
+    ),
+    Family(
+        "state_size_bytes",
+        (),
+        "The size of the state file.",
+        lambda inputs: [((), inputs.stats.state.size)],
+    ),
+    Family(
+        "state_last_write_timestamp_seconds",
+        (),
+        "When this process last wrote it.",
+        lambda inputs: [((), inputs.stats.state.written_at)],
+    ),
+    Family(
         "build_info",
         ("version", "python_version"),
         "Always 1.",

@@ -15,6 +15,17 @@ Sample = tuple[tuple[str | None, ...], float | None]
 
 
 @dataclass(frozen=True)
+class StateStats:
+    """Of the state folder. Without one, all is unknown."""
+
+    is_writable: bool | None = None
+    damaged_files: int | None = None
+    size: int | None = None
+    written_at: float | None = None
+    problems: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class ExporterStats:
     last_poll: float | None = None
     duration: float | None = None
@@ -24,6 +35,7 @@ class ExporterStats:
     config_is_current: bool = True
     web_config_is_current: bool = True
     failed_parts: Counter[str] = field(default_factory=Counter)
+    state: StateStats = field(default_factory=StateStats)
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,11 @@ class Event(Struct, frozen=True, kw_only=True, gc=False, tag_field="type"):
         return str(self.__struct_config__.tag)
 
     @property
+    def last_moment(self) -> datetime:
+        """It belongs to any span of the timeline that has begun by then."""
+        return self.time
+
+    @property
     def is_bad_news(self) -> bool:
         return False
 
@@ -181,12 +186,23 @@ class CheckChange(Event, frozen=True, kw_only=True, tag="check_status"):
         return self.status in ("warning", "critical")
 
 
+class Gap(Event, frozen=True, kw_only=True, tag="gap"):
+    """No exporter ran from `time`, its last poll, until its next start."""
+
+    until: datetime
+    seconds: float
+
+    @property
+    def last_moment(self) -> datetime:
+        return self.until
+
+
 class ExporterEvent(Event, frozen=True, kw_only=True, tag="exporter"):
-    what: Literal["serving", "paused", "cannot read", "notice", "target answers", "config reloaded"]
+    what: Literal["serving", "paused", "cannot read", "notice", "target answers", "config reloaded", "state"]
 
     @property
     def is_bad_news(self) -> bool:
-        return self.what in ("paused", "cannot read")
+        return self.what in ("paused", "cannot read", "state")
 
 
 TYPES: dict[str, type[Event]] = {

@@ -1,5 +1,6 @@
-"""What only means something beside earlier polls, and so is not saved: elections and backlogs."""
+"""What only means something beside earlier polls, and so is not saved, such as elections."""
 
+from collections.abc import Mapping
 from datetime import datetime
 
 from msgspec import Struct
@@ -43,6 +44,11 @@ Backlogs = dict[tuple[ServerName, str], list[Backlog]]
 """By server and account, for each that was read. The meta group's account is empty."""
 
 
+class OldestMessage(Struct, frozen=True, gc=False):
+    sequence: int
+    time: str
+
+
 class Evidence(Struct, frozen=True):
     terms: dict[tuple[str, str, str], Term] = {}
     """By domain, account and Raft group name. The meta group's account is empty."""
@@ -59,3 +65,5 @@ class Evidence(Struct, frozen=True):
     began: float | None = None
     """When the poll began to read the servers, which a slow one makes much earlier than its end."""
     backlogs: Backlogs = {}
+    oldest_messages: Mapping[Asset, OldestMessage] = {}
+    """Of each stream that has one, in its leader's copy."""

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from datetime import UTC, datetime
 from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct, field
 
-from nats_balance.common.text import listing
+from nats_balance.common.text import listing, timestamp
 
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Unsigned = Annotated[int, Meta(ge=0)]
@@ -414,6 +413,16 @@ class Quota(Struct, frozen=True, gc=False):
     limit: Annotated[int, Meta(ge=1)]
 
 
+class AccountStorage(Struct, frozen=True, gc=False, array_like=True):
+    """What an account stores, counting every replica."""
+
+    account: str
+    storage: Storage
+    used: Count
+    unlimited: bool
+    """A server says so. One that has no quota may also have tiers, or limits that could not be read."""
+
+
 class Doubt(Struct, frozen=True, order=True):
     """Something that looked wrong, and that further polls could neither confirm nor rule out."""
 
@@ -454,6 +463,7 @@ class Domain(Struct, frozen=True, omit_defaults=True):
     listed_streams: tuple[Asset, ...] = ()
     """While a member is missing, those whose owner has listed their consumers in this poll."""
     quotas: tuple[Quota, ...] = ()
+    account_storage: tuple[AccountStorage, ...] = ()
     doubts: tuple[Doubt, ...] = ()
     """What was still open when a confirmed reading ran out of time."""
     accepted: tuple[Asset, ...] = ()
@@ -499,11 +509,7 @@ class Snapshot(Struct, frozen=True):
     @property
     def time(self) -> str | None:
         """When it was taken, for people and for JSON."""
-        return (
-            datetime.fromtimestamp(self.taken_at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-            if self.taken_at
-            else None
-        )
+        return timestamp(self.taken_at) if self.taken_at else None
 
     @property
     def problems(self) -> list[str]:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
-from nats_balance.history.recorder import HistorySummary
+from nats_balance.history.summary import HistorySummary
 from nats_balance.model.snapshot import Asset, Group, Snapshot, why_in_doubt
 
 

@@ -7,13 +7,14 @@ from typing import Self, TypeVar
 
 from nats_balance.analysis.facts import analyse
 from nats_balance.collect.announcements import read_announcements
-from nats_balance.collect.poller import Poll, Poller
+from nats_balance.collect.poller import Poll, Poller, PollerMemory
 from nats_balance.common.clock import Clock
 from nats_balance.common.failures import Failures
 from nats_balance.config.schema import Config, Filters
 from nats_balance.history.recorder import History
 from nats_balance.model.snapshot import ServerName, Snapshot
 from nats_balance.reader.cluster_state import ClusterState
+from nats_balance.reader.memory import ReaderMemory
 from nats_balance.reconcile.reconciler import Reconciler
 from nats_balance.stalls.prober import Prober
 from nats_balance.stalls.timing import Timing
@@ -41,6 +42,7 @@ class Reader:
         """Bugs of our own, for the caller to take and report."""
         self._history, self._reconciler = history, Reconciler()
         self._poller: Poller | None = None
+        self._for_next_poller: PollerMemory | None = None
         self._replaced: list[Poller] = []
         """After a reload, the servers are timed through the old poller until the new one has found them."""
         self._prober: Prober | None = None
@@ -97,7 +99,30 @@ class Reader:
             self._reconciler = Reconciler()
         if self._poller:
             self._replaced.append(self._poller)
+            self._for_next_poller = self._poller.remember()
         self.config, self._poller = config, None
+
+    def blank(self) -> "Reader":
+        """Return one like this, which has read nothing and remembers nothing."""
+        reader = Reader(self.config, self.clock, self.connector, self._history and History())
+        reader.traffic = self.traffic
+        if self._prober:
+            reader.time_the_servers()
+        return reader
+
+    async def remember(self) -> ReaderMemory:
+        """Return what the last poll has left. Encode it before the next one."""
+        assert self._history
+        assert self._poller
+        history = await asyncio.to_thread(self._history.remember)
+        return ReaderMemory(self._poller.remember(), self._reconciler.remember(), history)
+
+    def resume(self, memory: ReaderMemory) -> None:
+        """Before the first poll: go on from the last one of an earlier process."""
+        assert self._history
+        self._history.resume(memory.history, memory.members, self.clock.now())
+        self._reconciler.resume(memory.for_targets({own.label for own in self.config.targets}).reconciler)
+        self._for_next_poller = memory.poller
 
     def use_filters(self, filters: Filters) -> None:
         if filters != self.config.filters:
@@ -120,6 +145,8 @@ class Reader:
                 failures=self.failures,
                 elections=self._history is not None,
             )
+            if self._for_next_poller:
+                self._poller.resume(self._for_next_poller)
         return self._poller
 
     async def _conclude(

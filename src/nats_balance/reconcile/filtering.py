@@ -50,6 +50,9 @@ def filtered(snapshot: Snapshot, filters: Filters) -> Snapshot:
                 symptoms=tuple(symptom for symptom in domain.symptoms if admits(symptom.asset)),
                 doubts=tuple(doubt for doubt in domain.doubts if admits(doubt.asset)),
                 quotas=tuple(quota for quota in domain.quotas if filters.admits_account(quota.account)),
+                account_storage=tuple(
+                    own for own in domain.account_storage if filters.admits_account(own.account)
+                ),
             )
             for domain in snapshot.domains
         ),

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from nats_balance.model.peers import real_names
@@ -49,6 +50,12 @@ class Assembly:
     consumer_configs: list[ConsumerConfig] = field(default_factory=list)
 
 
+class RememberedDomain(Struct):
+    name: str
+    clustered: bool
+    members: list[Server]
+
+
 class Membership:
     def __init__(self) -> None:
         self._members: dict[str, dict[str, Server]] = {}
@@ -62,6 +69,16 @@ class Membership:
                 view.server = replace(view.server, domain=self._domain_of_disabled(view.server, by_domain))
             by_domain[view.server.domain].append(view)
         return [self._assemble_domain(name, by_domain[name], absences) for name in sorted(by_domain)]
+
+    def remember(self) -> list[RememberedDomain]:
+        return [
+            RememberedDomain(name, name in self._clustered, [_essentials(own) for own in members.values()])
+            for name, members in self._members.items()
+        ]
+
+    def resume(self, domains: Sequence[RememberedDomain]) -> None:
+        self._members = {own.name: {server.name: server for server in own.members} for own in domains}
+        self._clustered = {own.name for own in domains if own.clustered}
 
     def forget(self, domain: str) -> None:
         self._members.pop(domain, None)
@@ -167,16 +184,22 @@ def _members_without_leader(
 def _absent(domain: str, name: str, before: Server | None, absences: Absences) -> Server:
     error = absences.errors.get(ServerName(domain, name), "")
     reached_before = before is not None and before.state != "uncovered" and bool(before.id)
-    last = before or Server(name, domain, "", "silent")
+    last = _essentials(before) if before else Server(name, domain, "", "silent")
+    state = "silent" if error or absences.unattributed or reached_before else "uncovered"
+    return replace(last, state=state, error=error, read_at=None)
+
+
+def _essentials(server: Server) -> Server:
+    """Leave out the figures, which must not outlast the poll that read them."""
     return Server(
-        name,
-        domain,
-        last.cluster,
-        "silent" if error or absences.unattributed or reached_before else "uncovered",
-        id=last.id,
-        tags=last.tags,
-        unique_tag=last.unique_tag,
-        zone=last.zone,
-        observer=last.observer,
-        error=error,
+        server.name,
+        server.domain,
+        server.cluster,
+        server.state,
+        id=server.id,
+        tags=server.tags,
+        unique_tag=server.unique_tag,
+        zone=server.zone,
+        observer=server.observer,
+        read_at=server.read_at,
     )

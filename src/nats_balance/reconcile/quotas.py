@@ -1,10 +1,10 @@
-"""Each account's use of its storage limits."""
+"""Each account's use of storage, and of its limits."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from nats_balance.config.schema import Filters
-from nats_balance.model.snapshot import Group, Quota, Storage
+from nats_balance.model.snapshot import AccountStorage, Group, Quota, Storage
 from nats_balance.reconcile.inspection import Inspection
 
 
@@ -16,6 +16,22 @@ def find_quotas(groups: Iterable[Group], inspection: Inspection, filters: Filter
         if key not in fullest or quota.used > fullest[key].used:
             fullest[key] = quota
     return tuple(fullest[key] for key in sorted(fullest))
+
+
+def find_account_storage(inspection: Inspection, filters: Filters) -> tuple[AccountStorage, ...]:
+    used: dict[tuple[str, Storage], int] = {}
+    unlimited: set[tuple[str, Storage]] = set()
+    for view in inspection.views.values():
+        for account, use in view.accounts.items():
+            for storage, size in use.used.items():
+                used[account, storage] = max(size, used.get((account, storage), 0))
+                if storage in use.unlimited:
+                    unlimited.add((account, storage))
+    return tuple(
+        AccountStorage(account, storage, used[account, storage], (account, storage) in unlimited)
+        for account, storage in sorted(used)
+        if filters.admits_account(account)
+    )
 
 
 def _flat(inspection: Inspection, filters: Filters) -> Iterator[Quota]:

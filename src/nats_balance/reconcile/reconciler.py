@@ -1,12 +1,14 @@
 """Turns one poll's views into a snapshot, with what it remembers of earlier polls."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from nats_balance.common.debounce import Condition, Debouncer
+from nats_balance.common.debounce import Condition, Debouncer, Streak
 from nats_balance.config.schema import Config
+from nats_balance.model.evidence import OldestMessage
+from nats_balance.model.memory import Section
 from nats_balance.model.snapshot import Asset, Group, ServerName, Snapshot, Symptom, Unread
 from nats_balance.reconcile import symptoms
 from nats_balance.reconcile.acknowledged import with_acks_considered
@@ -24,12 +26,12 @@ from nats_balance.reconcile.election_race import (
     with_election_race_resolved,
 )
 from nats_balance.reconcile.inspection import Inspection, PollMemory
-from nats_balance.reconcile.membership import Absences, Assembly, Membership
-from nats_balance.reconcile.mirrors import stalled_mirrors
+from nats_balance.reconcile.membership import Absences, Assembly, Membership, RememberedDomain
+from nats_balance.reconcile.mirrors import ShortOfOrigin, stalled_mirrors
 from nats_balance.reconcile.missing_routes import find_cuts
 from nats_balance.reconcile.moves import propagate_moves_to_consumers, with_ongoing_move
 from nats_balance.reconcile.peer_liveness import still_heard
-from nats_balance.reconcile.quotas import find_quotas
+from nats_balance.reconcile.quotas import find_account_storage, find_quotas
 from nats_balance.reconcile.server_view import ServerView
 from nats_balance.reconcile.stale_raft_peers import with_raft_size, with_undercounting_members
 from nats_balance.reconcile.transient_groups import is_complete, is_in_transition
@@ -69,6 +71,16 @@ class Reconciled:
     """The servers whose optional pages the next poll should read."""
     accounts_to_read_again: set[tuple[str, str]]
     """With their domains."""
+    oldest_messages: dict[Asset, OldestMessage]
+
+
+class ReconcilerMemory(Section):
+    """What a confirmed reading could not find out again. All else it does, within seconds."""
+
+    domains: list[RememberedDomain]
+    silent_domains: list[tuple[DomainSilent, Streak]]
+    short_mirrors: list[tuple[ShortOfOrigin, Streak]]
+    symptoms: dict[str, tuple[Symptom, ...]]
 
 
 class Reconciler:
@@ -77,6 +89,20 @@ class Reconciler:
         self._debouncer = Debouncer(polls=_POLLS_TO_CONFIRM)
         self._silent_domains = Debouncer()
         self._memory = PollMemory()
+
+    def remember(self) -> ReconcilerMemory:
+        return ReconcilerMemory(
+            domains=self._membership.remember(),
+            silent_domains=self._silent_domains.streaks(DomainSilent),
+            short_mirrors=self._debouncer.streaks(ShortOfOrigin),
+            symptoms=self._memory.symptoms,
+        )
+
+    def resume(self, memory: ReconcilerMemory) -> None:
+        self._membership.resume(memory.domains)
+        self._silent_domains.resume(memory.silent_domains)
+        self._debouncer.resume(memory.short_mirrors)
+        self._memory.symptoms = memory.symptoms
 
     def reconcile(self, polled: PollInput, config: Config) -> Reconciled:
         """Merge and compare the views. To free their memory, it empties the list of them."""
@@ -87,7 +113,9 @@ class Reconciler:
         memory = PollMemory()
         read_again: set[ServerName] = set()
         accounts: set[tuple[str, str]] = set()
+        oldest_messages: dict[Asset, OldestMessage] = {}
         for assembly in assemblies:
+            oldest_messages.update(_oldest_messages(assembly.views))
             inspection = self._inspect(assembly, polled, memory, config)
             read_again |= {ServerName(assembly.name, name) for name in inspection.read_again}
             accounts |= {(assembly.name, account) for account in inspection.accounts_to_read_again}
@@ -111,7 +139,7 @@ class Reconciler:
         # One at a time, because freeing a view holds the interpreter's lock.
         while polled.views:
             polled.views.pop()
-        return Reconciled(snapshot, memory.groups, names_by_id, read_again, accounts)
+        return Reconciled(snapshot, memory.groups, names_by_id, read_again, accounts, oldest_messages)
 
     def _without_retired(self, assemblies: list[Assembly], now: float, forget_after: float) -> list[Assembly]:
         """Forget each domain that has stayed silent while another answered."""
@@ -162,6 +190,7 @@ class Reconciler:
             ),
             listed_streams=streams_with_listed_consumers(polled.owned, inspection),
             quotas=find_quotas(assembly.groups, inspection, config.filters),
+            account_storage=find_account_storage(inspection, config.filters),
         )
         heard, stopped_early = still_heard(record.meta, inspection), symptoms.incomplete_healthz(inspection)
         for index, server in enumerate(assembly.servers):
@@ -172,6 +201,13 @@ class Reconciler:
                 assembly.servers[index] = replace(server, unread=unread)
         assembly.record = replace(record, doubts=tuple(sorted(inspection.doubts)))
         return inspection
+
+
+def _oldest_messages(views: Mapping[str, ServerView]) -> Iterator[tuple[Asset, OldestMessage]]:
+    for view in views.values():
+        for stream in view.streams:
+            if stream.reported_by_leader and stream.messages:
+                yield stream.asset, OldestMessage(stream.first_seq, view.times[stream.asset].first)
 
 
 def _symptoms_of(

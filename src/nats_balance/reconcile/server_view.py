@@ -62,6 +62,7 @@ class AccountUse(NamedTuple):
     used: dict[Storage, int]
     limits: dict[Storage, int] | None
     """Only those that are set. None where /jsz does not show them."""
+    unlimited: tuple[Storage, ...] = ()
 
 
 Tiers = dict[str, dict[Storage, int]]

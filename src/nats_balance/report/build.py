@@ -9,7 +9,7 @@ from nats_balance.checks.assessment import CHECKS, Assessment
 from nats_balance.checks.model import worst
 from nats_balance.history.election_log import RATE_SECONDS, busiest
 from nats_balance.history.moves import bytes_left
-from nats_balance.history.recorder import HistorySummary
+from nats_balance.history.summary import HistorySummary
 from nats_balance.model.snapshot import ASSET_KINDS, STORAGES, Group, OngoingMove, Replica, Server
 from nats_balance.report import model
 from nats_balance.report.wording import copy_progress
@@ -165,11 +165,16 @@ def _loss(loss: Loss) -> model.LossRow:
     )
 
 
+def _was_watched(end_of_minute: float, history: HistorySummary) -> bool:
+    was_away = any(own.began <= end_of_minute - 60 and end_of_minute < own.ended for own in history.away)
+    return end_of_minute >= history.began and not was_away
+
+
 def _elections(history: HistorySummary) -> model.ElectionReport:
     recent = [batch for batch in history.recent_elections if history.now - batch.at < RATE_SECONDS]
     per_minute = [
         sum(batch.elections for batch in recent if (history.now - batch.at) // 60 == ago)
-        if history.now - ago * 60 >= history.began
+        if _was_watched(history.now - ago * 60, history)
         else None
         for ago in reversed(range(RATE_SECONDS // 60))
     ]

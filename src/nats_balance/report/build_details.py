@@ -11,7 +11,7 @@ from nats_balance.analysis.health import fault_of
 from nats_balance.analysis.lookup import UnanswerableError, find_server
 from nats_balance.checks.assessment import Assessment
 from nats_balance.checks.model import STATUSES, Finding, worst
-from nats_balance.common.text import listing
+from nats_balance.common.text import listing, timestamp
 from nats_balance.model.snapshot import Copy, FaultKind, Replica, Server
 from nats_balance.report import details
 from nats_balance.report.answers import names_of
@@ -66,9 +66,10 @@ def stream_answer(catalog: Catalog, name: str) -> details.StreamAnswer:
         )
         if config
         else None,
-        findings=_findings(assessment, is_about_it),
+        findings=findings_where(assessment, is_about_it),
         taken_at=assessment.snapshot.time,
         message_rate=assessment.rate_of(asset),
+        last_seen=_last_seen(entry, assessment),
     )
 
 
@@ -79,6 +80,7 @@ def server_answer(catalog: Catalog, name: str) -> details.ServerAnswer:
         (c for c in assessment.clusters if (c.domain, c.name) == (server.domain, server.cluster)), None
     )
     timed = (assessment.history.responsiveness or {}).get(server.full_name) if assessment.history else None
+    last_answer = assessment.history.last_answers.get(server.full_name) if assessment.history else None
 
     def is_about_it(finding: Finding) -> bool:
         return (finding.domain or "") == server.domain and server.name in (
@@ -102,11 +104,12 @@ def server_answer(catalog: Catalog, name: str) -> details.ServerAnswer:
         if timed
         else None,
         streams=[
-            _listed(entry, assessment)
+            listed_group(entry, assessment)
             for entry in catalog.select(Selection(domain=server.domain, server=server.name))
         ],
-        findings=_findings(assessment, is_about_it),
+        findings=findings_where(assessment, is_about_it),
         taken_at=assessment.snapshot.time,
+        last_seen=timestamp(last_answer) if last_answer else None,
     )
 
 
@@ -114,7 +117,7 @@ def streams_answer(catalog: Catalog, selection: Selection, page: int) -> details
     entries, paged = one_page(catalog.select(selection), page)
     absent = absent_names(catalog.assessment.domains)
     unknown = [f"no data from {listing(absent)}"] if absent else []
-    rows = [_listed(entry, catalog.assessment) for entry in entries]
+    rows = [listed_group(entry, catalog.assessment) for entry in entries]
     return details.StreamsAnswer(**asdict(paged), streams=rows, unknown=unknown)
 
 
@@ -160,7 +163,7 @@ def _state_in_meta(server: Server, assessment: Assessment) -> str | None:
     return None
 
 
-def _findings(assessment: Assessment, wanted: Callable[[Finding], bool]) -> list[details.CheckFinding]:
+def findings_where(assessment: Assessment, wanted: Callable[[Finding], bool]) -> list[details.CheckFinding]:
     found = [
         details.CheckFinding(check=result.check, **asdict(finding))
         for result in assessment.results
@@ -172,7 +175,7 @@ def _findings(assessment: Assessment, wanted: Callable[[Finding], bool]) -> list
     )
 
 
-def _listed(entry: Entry, assessment: Assessment) -> details.ListedGroup:
+def listed_group(entry: Entry, assessment: Assessment) -> details.ListedGroup:
     group = entry.group
     is_known = entry.cohort is not None and group.reported_by_leader
     return details.ListedGroup(
@@ -183,7 +186,13 @@ def _listed(entry: Entry, assessment: Assessment) -> details.ListedGroup:
         messages=group.messages if is_known else None,
         bytes=group.bytes if is_known and not group.asset.consumer else None,
         message_rate=assessment.rate_of(group.asset),
+        last_seen=_last_seen(entry, assessment),
     )
+
+
+def _last_seen(entry: Entry, assessment: Assessment) -> str | None:
+    seen_at = assessment.history.last_seen(entry.group.asset) if assessment.history else None
+    return timestamp(seen_at) if seen_at else None
 
 
 def _consumer(entry: Entry, domain: DomainFacts, assessment: Assessment) -> details.ConsumerRow:

@@ -46,6 +46,7 @@ class Selection:
     """Words that must all be in ACCOUNT/STREAM/CONSUMER, in any case."""
     kind: Literal["stream", "consumer", "all"] = "stream"
     domain: str | None = None
+    account: str = ""
     server: str = ""
     leader: str = ""
     """Of replicated groups, which are all that the counts of leaders hold."""
@@ -76,6 +77,24 @@ class Catalog:
         if not found:
             raise UnanswerableError(self._not_found(name))
         return entries[0]
+
+    def require_account(self, account: str) -> None:
+        snapshot = self.assessment.snapshot
+        known = {own.account for domain in snapshot.domains for own in domain.account_storage}
+        known |= {entry.group.asset.account for entry in self._streams}
+        if account in known:
+            return
+        if account in snapshot.accounts and snapshot.filtered:
+            raise UnanswerableError(f"the filters leave out the account {account}")
+        if account in snapshot.accounts:
+            return
+        message = f"no server that answers lists a JetStream account with the id {account}"
+        if absent := absent_names(self.assessment.domains):
+            message += f"; {listing(absent)} gave no data"
+        by_lower_case = {own.lower(): own for own in sorted(known)[:5000]}
+        if nearest := difflib.get_close_matches(account.lower(), by_lower_case, n=3):
+            message += f"; nearest: {listing(by_lower_case[own] for own in nearest)}"
+        raise UnanswerableError(message)
 
     def consumers_of(self, stream: Asset) -> list[Entry]:
         return _by_name(
@@ -184,6 +203,8 @@ def _full_name(entry: Entry) -> str:
 def _fits(entry: Entry, selection: Selection) -> bool:
     group = entry.group
     if selection.kind not in ("all", group.asset.kind) or selection.domain not in (None, group.asset.domain):
+        return False
+    if selection.account not in ("", group.asset.account):
         return False
     if selection.leader and not (entry.leader == selection.leader and group.size > 1):
         return False

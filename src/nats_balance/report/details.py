@@ -1,4 +1,4 @@
-"""The JSON of `stream`, `server` and their routes. It is public: fields may only be added."""
+"""The JSON of `stream`, `server`, `account` and their routes. It is public: fields may only be added."""
 
 from msgspec import Struct
 
@@ -59,6 +59,8 @@ class StreamAnswer(Struct):
     findings: list[CheckFinding]
     taken_at: str | None
     message_rate: float | None = None
+    last_seen: str | None = None
+    """Only if no server lists it now. Its members are then those of that time."""
 
 
 class ListedGroup(GroupRow, gc=False):
@@ -69,6 +71,8 @@ class ListedGroup(GroupRow, gc=False):
     """For a consumer, its deliveries."""
     bytes: int | None
     message_rate: float | None = None
+    last_seen: str | None = None
+    """As for one stream."""
 
 
 class Paged(Struct):
@@ -118,6 +122,34 @@ class ServerAnswer(ServerRow):
     stalls: StallsRow | None
     streams: list[ListedGroup]
     findings: list[CheckFinding]
+    taken_at: str | None
+    last_seen: str | None = None
+    """Only if it does not answer now. Its cluster, zone and tags are then those of that time."""
+
+
+class AccountStorageRow(Struct):
+    """Both figures count every replica."""
+
+    domain: str
+    storage: Storage
+    tier: str | None
+    """Such as R3, where the limit is only for the streams with that many replicas."""
+    used: int
+    limit: int | None
+    has_limit: bool | None
+    """Null where no server shows one: it has tiers or may not use this storage, or NATS is before 2.10."""
+
+
+class AccountAnswer(Struct):
+    account: str
+    streams: list[ListedGroup]
+    consumers: int
+    storage: list[AccountStorageRow]
+    message_rate: float | None
+    """What all its streams store."""
+    findings: list[CheckFinding]
+    unknown: list[str]
+    """Why the answer may not be complete."""
     taken_at: str | None
 
 

@@ -1,38 +1,31 @@
-"""One stream, one server, and the timeline, at a terminal."""
+"""One stream, server or account, at a terminal."""
 
 from collections.abc import Sequence
-from datetime import datetime
 
-from msgspec import Struct
 from rich.console import Console
 from rich.text import Text
 
-from nats_balance.common.text import count, listing, per_second, printable, size, span
+from nats_balance.common.text import per_second, printable, size
 from nats_balance.report import details
 from nats_balance.report.paragraphs import paragraphs
 from nats_balance.report.terminal import STYLES, say, table
-from nats_balance.report.wording import placement_summary, server_facts, server_state
+from nats_balance.report.wording import (
+    account_facts,
+    account_summary,
+    placement_summary,
+    server_facts,
+    server_state,
+)
 
 _ROWS_SHOWN = 30
 _HEALTH = {True: "ok", False: "warning", None: "unknown"}
 
 
-class ToldEvent(Struct):
-    """What every type of event has, also those of a newer exporter."""
-
-    time: datetime
-    type: str
-    message: str
-
-
-class EventList(Struct):
-    events: list[ToldEvent]
-    dropped: dict[str, int]
-
-
 def print_stream(answer: details.StreamAnswer, out: Console) -> None:
     leader = f"led by {answer.leader}" if answer.leader else "with no leader"
     say(out, f"Stream {answer.account}/{answer.stream} is {answer.state}, {leader}.", "bold")
+    if answer.last_seen:
+        say(out, f"No server lists it now. Its members are as last seen, at {answer.last_seen}.")
     if answer.placement:
         say(out, placement_summary(answer.placement))
     if answer.message_rate is not None:
@@ -80,30 +73,32 @@ def print_server(answer: details.ServerAnswer, out: Console) -> None:
             rtt = "?" if route.rtt_seconds is None else f"{route.rtt_seconds * 1000:.1f} ms"
             grid.add_row(printable(route.peer), rtt, size(route.pending_bytes))
         out.print(grid)
-    if answer.streams:
-        out.print()
-        grid = table(
-            "Streams, the sick and the large first", "Stream", "State", "Leader", "Messages", "Size", "Rate"
-        )
-        ordered = sorted(answer.streams, key=lambda row: (row.state == "healthy", -(row.bytes or 0)))
-        for stream in ordered[:_ROWS_SHOWN]:
-            names = map(
-                printable, (f"{stream.account}/{stream.stream}", stream.state, stream.leader or "none")
-            )
-            grid.add_row(*names, _figure(stream.messages), _size(stream.bytes), _rate(stream.message_rate))
-        out.print(grid)
-        _print_rest(len(answer.streams), out)
+    _print_streams(answer.streams, out)
     _print_findings(answer.findings, out)
 
 
-def print_events(listed: EventList, since: float, out: Console) -> None:
-    for event in listed.events:
-        say(out, f"{event.time:%Y-%m-%d %H:%M:%S}Z  {event.type:<14}  {event.message}")
-    if not listed.events:
-        say(out, f"The exporter has no such event from the last {span(since)}.")
-    if listed.dropped:
-        dropped = listing(count(number, f"{kind} event") for kind, number in listed.dropped.items())
-        say(out, f"The timeline has had no room for the oldest {dropped}.", "dim")
+def print_account(answer: details.AccountAnswer, out: Console) -> None:
+    say(out, f"Account {answer.account}: {account_summary(answer)}", "bold")
+    for reason in answer.unknown:
+        say(out, f"This may be incomplete: {reason}.", STYLES["unknown"])
+    for label, fact in account_facts(answer):
+        say(out, f"{label}: {fact}")
+    _print_streams(answer.streams, out)
+    _print_findings(answer.findings, out)
+
+
+def _print_streams(streams: Sequence[details.ListedGroup], out: Console) -> None:
+    if not streams:
+        return
+    out.print()
+    grid = table(
+        "Streams, the sick and the large first", "Stream", "State", "Leader", "Messages", "Size", "Rate"
+    )
+    for stream in sorted(streams, key=lambda row: (row.state == "healthy", -(row.bytes or 0)))[:_ROWS_SHOWN]:
+        names = map(printable, (f"{stream.account}/{stream.stream}", stream.state, stream.leader or "none"))
+        grid.add_row(*names, _figure(stream.messages), _size(stream.bytes), _rate(stream.message_rate))
+    out.print(grid)
+    _print_rest(len(streams), out)
 
 
 def _print_findings(findings: Sequence[details.CheckFinding], out: Console) -> None:

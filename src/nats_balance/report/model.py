@@ -88,7 +88,7 @@ class ElectionReport(Struct):
     total: int
     methods: list[str]
     per_minute: list[int | None]
-    """The last 15 minutes, oldest first; null before the exporter started."""
+    """The last 15 minutes, oldest first; null where no exporter ran."""
     busiest: list[BusyGroup]
 
 

@@ -8,7 +8,7 @@ from nats_balance.checks.model import STATUSES
 from nats_balance.common.text import count, listing, per_second, size, span
 from nats_balance.history.moves import bytes_left
 from nats_balance.model.snapshot import ASSET_KINDS, Group
-from nats_balance.report.details import PlacementRow, ServerAnswer
+from nats_balance.report.details import AccountAnswer, PlacementRow, ServerAnswer
 from nats_balance.report.model import CheckReport, LossRow, MetaRow, Report, ServerRow
 
 STATES = {
@@ -83,6 +83,7 @@ def server_facts(server: ServerAnswer) -> list[tuple[str, str]]:
     """Those that are known, each with its label."""
     facts = {
         "Error": server.error,
+        "Last seen": server.last_seen,
         "Domain": server.domain,
         "Cluster": server.cluster,
         "Zone": server.zone,
@@ -108,6 +109,32 @@ def server_facts(server: ServerAnswer) -> list[tuple[str, str]]:
             f"{count(stalls.stalls, 'stall')}{length}, {count(stalls.isolations, 'isolation')}"
         )
     return [(label, fact) for label, fact in facts.items() if fact]
+
+
+def account_summary(account: AccountAnswer) -> str:
+    states = Counter(stream.state for stream in account.streams)
+    tally = (
+        f" ({listing(f'{number:,} {state}' for state, number in sorted(states.items()))})" if states else ""
+    )
+    return f"{count(len(account.streams), 'stream')}{tally}, and {count(account.consumers, 'consumer')}."
+
+
+def account_facts(account: AccountAnswer) -> list[tuple[str, str]]:
+    """Each with its label."""
+    facts = []
+    for row in account.storage:
+        label = f"{row.storage.capitalize()} storage"
+        label += f" for {row.tier} streams" if row.tier else ""
+        label += f" in domain {row.domain}" if row.domain else ""
+        fact = size(row.used)
+        if row.limit:
+            fact += f" of {size(row.limit)} ({row.used / row.limit:.0%})"
+        elif row.has_limit is False:
+            fact += " with no limit"
+        facts.append((label, f"{fact}, counting every replica"))
+    if account.message_rate is not None:
+        facts.append(("Messages stored", per_second(account.message_rate)))
+    return facts
 
 
 def verdict_summary(report: Report) -> str:

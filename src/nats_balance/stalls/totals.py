@@ -26,6 +26,13 @@ class StallTotals:
     _seconds: dict[ServerName, float] = field(default_factory=lambda: defaultdict(float))
     _recent: list[Interruption] = field(default_factory=list)
 
+    def remember(self) -> list[Interruption]:
+        """The totals are left out, because a counter starts again with its process."""
+        return self._recent
+
+    def resume(self, recent: list[Interruption]) -> None:
+        self._recent = recent
+
     def update(self, timing: Timing, now: float, window: float) -> dict[ServerName, Responsiveness]:
         for interruption in timing.interruptions:
             self._totals[interruption.server, interruption.kind] += 1
@@ -37,6 +44,8 @@ class StallTotals:
         by_server = defaultdict(list)
         for each in self._recent:
             by_server[each.server].append(each)
+        # One that has not answered since the exporter's start is not timed, and may have stalled before.
+        slowest_by_server: dict[ServerName, float | None] = {**dict.fromkeys(by_server), **timing.slowest}
         return {
             server: Responsiveness(
                 slowest,
@@ -46,5 +55,5 @@ class StallTotals:
                 recent_stalls=[each for each in by_server[server] if each.kind == "stall"],
                 recent_doubts=sum(each.kind == "unreachable" for each in by_server[server]),
             )
-            for server, slowest in timing.slowest.items()
+            for server, slowest in slowest_by_server.items()
         }

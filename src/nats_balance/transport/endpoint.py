@@ -43,6 +43,15 @@ class Source(Protocol):
 
     async def endpoints(self) -> Sequence[Endpoint]: ...
 
+    def known_addresses(self) -> list[str]:
+        """The other servers that it has learned of, and that it would turn to."""
+
+    def recall(self, addresses: Sequence[str]) -> None:
+        """Before the first poll: take those of an earlier source, for use if the target does not answer."""
+
+    def recalled_endpoints(self) -> Sequence[Endpoint]:
+        """Those to read when none of `endpoints` has answered."""
+
     def hears_advisories(self) -> bool: ...
 
     def take_side_errors(self) -> list[ReadError]:

@@ -12,15 +12,15 @@ from aiohttp.typedefs import Handler
 
 from nats_balance.analysis.lookup import UnanswerableError
 from nats_balance.common.clock import Clock
-from nats_balance.history.timeline import Timeline
 from nats_balance.report.build_details import one_page
+from nats_balance.report.timeline import TimelineView
 from nats_balance.web.page import CONTENT_SECURITY_POLICY, render, status_values
 from nats_balance.web.publication import Publication
 from nats_balance.web.views import RATES, VIEWS, BadQueryError, View, Visit
 
 
 class Shown(Protocol):
-    timeline: Timeline
+    def timeline(self) -> TimelineView: ...
 
     @property
     def publication(self) -> Publication: ...
@@ -34,7 +34,8 @@ def html(text: str, status: int = 200) -> web.Response:
 class PageHandlers:
     def __init__(self, shown: Shown, clock: Clock) -> None:
         self._shown, self._clock = shown, clock
-        self._one_at_a_time = asyncio.Lock()
+        # One at a time, but a disk that hangs must not hold up the status page.
+        self._locks = {reads_disk: asyncio.Lock() for reads_disk in (False, True)}
 
     def routes(self) -> dict[str, Handler]:
         routes = {"/": self._handler(self._status_page)}
@@ -42,23 +43,20 @@ class PageHandlers:
         for view in VIEWS:
             # The default pattern refuses braces, which a name may hold.
             route = view.route.replace("}", ":[^/]+}")
-            routes[route] = self._handler(partial(self._page, view))
-            routes[f"/api{route}"] = self._handler(partial(_json, view))
+            routes[route] = self._handler(partial(self._page, view), view.reads_disk)
+            routes[f"/api{route}"] = self._handler(partial(_json, view), view.reads_disk)
         return routes
 
-    def _handler(self, respond: Callable[[Visit, str], web.Response]) -> Handler:
+    def _handler(self, respond: Callable[[Visit, str], web.Response], reads_disk: bool = False) -> Handler:
         async def handle(request: web.Request) -> web.Response:
             root = "../" * (request.rel_url.raw_path.count("/") - 1) or "./"
-            async with self._one_at_a_time:
+            async with self._locks[reads_disk]:
                 time = datetime.fromtimestamp(self._clock.wall(), UTC)
-                events, dropped = self._shown.timeline.contents()
+                query = dict(request.query)
+                if "type" in query:
+                    query["type"] = ",".join(request.query.getall("type"))
                 visit = Visit(
-                    self._shown.publication,
-                    events,
-                    dropped,
-                    time,
-                    dict(request.match_info),
-                    dict(request.query),
+                    self._shown.publication, self._shown.timeline(), time, dict(request.match_info), query
                 )
                 return await asyncio.to_thread(respond, visit, root)
 

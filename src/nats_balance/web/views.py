@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Annotated, Any, TypeVar
 
 import msgspec
 
 from nats_balance.analysis.lookup import UnanswerableError, find_server, require_a_view
 from nats_balance.checks.assessment import CHECKS
-from nats_balance.config.values import duration
-from nats_balance.model.events import TYPES, Event
+from nats_balance.config.values import time_span
+from nats_balance.history.timeline import EventSelection
+from nats_balance.model.events import TYPES
 from nats_balance.report import build_details
+from nats_balance.report.build_account import account_answer
 from nats_balance.report.catalog import Catalog, Selection
-from nats_balance.report.timeline import EventsAnswer, EventSelection, select_events
+from nats_balance.report.timeline import TimelineView, with_gaps
 from nats_balance.web.publication import Publication
 
 T = TypeVar("T")
@@ -28,8 +30,7 @@ class Visit:
     """All that a view reads. Nothing changes it, so a view can run in a thread."""
 
     publication: Publication
-    events: Sequence[Event]
-    dropped_events: dict[str, int]
+    timeline: TimelineView
     time: datetime
     path: Mapping[str, str] = field(default_factory=dict)
     query: Mapping[str, str] = field(default_factory=dict)
@@ -52,6 +53,15 @@ class _Paging(msgspec.Struct):
     page: Annotated[int, msgspec.Meta(ge=1)] = 1
 
 
+class _EventQuery(msgspec.Struct):
+    since: str = ""
+    until: str = ""
+    server: str = ""
+    stream: str = ""
+    type: str = ""
+    """Several have commas between them."""
+
+
 @dataclass(frozen=True)
 class View:
     route: str
@@ -59,6 +69,7 @@ class View:
     answer: Callable[[Visit], Any]
     long_list: Callable[[Any], Sequence[Any]] | None = None
     """What the JSON gives whole, and the page a part at a time."""
+    reads_disk: bool = False
 
 
 def _catalog(visit: Visit) -> Catalog:
@@ -77,6 +88,8 @@ def _streams(visit: Visit) -> object:
     for name in filter(None, (selection.server, selection.leader)):
         if all(server.name != name for server in servers):
             raise UnanswerableError(f"no server is named {name}")
+    if selection.account:
+        catalog.require_account(selection.account)
     return build_details.streams_answer(catalog, selection, visit.page)
 
 
@@ -98,27 +111,35 @@ def _findings(visit: Visit) -> object:
     return build_details.findings_answer(visit.publication.assessment, check, visit.page)
 
 
+def _account(visit: Visit) -> object:
+    return account_answer(_catalog(visit), visit.path["id"])
+
+
 def _events(visit: Visit) -> object:
-    selection, earliest = visit.parameters(EventSelection), None
-    if selection.since:
-        try:
-            earliest = visit.time - timedelta(seconds=duration(0)(selection.since))
-        except ValueError as error:
-            raise BadQueryError(f"since: {error}") from None
-    _require_known_names(selection, visit)
-    return EventsAnswer(select_events(visit.events, selection, earliest), visit.dropped_events)
+    query = visit.parameters(_EventQuery)
+    types = tuple(filter(None, map(str.strip, query.type.split(","))))
+    for name in types:
+        if name not in TYPES:
+            raise BadQueryError(f"type: {name} is not one of {', '.join(TYPES)}")
+    try:
+        since, until = time_span(query.since, query.until, visit.time)
+    except ValueError as error:
+        raise BadQueryError(str(error)) from None
+    answer = visit.timeline.answer(EventSelection(since, until, query.server, query.stream, types))
+    if not answer.events:
+        _require_known_names(query, visit)
+    return answer
 
 
-def _require_known_names(selection: EventSelection, visit: Visit) -> None:
+def _require_known_names(query: _EventQuery, visit: Visit) -> None:
     """So that a typing mistake does not read as a quiet hour. What is gone may still be in the timeline."""
-    if selection.type and selection.type not in TYPES:
-        raise BadQueryError(f"type: {selection.type} is not one of {', '.join(TYPES)}")
-    if selection.server and not select_events(visit.events, EventSelection(server=selection.server), None):
-        find_server(visit.publication.assessment.domains, selection.server)
-    if selection.stream and not select_events(visit.events, EventSelection(stream=selection.stream), None):
-        catalog = visit.publication.catalog
-        if not catalog.streams_named(selection.stream):
-            catalog.find_stream(selection.stream)
+    find, catalog = visit.timeline.find, visit.publication.catalog
+    is_listed = any(query.server in server.names for server in catalog.assessment.snapshot.servers)
+    if query.server and not is_listed and not find(EventSelection(server=query.server)).events:
+        find_server(catalog.assessment.domains, query.server)
+    is_listed = bool(query.stream and catalog.streams_named(query.stream))
+    if query.stream and not is_listed and not find(EventSelection(stream=query.stream)).events:
+        catalog.find_stream(query.stream)
 
 
 def _sick_first(rows: Sequence[Any]) -> Sequence[Any]:
@@ -130,8 +151,9 @@ VIEWS = (
     View("/streams/{stream}", "stream.html", _stream, lambda answer: _sick_first(answer.consumers)),
     View("/streams/{account}/{stream}", "stream.html", _stream, lambda answer: _sick_first(answer.consumers)),
     View("/servers/{name}", "server.html", _server, lambda answer: _sick_first(answer.streams)),
+    View("/accounts/{id}", "account.html", _account, lambda answer: _sick_first(answer.streams)),
     View("/findings/{check}", "findings.html", _findings),
-    View("/events", "events.html", _events, lambda answer: answer.events[::-1]),
+    View("/events", "events.html", _events, lambda answer: with_gaps(answer)[::-1], reads_disk=True),
 )
 RATES = View("/rates", "", lambda visit: build_details.rates_answer(visit.publication.assessment))
 """For programs, so it has no page."""

@@ -1,6 +1,7 @@
 """Finds the hosts of a server's cluster and supercluster in its monitoring pages."""
 
 import ipaddress
+from collections.abc import Sequence
 
 from nats_balance.transport import pages
 from nats_balance.transport.endpoint import Endpoint, read_page
@@ -12,6 +13,15 @@ class Discovery:
     def __init__(self) -> None:
         self._known: set[str] = set()
         self._confirmed: set[str] = set()
+        self.recalled: list[str] = []
+        """From before a restart, until any server has named its peers. They may be another's by now."""
+
+    @property
+    def hosts(self) -> list[str]:
+        return sorted(self._confirmed or self._known or self.recalled)
+
+    def recall(self, hosts: Sequence[str]) -> None:
+        self.recalled = list(filter(_is_address, hosts))
 
     def next_round(self) -> list[str]:
         # In a total outage nothing is confirmed, and the last list is the best guess.
@@ -31,6 +41,7 @@ class Discovery:
         hosts |= {gateway.connection.ip for gateway in gateways.values() if gateway.connection}
         hosts = set(filter(_is_address, hosts))
         self._confirmed |= hosts | {host}
+        self.recalled = []
         return sorted(hosts)
 
 

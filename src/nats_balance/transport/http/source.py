@@ -72,6 +72,17 @@ class HttpSource:
             HttpEndpoint(self, host, guessed=host not in hosts) for host in dict.fromkeys([*hosts, *found])
         ]
 
+    def known_addresses(self) -> list[str]:
+        return self.discovery.hosts if self.discovery else []
+
+    def recall(self, addresses: Sequence[str]) -> None:
+        if self.discovery:
+            self.discovery.recall(addresses)
+
+    def recalled_endpoints(self) -> Sequence[Endpoint]:
+        hosts = self.discovery.recalled if self.discovery else ()
+        return [HttpEndpoint(self, host, guessed=True) for host in hosts]
+
     def hears_advisories(self) -> bool:
         return False
 

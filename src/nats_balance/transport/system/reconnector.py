@@ -81,6 +81,17 @@ class Reconnector:
         """Other servers to fail over to, as HOST:PORT."""
         self._learned = addresses_in(urls)
 
+    def recall(self, urls: Iterable[str]) -> None:
+        """The same from before a restart. They are tried after the target, and forgotten once one answers."""
+        self._others = addresses_in(urls)
+
+    @property
+    def other_servers(self) -> list[Address]:
+        """Where to connect when this connection ends, or while there is none."""
+        if self._client is None or not self._client.is_connected:
+            return self._others
+        return self._learned_over(self._client)
+
     async def drop(self) -> None:
         """Give up a connection that looks alive but is of no use."""
         if self._client:
@@ -137,15 +148,15 @@ class Reconnector:
         self._settled.clear()
         self._on_gap()
         self._error = ReadError("connect", "the connection was lost; reconnecting")
-        found = [
-            Address(url.hostname, url.port)
-            for url in self._client.discovered_servers
-            if url.hostname and url.port
-        ]
-        if via:
-            found.append(via)
-        self._others = list(dict.fromkeys([*found, *self._learned]))
+        self._others = self._learned_over(self._client)
         return True
+
+    def _learned_over(self, client: Client) -> list[Address]:
+        urls = client.discovered_servers
+        found = [Address(url.hostname, url.port) for url in urls if url.hostname and url.port]
+        if self._via:
+            found.append(self._via)
+        return list(dict.fromkeys([*found, *self._learned]))
 
     def _on_error(self, error: Exception) -> None:
         if "permissions violation" not in str(error):

@@ -99,6 +99,16 @@ class SystemSource:
             endpoints[address] = SystemEndpoint(self, server_id, address)
         return list(endpoints.values())
 
+    def known_addresses(self) -> list[str]:
+        return sorted(map(str, self._reconnector.other_servers))
+
+    def recall(self, addresses: Sequence[str]) -> None:
+        self._reconnector.recall(addresses)
+
+    def recalled_endpoints(self) -> Sequence[Endpoint]:
+        """None, because the connection itself turns to the recalled addresses."""
+        return ()
+
     async def close(self) -> None:
         for detours in list(self._detours.values()):
             await detours.close()

@@ -1,0 +1,15 @@
+"""What can be wrong with the state."""
+
+from nats_balance.common.failures import UserError
+
+
+class RefusedError(UserError):
+    """Using the folder would harm another exporter's state, so this one must not start."""
+
+
+class DamagedError(Exception):
+    """The file does not hold what was written to it."""
+
+
+class UnavailableError(Exception):
+    """The folder or the file cannot be used just now. Nothing is wrong with what it holds."""

@@ -1,0 +1,150 @@
+"""The SQLite file. Each write is one transaction, so a kill leaves the last one whole."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from nats_balance.config.schema import Limits
+from nats_balance.history.timeline import EventSelection, Excerpt
+from nats_balance.model.events import Event
+from nats_balance.state import event_table
+from nats_balance.state.errors import DamagedError, RefusedError, UnavailableError
+from nats_balance.state.records import Rows, pack, unpack
+
+VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"nbal")
+_SHARE_FOR_THE_FILE = 0.9
+"""Of the size limit. The rest is for the journal of a write."""
+_NO_DAMAGE = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_LOCKED,
+    sqlite3.SQLITE_PERM,
+    sqlite3.SQLITE_READONLY,
+}
+
+
+@dataclass(frozen=True)
+class Update:
+    rows: Rows | None
+    """All of the memory, or None to leave it as it is."""
+    events: Excerpt
+    retracted: Sequence[Event]
+    wall: float
+
+
+class StateFile:
+    """Each method connects anew, so any thread may call it. They raise the errors of `state.errors`."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._written: dict[str, int] = {}
+        """The hash of each row in the file."""
+
+    def read(self) -> tuple[Rows, int]:
+        """Return the memory, and the id of the newest event."""
+        with self._connected("rw") as database:
+            if not self._has_tables(database):
+                return {}, 0
+            rows = {path: unpack(value) for path, value in database.execute("SELECT path, value FROM memory")}
+            self._written = _hashes(rows)
+            return rows, event_table.last_id(database)
+
+    def check(self) -> None:
+        """Read every page, which can take seconds."""
+        with self._connected("rw") as database:
+            (verdict,) = database.execute("PRAGMA quick_check(1)").fetchone()
+        if verdict != "ok":
+            raise DamagedError("SQLite finds it malformed")
+
+    def write(self, update: Update, limits: Limits) -> int:
+        """Return the id of the newest event."""
+        with self._connected("rwc") as database:
+            is_new = not self._has_tables(database)
+            if is_new:
+                database.execute("PRAGMA auto_vacuum = FULL")
+                self._written = {}
+            database.execute("BEGIN IMMEDIATE")
+            if is_new:
+                _create_tables(database)
+            hashes = self._written if update.rows is None else self._write_rows(database, update.rows)
+            event_table.retract(database, update.retracted)
+            event_table.add(database, update.events, update.wall)
+            event_table.expire(database, update.wall - limits.state_age)
+            while _bytes_in_use(database) > limits.state_bytes * _SHARE_FOR_THE_FILE:
+                if not event_table.drop_some(database):
+                    raise UnavailableError("the streams alone do not fit; raise limits.state_bytes")
+            newest = event_table.last_id(database)
+            database.execute("COMMIT")
+        self._written = hashes
+        return newest
+
+    def find_events(self, selection: EventSelection, up_to_id: int) -> Excerpt:
+        with self._connected("rw") as database:
+            return (
+                event_table.find(database, selection, up_to_id) if self._has_tables(database) else Excerpt()
+            )
+
+    def _write_rows(self, database: sqlite3.Connection, rows: Rows) -> dict[str, int]:
+        hashes = _hashes(rows)
+        gone = ((path,) for path in self._written.keys() - rows.keys())
+        database.executemany("DELETE FROM memory WHERE path = ?", gone)
+        changed = (path for path in rows if hashes[path] != self._written.get(path))
+        database.executemany(
+            "INSERT INTO memory VALUES (?, ?) ON CONFLICT (path) DO UPDATE SET value = excluded.value",
+            ((path, pack(rows[path])) for path in changed),
+        )
+        return hashes
+
+    def _has_tables(self, database: sqlite3.Connection) -> bool:
+        """False for a new file. It raises for any that is not in this release's format."""
+        application, version = _pragma(database, "application_id"), _pragma(database, "user_version")
+        if not application and not database.execute("SELECT 1 FROM sqlite_master").fetchall():
+            return False
+        if application != _APPLICATION_ID or version < 1:
+            raise DamagedError("it is not a state file of nats-balance")
+        if version > VERSION:
+            raise RefusedError(
+                f"{self._path} has format {version}, newer than this release reads; upgrade nats-balance, or "
+                "move the file away to start without it"
+            )
+        return True
+
+    @contextlib.contextmanager
+    def _connected(self, mode: str) -> Iterator[sqlite3.Connection]:
+        """Closing the connection undoes a transaction that has not been committed."""
+        address = f"{self._path.absolute().as_uri()}?mode={mode}"
+        try:
+            with contextlib.closing(sqlite3.connect(address, uri=True, isolation_level=None)) as database:
+                # A container may have no other folder that it can write to.
+                database.execute("PRAGMA temp_store = MEMORY")
+                database.execute("PRAGMA secure_delete = OFF")
+                yield database
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF in _NO_DAMAGE:
+                raise UnavailableError(str(error)) from None
+            raise DamagedError(str(error)[:200]) from None
+
+
+def _create_tables(database: sqlite3.Connection) -> None:
+    database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+    database.execute(f"PRAGMA user_version = {VERSION}")
+    for statement in ("CREATE TABLE memory (path TEXT PRIMARY KEY, value BLOB)", *event_table.SCHEMA):
+        database.execute(statement)
+
+
+def _hashes(rows: Rows) -> dict[str, int]:
+    return {path: hash(value) for path, value in rows.items()}
+
+
+def _bytes_in_use(database: sqlite3.Connection) -> int:
+    pages = _pragma(database, "page_count") - _pragma(database, "freelist_count")
+    return pages * _pragma(database, "page_size")
+
+
+def _pragma(database: sqlite3.Connection, name: str) -> int:
+    return int(database.execute(f"PRAGMA {name}").fetchall()[0][0])
