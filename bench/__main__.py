@@ -12,6 +12,8 @@ from bench.commands import cost_of, seconds_to_answer
 from bench.hanging import with_all_but_one_hanging
 from bench.processes import measure, serving
 from bench.real_servers import CONSUMERS_EACH, STREAMS, server_cpu
+from bench.state import poll_cost, seconds_to_start
+from bench.storms import DAYS, ELECTIONS_AN_HOUR, month_of_storms
 from bench.timing import timing_cost
 from nats_balance.demo.servers import LocalServer, Ports, start_all
 
@@ -21,7 +23,7 @@ FLEETS = {
     "1x-one-account": ("one-account", 1),
     "10x-one-account": ("one-account", 10),
 }
-PARTS = [*FLEETS, "wide", "hanging", "start", "timing", "load", "real"]
+PARTS = [*FLEETS, "state", "wide", "hanging", "start", "timing", "load", "real"]
 POLLS = {1: 12, 10: 6}
 PROGRAM = Path(".tools/bin/nats-server").absolute()
 MIB = 2**20
@@ -45,6 +47,32 @@ async def reference(name: str, broker: str) -> None:
                 f"  {source}: {cpu:.2f} CPU-s an interval, of which timing {figures['timing']:.2f}; "
                 f"peak {figures['peak'] / MIB:.0f} MiB; slowest scrape {figures['slowest'] * 1000:.0f} ms; "
                 f"{figures['series']} series",
+                flush=True,
+            )
+
+
+async def state(name: str, broker: str, folder: Path) -> None:
+    print(f"\nThe state folder at {name}", flush=True)
+    async with serving(*FLEETS[name], broker) as urls:
+        cost = await poll_cost(urls, folder)
+        print(
+            f"  saving: {cost['saving']:.3f} CPU-s beside a poll's {cost['poll']:.2f}, or "
+            f"{cost['saving'] / cost['poll']:.1%}; {cost['written'] / MIB:.1f} MiB written a poll; "
+            f"file {cost['size'] / MIB:.1f} MiB; peak {cost['peak'] / MIB:.0f} MiB",
+            flush=True,
+        )
+        sizes = await asyncio.to_thread(month_of_storms, folder / "state.sqlite")
+        print(
+            f"  {DAYS} days of {ELECTIONS_AN_HOUR:,} elections an hour: "
+            f"at most {max(sizes) / MIB:.0f} MiB, and {sizes[-1] / MIB:.0f} at the end",
+            flush=True,
+        )
+        for case, options in (("without it", ()), ("with that file", ("--state-dir", str(folder)))):
+            starts = [await seconds_to_start(urls, *options) for _ in range(3)]
+            median = {key: statistics.median(start[key] for start in starts) for key in starts[0]}
+            print(
+                f"  a start {case}: listens after {median['listens']:.1f} s, ready after "
+                f"{median['ready']:.1f} s; a stream's events in {median['search']:.1f} s",
                 flush=True,
             )
 
@@ -87,6 +115,8 @@ async def main(parts: list[str]) -> None:
             await start_all([broker])
             for fleet in filter(FLEETS.__contains__, parts):
                 await reference(fleet, broker.client_url("shop"))
+            for fleet in ("1x", "10x") if "state" in parts else ():
+                await state(fleet, broker.client_url("shop"), folder / fleet)
             if "wide" in parts:
                 await wide(broker.client_url("shop"))
         finally:

@@ -177,3 +177,36 @@ async def test_a_mirror_and_a_source_in_another_account_stall_without_flow_contr
     for stream in ("MIRROR", "SOURCE"):
         await damage.until_copies_hold(cluster, stream, 405, 405, 405)
     await watcher.until(lambda scrape: scrape.status("mirror_stalled") == "ok")
+
+
+@both_versions
+async def test_one_accounts_use_and_limits_are_what_its_owner_is_told(lab):
+    cluster = lab.servers(3)
+    for server in cluster:
+        server.settings["accounts"]["SHOP"]["jetstream"] = {"max_file": 2**20, "max_mem": 2**21}
+    await lab.start(cluster)
+    clients = {"SHOP": await lab.client(cluster), "BANK": await lab.client(cluster, "bank")}
+    for size, client in enumerate(clients.values(), 1):
+        await client.add_stream("ORDERS")
+        await client.add_consumer("ORDERS", "worker")
+        await client.publish("ORDERS", bytes(size * 10_000))
+    exporter = lab.daemon(*cluster.urls, "--interval", "0.5s")
+
+    for (account, client), limits in zip(clients.items(), ([2**20, 2**21], [None, None]), strict=True):
+        stored = 3 * (await client.insist("STREAM.INFO.ORDERS"))["state"]["bytes"]
+        await exporter.until(
+            lambda scrape, wanted=(account, stored): (
+                scrape.value("account_storage_bytes", account=wanted[0], storage="file") == wanted[1]
+            )
+        )
+        for source in (cluster.urls, ["--exporter", exporter.url]):
+            answer = (await run_cli("account", account, *source, "--json")).json
+            assert [
+                (row["storage"], row["used"], row["limit"], row["has_limit"]) for row in answer["storage"]
+            ] == [
+                ("file", stored, limits[0], bool(limits[0])),
+                ("memory", 0, limits[1], bool(limits[1])),
+            ]
+            assert ([row["stream"] for row in answer["streams"]], answer["consumers"]) == (["ORDERS"], 1)
+    assert "with no limit" in (await run_cli("account", "BANK", *cluster.urls)).out
+    assert (await run_cli("account", "NOBODY", *cluster.urls)).code == 3

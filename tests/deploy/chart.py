@@ -51,6 +51,8 @@ class Manifests(list):
     def _files(self, volume, secrets):
         if "configMap" in volume:
             return self.one("ConfigMap", volume["configMap"]["name"])["data"]
+        if "emptyDir" in volume:
+            return {}
         if "secret" in volume:
             return secrets[volume["secret"]["secretName"]]
         return {

@@ -142,3 +142,24 @@ def test_the_longest_release_name_gives_valid_names():
 )
 def test_a_mistake_in_the_values_is_refused(values, hint):
     assert hint in refusal(values)
+
+
+@pytest.mark.parametrize(
+    ("state", "volumes", "claims"),
+    [
+        ({}, [{"emptyDir": {}}], 0),
+        ({"enabled": False}, [], 0),
+        ({"persistence": {"enabled": True}}, [{"persistentVolumeClaim": {"claimName": "nats-balance"}}], 1),
+        ({"persistence": {"existingClaim": "mine"}}, [{"persistentVolumeClaim": {"claimName": "mine"}}], 0),
+    ],
+)
+def test_the_state_is_on_an_empty_dir_or_a_claim(state, volumes, claims):
+    manifests = render({"state": state})
+    pod = manifests.exporter_pod["spec"]
+    assert [volume for volume in pod["volumes"] if volume.pop("name") == "exporter-state"] == volumes
+    assert ("--state-dir=/var/lib/nats-balance" in pod["containers"][0]["args"]) == bool(volumes)
+    assert sum(item["kind"] == "PersistentVolumeClaim" for item in manifests) == claims
+
+
+def test_two_copies_cannot_share_a_claim():
+    assert "needs replicaCount 1" in refusal({"replicaCount": 2, "state": {"persistence": {"enabled": True}}})

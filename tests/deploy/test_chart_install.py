@@ -38,7 +38,9 @@ def installed(kubernetes):
 
 
 def rendered(values):
-    return sorted((item["kind"], item["metadata"]["name"]) for item in render(values))
+    # No controller here would let a claim go, so claims are left out.
+    manifests = [item for item in render(values) if item["kind"] != "PersistentVolumeClaim"]
+    return sorted((item["kind"], item["metadata"]["name"]) for item in manifests)
 
 
 async def test_it_installs_and_upgrades_with_everything_on(kubernetes):
@@ -67,6 +69,11 @@ async def test_it_installs_and_upgrades_with_everything_on(kubernetes):
     assert second["metadata"]["uid"] == first["metadata"]["uid"]
     assert second["metadata"]["generation"] > first["metadata"]["generation"]
     assert "interval: 30s" in kubernetes.get("configmap", "nats-balance")["data"]["config.yaml"]
+
+    _, with_claim = deploy("upgrade", {"state": {"persistence": {"enabled": True, "size": "2Gi"}}})
+    assert with_claim["spec"]["strategy"] == {"type": "Recreate"}
+    assert kubernetes.get("pvc", "nats-balance")["spec"]["resources"]["requests"] == {"storage": "2Gi"}
+    kubernetes.kubectl(*STRICTLY, input=as_pod(with_claim["spec"]["template"]))
 
     notes, _ = deploy("upgrade", {"prometheusRule": {"enabled": True}})
     assert "prometheusRule.labels.release" in notes

@@ -23,7 +23,11 @@ def services():
 def test_mounted_files_exist_and_ports_stay_on_loopback(services):
     assert {"nats-0", "nats-balance", "prometheus", "alertmanager", "grafana"} <= set(services)
     for service in services.values():
-        assert all(Path(volume["source"]).exists() for volume in service.get("volumes", []))
+        assert all(
+            Path(volume["source"]).exists()
+            for volume in service.get("volumes", [])
+            if volume["type"] == "bind"
+        )
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))
 
 
@@ -36,6 +40,7 @@ def test_the_exporter_accepts_its_arguments_and_they_cover_every_server(services
     command, *arguments = services["nats-balance"]["command"]
     settings = run(*COMMAND, "check-config", *arguments)
     assert command == "serve"
+    assert f"state_dir: {services['nats-balance']['volumes'][0]['target']}" in settings
     assert all(f"{name}:8222" in settings for name in services if "SERVER_NAME" in str(services[name]))
 
 

@@ -1,80 +1,13 @@
 """Every dashboard query, in a real Prometheus that watches two systems with the same names."""
 
-import re
-import time
-
 from nats_balance.checks.model import STATUSES
 from nats_balance.demo.servers import eventually
+from tests.deploy.grafana import PANELS, View
 from tests.deploy.monitoring import Prometheus
-from tests.shipped.files import dashboards, panels_of
+from tests.shipped.files import dashboards
 from tests.support.workload import writing
 
-PANELS = [panel for dashboard in dashboards().values() for panel in panels_of(dashboard)]
 OK, INFO, UNKNOWN, _, CRITICAL = range(len(STATUSES))
-
-
-class View:
-    """Does Grafana's part: fills the variables in, and runs the queries."""
-
-    def __init__(self, prometheus, **chosen):
-        self._prometheus, self._chosen, self.variables = prometheus, chosen, {"__interval": "1s"}
-
-    def _filled(self, text):
-        return re.sub(r"\$(\w+)", lambda match: self.variables[match[1]], text)
-
-    async def choose(self, dashboard):
-        """Returns each variable's options. One without options is empty, as in Grafana."""
-        offered = {}
-        for variable in dashboard["templating"]["list"][1:]:
-            name = variable["name"]
-            series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
-            options = await self._prometheus.api(f"label/{label}/values", **{"match[]": self._filled(series)})
-            offered[name] = options
-            self.variables[name] = self._chosen.get(name) or variable.get("allValue") or [*options, ""][0]
-        return offered
-
-    async def run(self, target):
-        query, now = self._filled(target["expr"]), time.time()
-        if target["instant"]:
-            return await self._prometheus.query(query)
-        return (await self._prometheus.api("query_range", query=query, start=now - 60, end=now, step=1))[
-            "result"
-        ]
-
-    async def as_one_step(self, title, label):
-        """A timeline, with the whole test in a single step."""
-        target = next(panel for panel in PANELS if panel["title"] == title)["targets"][0]
-        found = await self._prometheus.query(self._filled(target["expr"].replace("$__interval", "1h")))
-        return {series["metric"][label]: float(series["value"][1]) for series in found}
-
-    async def values(self, title):
-        target = next(panel for panel in PANELS if panel["title"] == title)["targets"][0]
-        return [
-            float(series["value"][1]) for series in await self._prometheus.query(self._filled(target["expr"]))
-        ]
-
-    async def until(self, shown):
-        async def showing():
-            return {title: await self.values(title) for title in shown} == shown
-
-        await eventually(showing, f"the panels to show {shown}")
-
-    async def without_data(self):
-        empty = set()
-        for panel in PANELS:
-            for target in panel["targets"]:
-                series = await self.run(target)
-                legends = [
-                    re.sub(
-                        r"\{\{(\w+)\}\}", lambda m, s=item: s["metric"].get(m[1], ""), target["legendFormat"]
-                    )
-                    for item in series
-                    if "legendFormat" in target
-                ]
-                assert len(legends) == len(set(legends)), panel["title"]
-                if not series:
-                    empty.add((panel["title"], target["refId"]))
-        return empty
 
 
 async def start_system(lab, folder):
@@ -120,6 +53,7 @@ async def test_every_query_returns_data_and_the_headlines_tell_the_truth(lab):
     assert sorted(await view.values("Consumer leaders over fair share")) == [0, 0, 3]
     async with writing(shop, ["ORDERS"], writers=1):
         await eventually(lambda: view.values("Busiest streams"), "a message rate")
+        await eventually(lambda: view.values("Fastest-growing accounts"), "an account's growth")
         empty_while_well = await view.without_data()
 
     eu.named("n2").kill()

@@ -43,12 +43,12 @@ def image(podman):
     return IMAGE
 
 
-async def serve(lab, podman, image, targets):
+async def serve(lab, podman, image, targets, *options):
     """The container, and a function that fetches a page from it."""
     address = f"127.0.0.1:{lab.ports.take()}"
     settings = {"LISTEN": address, "INTERVAL": "1s", "TARGETS": ",".join(targets)}
     environment = [f"--env=NATS_BALANCE_{name}={value}" for name, value in settings.items()]
-    container = podman("run", "--detach", *LOCKED_DOWN, *environment, image)
+    container = podman("run", "--detach", *LOCKED_DOWN, *environment, *options, image)
     lab.stack.callback(podman, "rm", "--force", "--time=0", container)
 
     async def get(path):
@@ -89,6 +89,17 @@ async def test_locked_down_it_serves_a_real_cluster_and_stops_on_sigterm(lab, po
     podman("kill", "--signal=SIGTERM", container)
     assert podman("wait", container) == "0"
     assert time.monotonic() - asked < 10, "Docker would have killed it by now"
+
+
+async def test_locked_down_it_can_write_its_state_to_a_new_volume(lab, podman, image):
+    folder = "/var/lib/nats-balance"
+    options = (f"--volume=state:{folder}", f"--env=NATS_BALANCE_STATE_DIR={folder}")
+    _, get = await serve(lab, podman, image, [f"127.0.0.1:{lab.ports.take()}"], *options)
+
+    async def has_written():
+        return Scrape(await get("/metrics")).value("state_writable") == 1
+
+    await eventually(has_written, "the state to be written")
 
 
 async def test_without_nats_it_is_healthy_and_serves_every_alerts_runbook(lab, podman, image):

@@ -35,3 +35,17 @@ async def verdicts(simulation):
         name for name in simulation.urls if (await run_here("can-restart", "--server", name, *urls)).code == 0
     ]
     return [finding["server_name"] for finding in check["findings"]], may_restart
+
+
+def as_follower(simulation, role, silent_seconds, **state):
+    """FOLLOWER has had 10 of the 45 messages of S, and reports no lag."""
+    simulation.fleet.add_stream("FOLLOWER", [0, 1, 2], size=10_000)
+    origin = {"name": "S", "lag": 0, "active": silent_seconds * 10**9}
+
+    def change(_name, _poll, stream, _reply):
+        if stream["name"] == "FOLLOWER":
+            stream |= {"mirror": origin} if role == "mirror" else {"sources": [origin]}
+            stream["state"] |= state
+            stream.get("config", {}).update({"mirror": origin} if role == "mirror" else {"sources": [origin]})
+
+    serve(simulation, change)

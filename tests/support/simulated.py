@@ -90,3 +90,11 @@ def piled_up(streams=12, size=3, consumers=0, seed=0):
         for consumer in range(chance.randint(0, consumers)):
             stream.add_consumer(f"c{consumer}")
     return fleet
+
+
+def editing(page, change):
+    return lambda asked, reply: asked == page and change(reply)
+
+
+def with_backlog(account="APP", **fields):
+    return editing("raftz", lambda reply: [node.update(fields) for node in reply.get(account, {}).values()])

@@ -11,17 +11,9 @@ from bench.fleet import Fleet
 from nats_balance.transport.wire import seconds_in
 from tests.support.exporter import run_here
 from tests.support.pages import Site
-from tests.support.simulated import piled_up
+from tests.support.simulated import editing, piled_up, with_backlog
 
 pytestmark = pytest.mark.slow
-
-
-def editing(page, change):
-    return lambda asked, reply: asked == page and change(reply)
-
-
-def with_backlog(account="APP", **fields):
-    return editing("raftz", lambda reply: [node.update(fields) for node in reply.get(account, {}).values()])
 
 
 @pytest.mark.parametrize(

@@ -5,26 +5,12 @@ from datetime import timedelta
 import pytest
 
 from bench.replies import START
-from tests.support.copies import one_stream, serve
+from tests.support.copies import as_follower, one_stream
 
 
 @pytest.fixture
 async def simulation(simulate):
     return await simulate(one_stream())
-
-
-def as_follower(simulation, role, silent_seconds, **state):
-    """FOLLOWER has had 10 of the 45 messages of S, and reports no lag."""
-    simulation.fleet.add_stream("FOLLOWER", [0, 1, 2], size=10_000)
-    origin = {"name": "S", "lag": 0, "active": silent_seconds * 10**9}
-
-    def change(_name, _poll, stream, _reply):
-        if stream["name"] == "FOLLOWER":
-            stream |= {"mirror": origin} if role == "mirror" else {"sources": [origin]}
-            stream["state"] |= state
-            stream.get("config", {}).update({"mirror": origin} if role == "mirror" else {"sources": [origin]})
-
-    serve(simulation, change)
 
 
 @pytest.mark.parametrize("role", ["mirror", "source"])
