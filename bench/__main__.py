@@ -54,7 +54,7 @@ async def reference(name: str, broker: str) -> None:
 async def state(name: str, broker: str, folder: Path) -> None:
     print(f"\nThe state folder at {name}", flush=True)
     async with serving(*FLEETS[name], broker) as urls:
-        cost = await poll_cost(urls, folder)
+        cost = await poll_cost(urls, folder, FLEETS[name][1])
         print(
             f"  saving: {cost['saving']:.3f} CPU-s beside a poll's {cost['poll']:.2f}, or "
             f"{cost['saving'] / cost['poll']:.1%}; {cost['written'] / MIB:.1f} MiB written a poll; "

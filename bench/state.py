@@ -34,8 +34,10 @@ class _CostedLoop(PollLoop):
         self.saving = time.process_time() - began
 
 
-async def poll_cost(urls: list[str], folder: Path) -> dict[str, float]:
-    command = (sys.executable, "-m", "bench.state", ",".join(urls), str(folder))
+async def poll_cost(urls: list[str], folder: Path, scale: int) -> dict[str, float]:
+    # These polls have no pause. This window has the rates written about every fourth one, as by default.
+    window = f"{15 * scale}s"
+    command = (sys.executable, "-m", "bench.state", ",".join(urls), str(folder), window)
     process = await asyncio.create_subprocess_exec(*command, stdout=subprocess.PIPE)
     return dict(json.loads((await process.communicate())[0]))
 
@@ -66,10 +68,9 @@ async def seconds_to_start(urls: list[str], *options: str) -> dict[str, float]:
             await process.wait()
 
 
-async def _polls(targets: str, folder: str) -> dict[str, float]:
+async def _polls(targets: str, folder: str, window: str) -> dict[str, float]:
     settings = {"TARGETS": targets, "STATE_DIR": folder, "LOG_LEVEL": "error", "TIMEOUT": "5m"}
-    # The rates are then written after every poll, which is more often than by default.
-    settings["CHECKS_LOAD_IMBALANCE_WINDOW"] = "10s"
+    settings["CHECKS_LOAD_IMBALANCE_WINDOW"] = window
     config = ConfigInputs(None, {f"NATS_BALANCE_{key}": value for key, value in settings.items()}).load()
     loop, whole, saving = _CostedLoop(config, lambda: config, Clock()), [], []
     tune_interpreter()
@@ -85,7 +86,6 @@ async def _polls(targets: str, folder: str) -> dict[str, float]:
     await loop.close()
     return {
         "saving": statistics.mean(saving),
-        "most": max(saving),
         "poll": statistics.mean(whole) - statistics.mean(saving),
         "written": (usage.ru_oublock - blocks) * 512 / _POLLS,
         "size": state.size or 0,

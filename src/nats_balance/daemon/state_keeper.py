@@ -85,7 +85,9 @@ class StateKeeper:
                 # Until a server answers, the old targets say whose memory this is.
                 reader = replace(reader, poller=self._memory.reader.poller)
             last_poll = LastPoll(self.clock.now(), self.clock.wall(), self.known_since)
-            rows = await asyncio.to_thread(to_rows, Memory(last_poll, reader, announced))
+            rows = await asyncio.to_thread(
+                to_rows, Memory(last_poll, reader, announced), self.store.rows or {}
+            )
         self.store.save(rows, monitor.config.limits)
 
 

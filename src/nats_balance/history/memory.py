@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from msgspec import UNSET, UnsetType
+
 from nats_balance.history.backlogs import RememberedBacklogs
 from nats_balance.history.consumers import ConsumersMemory
 from nats_balance.history.election_log import Batch, ElectionScope
@@ -40,6 +42,6 @@ class HistoryMemory(Section):
     """Each domain's sizes, with when they were last seen."""
     backlogs: list[RememberedBacklogs]
     moves: list[tuple[Asset, FollowedMove]]
-    rates: RememberedRates | None
     streams: dict[str, StreamsMemory]
     consumers: ConsumersMemory
+    rates: RememberedRates | UnsetType = UNSET

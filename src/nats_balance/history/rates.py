@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from nats_balance.analysis.facts import DomainFacts, absent_members
 from nats_balance.common.debounce import Condition, Debouncer
@@ -15,8 +15,7 @@ _STALE_AFTER = 3
 _LEAST_RATE = 0.001
 _SLOWEST_CLOCK = 0.9
 """Against ours. A server's clock that has advanced less than this was set back."""
-_COPIES_IN_A_WINDOW = 10
-"""How often the smoothed rates are set aside to be remembered. They are many, and change slowly."""
+_WRITES_IN_A_WINDOW = 5
 
 
 class NoSample(Condition, frozen=True):
@@ -80,15 +79,29 @@ class RateTracker:
         self._unsampled = Debouncer(polls=_STALE_AFTER)
         self._ready: set[ServerName] = set()
         self._since: float | None = None
-        self._to_remember: RememberedRates | None = None
+        self._latest_poll: tuple[float, float, Rates] | None = None
+        """Its time, its window and its rates."""
+        self._remembered_at = -math.inf
+        self._remembered_a_full_window = False
         self._recalled: RememberedRates | None = None
         """From before the exporter's start, until the first poll."""
 
-    def remember(self) -> RememberedRates | None:
-        return self._to_remember
+    def remember(self) -> RememberedRates | UnsetType:
+        """They are many and change slowly, so most calls leave the stored ones as they are."""
+        if self._latest_poll is None:
+            return UNSET
+        now, window, rates = self._latest_poll
+        # The check begins to judge once a window is full, and must go on to after a restart.
+        is_full = rates.seconds >= window
+        is_due = now - self._remembered_at >= window / _WRITES_IN_A_WINDOW
+        if not rates.smoothed or not (is_due or is_full != self._remembered_a_full_window):
+            return UNSET
+        self._remembered_at, self._remembered_a_full_window = now, is_full
+        busy = {asset: rate for asset, rate in rates.smoothed.items() if rate}
+        return RememberedRates(now, rates.seconds, busy)
 
-    def resume(self, memory: RememberedRates | None) -> None:
-        self._recalled = memory
+    def resume(self, memory: RememberedRates | UnsetType) -> None:
+        self._recalled = None if memory is UNSET else memory
 
     def update(self, domains: list[DomainFacts], window: float, began: float, now: float) -> Rates:
         """Add a poll that ran from `began` until `now`, and return the rates that are known."""
@@ -120,24 +133,17 @@ class RateTracker:
         if self._since is None and measured:
             self._since = now
         seconds = 0 if self._since is None else now - self._since
-        self._set_aside(smoothed, seconds, window, now)
-        return Rates(latest, smoothed, frozenset(measured), seconds)
+        rates = Rates(latest, smoothed, frozenset(measured), seconds)
+        self._latest_poll = now, window, rates
+        return rates
 
     def _start_from(self, memory: RememberedRates, window: float, now: float) -> dict[Asset, float]:
         """Give the new meters the remembered means, which count for less the older they are."""
         weight = -math.expm1(-2 * memory.seconds / window) * math.exp(-2 * (now - memory.at) / window)
         for asset, meter in self._meters.items():
             meter.mean, meter.weight = memory.smoothed.get(asset, 0), weight
-        self._since, self._to_remember = now - memory.seconds, memory
+        self._since, self._remembered_at = now - memory.seconds, now
         return {asset: meter.mean for asset, meter in self._meters.items()}
-
-    def _set_aside(self, smoothed: dict[Asset, float], seconds: float, window: float, now: float) -> None:
-        last = self._to_remember
-        # The check begins to judge once a window is full, and must go on to after a restart.
-        is_due = not last or now - last.at >= window / _COPIES_IN_A_WINDOW or last.seconds < window <= seconds
-        if is_due and seconds:
-            busy = {asset: rate for asset, rate in smoothed.items() if rate}
-            self._to_remember = RememberedRates(now, seconds, busy)
 
     def _measure(
         self,

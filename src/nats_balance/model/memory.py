@@ -14,7 +14,10 @@ ByAccount = dict[str, dict[str, list[T]]]
 
 
 class Section(Struct):
-    """Each of its fields, and each entry of a dict among them, is written only when it has changed."""
+    """Each of its fields, and each entry of a dict among them, is written only when it has changed.
+
+    A field that is UNSET keeps what is stored.
+    """
 
 
 def by_account(records: Iterable[tuple[Asset, T]]) -> ByAccount[T]:

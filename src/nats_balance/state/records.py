@@ -45,9 +45,15 @@ class Memory(Section):
     announced: Announced
 
 
-def to_rows(memory: Memory) -> Rows:
-    encoder = msgspec.msgpack.Encoder()
-    return {msgspec.json.encode(path).decode(): encoder.encode(value) for path, value in _parts(memory, ())}
+def to_rows(memory: Memory, earlier: Rows) -> Rows:
+    rows = {}
+    for names, value in _parts(memory, ()):
+        path = msgspec.json.encode(names).decode()
+        if value is not msgspec.UNSET:
+            rows[path] = msgspec.msgpack.encode(value)
+        elif path in earlier:
+            rows[path] = earlier[path]
+    return rows
 
 
 def from_rows(rows: Rows) -> Memory:

@@ -31,7 +31,8 @@ class Store:
         """Bugs of our own, for the caller to take and report."""
         self._folder, self._clock = StateFolder(path), clock
         self._file = StateFile(self._folder.file)
-        self._rows: Rows | None = None
+        self.rows: Rows | None = None
+        """The memory, as it was last read or saved."""
         self._unwritten = Timeline()
         self._since_start = Timeline()
         """The events that a new file begins with."""
@@ -52,7 +53,7 @@ class Store:
             self._folder.lock()
             self._damaged_files = self._folder.damaged_files()
             rows, self._newest_id = self._file.read() if self._folder.file_size() else ({}, 0)
-            self._has_been_read, self._rows = True, rows or None
+            self._has_been_read, self.rows = True, rows or None
             return self.reread()
         except DamagedError:
             self._has_been_read = True
@@ -65,12 +66,12 @@ class Store:
         return None
 
     def reread(self) -> Memory | None:
-        """Return a fresh copy of the memory, as it was last read or saved."""
-        return from_rows(self._rows) if self._rows else None
+        """Return a fresh copy of the memory."""
+        return from_rows(self.rows) if self.rows else None
 
     def discard(self, reason: Reason) -> None:
         """Have the file set aside, and write nothing of its memory to the next one."""
-        self._rows = None
+        self.rows = None
         if reason == "other-system":
             self._since_start = Timeline()
         self._set_aside(reason)
@@ -83,7 +84,7 @@ class Store:
 
     def save(self, rows: Rows | None, limits: Limits) -> None:
         """Begin to write the new events, and any `rows`. While a write lasts, they wait for a later call."""
-        self._rows = rows or self._rows
+        self.rows = rows or self.rows
         if self._writing is None or self._writing.done():
             self._writing_since = self._clock.now()
             self._writing = asyncio.create_task(self._write(limits))
@@ -183,7 +184,7 @@ class Store:
             await asyncio.to_thread(self._folder.set_aside, self._to_set_aside, self._clock.wall())
             self._to_set_aside = None
         self._damaged_files = await asyncio.to_thread(self._folder.damaged_files)
-        update = Update(self._rows, self._unwritten.contents(), list(self._retracted), self._clock.wall())
+        update = Update(self.rows, self._unwritten.contents(), list(self._retracted), self._clock.wall())
         newest_id = await asyncio.to_thread(self._file.write, update, limits)
         if self._to_set_aside:
             return
