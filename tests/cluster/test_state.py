@@ -1,6 +1,7 @@
 """The real command with a state folder, killed and started again beside real servers."""
 
 import asyncio
+import signal
 import subprocess
 
 import pytest
@@ -98,7 +99,7 @@ async def test_with_its_only_target_dead_a_kill_changes_no_finding_and_loses_no_
     assert len(await second.events("gap")) == 1
     await kill(second)
     stored = b"".join(file.read_bytes() for file in (lab.folder / "state").iterdir())
-    stored += b"".join(StateFile(lab.folder / "state" / "state.sqlite").read()[0].values())
+    stored += b"".join(StateFile(lab.folder / "state" / "state.sqlite").read().rows.values())
     assert (b"PLANTED" in stored, MESSAGE in stored, b"SINGLE" in stored) == (False, False, True)
 
 
@@ -238,3 +239,18 @@ async def test_a_full_disk_and_a_read_only_one_are_reported_and_lose_no_event(la
             starts,
         )
     assert on_that_disk('cat "$0/state.sqlite"').count(b"n0 started") >= 3
+
+
+async def test_a_reload_that_leads_to_another_system_sets_the_state_aside_too(lab):
+    first, second = await lab.start([lab.server("first")]), await lab.start([lab.server("second")])
+    config = lab.folder / "config.yaml"
+    config.write_text(f"targets: {first[0].monitor_url}")
+    exporter = serve(lab, "--config", config)
+    await exporter.next_polls()
+
+    config.write_text(f"targets: {second[0].monitor_url}")
+    exporter.process.send_signal(signal.SIGHUP)
+    await exporter.until(lambda scrape: scrape.by_server("server_up") == {"second": 1})
+    await exporter.next_polls()
+    assert {event.get("server") for event in await exporter.events()} - {None} == {"second"}
+    assert len(list((lab.folder / "state").glob("state-other-system-*"))) == 1

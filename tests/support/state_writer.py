@@ -18,7 +18,7 @@ from nats_balance.state.file import StateFile, Update
 def write_for_ever(path, ready):
     """Each write has its number in every row and in its newest event, and fills the file to its limit."""
     file = StateFile(path)
-    rows, _ = file.read() if path.exists() else ({}, 0)
+    rows = file.read().rows if path.exists() else {}
     number = int(rows["0"].split()[0]) if rows else 0
     os.write(ready, b".")
     while True:
@@ -33,7 +33,7 @@ def what_is_left(path):
     if not path.exists():
         return {"was_writing": False, "numbers": []}
     file = StateFile(path)
-    rows, newest = file.read()
+    rows, newest, _ = file.read()
     file.check()
     events = file.find_events(EventSelection(), newest).events
     texts = [*rows.values(), *(event.message for event in events[-1:])]

@@ -122,6 +122,9 @@ async def test_what_is_remembered_says_of_what_time_it_speaks_and_yields_to_its_
     )
     assert (server["zone"], server["last_seen"]) == ("c", seen)
     assert seen in (await exporter.get("/streams"))[1]
+    (consumer,) = (await exporter.json("/api/streams/S"))["consumers"]
+    assert (consumer["state"], consumer["last_seen"], consumer["delivered"]) == ("unavailable", seen, None)
+    assert (await exporter.json("/api/accounts/APP"))["consumers"] == 1
 
     simulation.fleet.servers["nats-2"].dead = False
     assert (await exporter.poll()).status("stream_unavailable") == "ok"
@@ -221,8 +224,9 @@ async def test_memory_and_events_older_than_their_age_are_forgotten(exporter):
     await a_server_dies(exporter)
     await exporter.restart(away=14 * DAY + 60)
     assert exporter.scrape.status("stream_unavailable") == "unknown"
-    assert await exporter.events("gap") == []
-    assert min(event["time"] for event in await exporter.events("")) > "2026-01-15"
+    gap, *others = await exporter.events("")
+    assert (gap["type"], others[-1]["time"] > "2026-01-16") == ("gap", True)
+    assert await exporter.events("server_stop") == []
 
 
 async def test_the_log_of_a_new_process_names_the_findings_again(exporter, capsys):

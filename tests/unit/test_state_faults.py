@@ -129,6 +129,16 @@ async def test_a_folder_that_is_deleted_is_made_and_filled_again(exporter, simul
     simulation.fleet.accounts["APP"]["SINGLE"].bytes = 0
     await exporter.restart()
     assert exporter.scrape.status("sequence_regressed") == "warning"
+    assert len(await exporter.events("server_start")) == 5
+
+
+async def test_the_timeline_does_not_claim_the_time_that_was_in_a_damaged_file(exporter):
+    await exporter.restart(away=3600)
+    (gap,) = await exporter.events("gap")
+    exporter.file.write_bytes(b"garbled" * 100)
+    await exporter.poll()
+    await exporter.restart()
+    assert (await exporter.json("/api/events"))["known_since"] == gap["until"]
 
 
 async def test_a_folder_that_cannot_be_made_is_reported_and_tried_again(simulation, tmp_path):

@@ -50,7 +50,7 @@ def holds_all_of(stored, written):
 
 def test_the_sample_of_the_present_format_opens_whole(tmp_path):
     file = StateFile(shutil.copy(SAMPLES / f"state-{VERSION}.sqlite", tmp_path / "state.sqlite"))
-    rows, newest = file.read()
+    rows, newest, _ = file.read()
     again = to_rows(from_rows(rows), {})
     for path, value in rows.items():
         assert holds_all_of(msgspec.msgpack.decode(value), msgspec.msgpack.decode(again[path])), path

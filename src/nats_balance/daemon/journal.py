@@ -9,7 +9,7 @@ from nats_balance.config.schema import Limits
 from nats_balance.daemon.changes import NOTHING_ANNOUNCED, announced_by, changes_in_reach, changes_in_system
 from nats_balance.daemon.logs import Logger, log_events
 from nats_balance.history.timeline import Timeline
-from nats_balance.model.events import Event, ExporterEvent, Gap
+from nats_balance.model.events import Event, ExporterEvent, ExporterEventKind, Gap
 from nats_balance.report.timeline import TimelineView
 from nats_balance.state.records import Announced
 from nats_balance.state.store import Store
@@ -17,26 +17,26 @@ from nats_balance.web.publication import Publication
 
 
 class Journal:
-    def __init__(self, clock: Clock, store: Store | None, known_since: float, announced: Announced) -> None:
+    def __init__(self, clock: Clock, store: Store | None, announced: Announced = NOTHING_ANNOUNCED) -> None:
         self.announced = announced
-        self._clock, self._store, self._known_since = clock, store, known_since
+        self._clock, self._store, self._started_at = clock, store, clock.wall()
         self._timeline = Timeline()
         self._is_first_poll = True
 
     @property
-    def time(self) -> datetime:
+    def _time(self) -> datetime:
         return datetime.fromtimestamp(round(self._clock.wall(), 3), UTC)
 
     def note_start(self, gap: Gap | None) -> None:
         message = f"The exporter started, as version {__version__}."
         if gap is None:
             message += " It knows of no earlier stall or election."
-        self._add([*filter(None, [gap]), ExporterEvent(time=self.time, message=message, what="serving")])
+        self._add([*filter(None, [gap]), ExporterEvent(time=self._time, message=message, what="serving")])
 
     def note_poll(
         self, before: Publication, after: Publication, state_problems: Sequence[str], log: Logger
     ) -> None:
-        time, history = self.time, after.assessment.history
+        time, history = self._time, after.assessment.history
         events = [
             *(history.events if history else ()),
             *changes_in_reach(before.report, after.report, state_problems, time),
@@ -49,14 +49,15 @@ class Journal:
         log_events(events, log)
         self.announced, self._is_first_poll = announced_by(after), False
 
-    def note(self, event: Event, log: Logger) -> None:
+    def note(self, what: ExporterEventKind, message: str, log: Logger) -> None:
+        event = ExporterEvent(time=self._time, message=message, what=what)
         self._add([event])
         log_events([event], log)
 
     def view(self, limits: Limits) -> TimelineView:
         if self._store is None:
-            return TimelineView(self._timeline.contents().narrowed, _as_time(self._known_since))
-        known_since = max(self._known_since, self._clock.wall() - limits.state_age)
+            return TimelineView(self._timeline.contents().narrowed, _as_time(self._started_at))
+        known_since = max(self._store.known_since, self._clock.wall() - limits.state_age)
         return TimelineView(self._store.event_finder(limits), _as_time(known_since))
 
     def _add(self, events: Sequence[Event], retracted: Sequence[Event] = ()) -> None:

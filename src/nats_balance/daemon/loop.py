@@ -11,12 +11,10 @@ from nats_balance.common.failures import Failed
 from nats_balance.common.text import without_credentials
 from nats_balance.config.schema import Config
 from nats_balance.config.values import ConfigError
-from nats_balance.daemon.changes import NOTHING_ANNOUNCED
 from nats_balance.daemon.journal import Journal
 from nats_balance.daemon.logs import Logger, log_events, make_logger
 from nats_balance.daemon.monitor import Monitor
 from nats_balance.daemon.state_keeper import OtherSystemError, StateKeeper
-from nats_balance.model.events import ExporterEvent
 from nats_balance.model.snapshot import Snapshot
 from nats_balance.report.timeline import TimelineView
 from nats_balance.transport.connector import Connector
@@ -52,10 +50,10 @@ class PollLoop:
         self._reload_wanted = asyncio.Event()
 
     def _open_journal(self, clock: Clock) -> Journal:
-        journal, gap = Journal(clock, None, clock.wall(), NOTHING_ANNOUNCED), None
+        journal, gap = Journal(clock, None), None
         if self._keeper:
             announced, gap = self._keeper.resume(self.monitor)
-            journal = Journal(clock, self._keeper.store, self._keeper.known_since, announced)
+            journal = Journal(clock, self._keeper.store, announced)
         journal.note_start(gap)
         if gap:
             log_events([gap], self.log)
@@ -128,14 +126,10 @@ class PollLoop:
         try:
             return await self._keeper.poll(self.monitor)
         except OtherSystemError:
-            self._journal = Journal(
-                self.clock, self._keeper.store, self._keeper.known_since, NOTHING_ANNOUNCED
-            )
+            self._journal = Journal(self.clock, self._keeper.store)
             self._journal.note_start(None)
             message = "The state folder held the memory of another NATS system. That file is set aside."
-            self._journal.note(
-                ExporterEvent(time=self._journal.time, message=message, what="state"), self.log
-            )
+            self._journal.note("state", message, self.log)
             self._publication = self.monitor.show(_NOTHING)
             return await self._keeper.poll(self.monitor)
 
@@ -184,9 +178,8 @@ class PollLoop:
         for key in _NEED_A_RESTART:
             if getattr(config, key) != getattr(self.monitor.config, key):
                 self.log.warning("this setting changes only with a restart", setting=key)
+        if self._keeper and config.targets != self.monitor.config.targets:
+            self._keeper.note_new_targets()
         self.monitor.reader.reconfigure(config)
         self.monitor.update_stats(config_is_current=True)
-        event = ExporterEvent(
-            time=self._journal.time, message="The config was reloaded.", what="config reloaded"
-        )
-        self._journal.note(event, self.log)
+        self._journal.note("config reloaded", "The config was reloaded.", self.log)

@@ -28,11 +28,11 @@ class StateKeeper:
     def __init__(self, folder: Path, limits: Limits, clock: Clock) -> None:
         """Raises RefusedError."""
         self.store, self.clock = Store(folder, clock), clock
-        self.known_since = clock.wall()
         self._memory = self.store.open()
         self._unproven: Identity | None = None
+        self._gap = _gap(self._memory.last_poll.wall, clock.wall()) if self._memory else None
         if self._memory and clock.wall() - self._memory.last_poll.wall > limits.state_age:
-            self._memory = None
+            self._memory = self.store.rows = None
         if self._memory:
             self.clock = ResumedClock(clock, self._memory.last_poll.now, self._memory.last_poll.wall)
 
@@ -40,7 +40,7 @@ class StateKeeper:
         """Hand the memory to a new monitor. Returns what had been announced, and the time away."""
         memory = self._memory
         if memory is None:
-            return NOTHING_ANNOUNCED, None
+            return NOTHING_ANNOUNCED, self._gap
         try:
             monitor.resume(memory.reader, memory.announced.findings)
         except (LookupError, ValueError):
@@ -48,8 +48,13 @@ class StateKeeper:
             self.store.discard("damaged")
             self._memory = None
             return NOTHING_ANNOUNCED, None
-        self._unproven, self.known_since = Identity.of(memory.reader), memory.last_poll.known_since
-        return memory.announced, _gap(memory.last_poll.wall, self.clock.wall())
+        self._unproven = Identity.of(memory.reader)
+        return memory.announced, self._gap
+
+    def note_new_targets(self) -> None:
+        """They may lead to another system, so the next answer must show whose memory this is."""
+        self._memory = self.store.reread()
+        self._unproven = Identity.of(self._memory.reader) if self._memory else None
 
     async def poll(self, monitor: Monitor) -> Publication:
         """Raises OtherSystemError."""
@@ -71,7 +76,6 @@ class StateKeeper:
             self._memory = self._unproven = None
         if is_same is False:
             self.store.discard("other-system")
-            self.known_since = self.clock.wall()
             await monitor.start_over()
             raise OtherSystemError
         return publication
@@ -84,7 +88,7 @@ class StateKeeper:
             if self._memory:
                 # Until a server answers, the old targets say whose memory this is.
                 reader = replace(reader, poller=self._memory.reader.poller)
-            last_poll = LastPoll(self.clock.now(), self.clock.wall(), self.known_since)
+            last_poll = LastPoll(self.clock.now(), self.clock.wall())
             rows = await asyncio.to_thread(
                 to_rows, Memory(last_poll, reader, announced), self.store.rows or {}
             )

@@ -9,6 +9,9 @@ from nats_balance.model.snapshot import Kind, Server, ServerState
 
 FindingChangeKind = Literal["raised", "changed", "ended", "unknown"]
 """`unknown`: it is no longer found, and nothing shows that it has ended."""
+ExporterEventKind = Literal[
+    "serving", "paused", "cannot read", "notice", "target answers", "config reloaded", "state"
+]
 
 
 class Event(Struct, frozen=True, kw_only=True, gc=False, tag_field="type"):
@@ -198,7 +201,7 @@ class Gap(Event, frozen=True, kw_only=True, tag="gap"):
 
 
 class ExporterEvent(Event, frozen=True, kw_only=True, tag="exporter"):
-    what: Literal["serving", "paused", "cannot read", "notice", "target answers", "config reloaded", "state"]
+    what: ExporterEventKind
 
     @property
     def is_bad_news(self) -> bool:

@@ -21,7 +21,7 @@ def account_answer(catalog: Catalog, account: str) -> AccountAnswer:
     return AccountAnswer(
         account=account,
         streams=sorted(streams, key=lambda stream: -(stream.bytes or 0)),
-        consumers=sum(own.asset.account == account and bool(own.asset.consumer) for own in snapshot.groups),
+        consumers=len(catalog.select(Selection(kind="consumer", account=account))),
         storage=storage,
         message_rate=sum(filter(None, rates)) if rates and None not in rates else None,
         findings=findings_where(assessment, lambda finding: finding.account == account),

@@ -197,14 +197,16 @@ def _last_seen(entry: Entry, assessment: Assessment) -> str | None:
 
 def _consumer(entry: Entry, domain: DomainFacts, assessment: Assessment) -> details.ConsumerRow:
     group = entry.group
+    is_known = entry.cohort is not None and group.reported_by_leader
     return details.ConsumerRow(
         name=group.asset.consumer,
         leader=entry.leader,
         state=entry.state,
-        delivered=group.messages if group.reported_by_leader else None,
-        stream_seq=group.last_seq if group.reported_by_leader else None,
+        delivered=group.messages if is_known else None,
+        stream_seq=group.last_seq if is_known else None,
         replicas=[_member(entry, replica, domain) for replica in group.replicas],
         message_rate=assessment.rate_of(group.asset),
+        last_seen=_last_seen(entry, assessment),
     )
 
 

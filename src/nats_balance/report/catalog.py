@@ -23,7 +23,7 @@ State = GroupState | Literal["unknown", "unavailable"]
 class Entry(Struct, frozen=True, gc=False):
     group: Group
     cohort: Cohort | None
-    """None for a stream that no server lists now. Its group is then as last seen, or only a name."""
+    """None for one that no server lists now. Its group is then as last seen, or only a name."""
     may_be_running: bool = False
     """No server lists it, but that may be only our own fault."""
 
@@ -97,12 +97,14 @@ class Catalog:
         raise UnanswerableError(message)
 
     def consumers_of(self, stream: Asset) -> list[Entry]:
-        return _by_name(
+        listed = (
             Entry(group, cohort)
             for cohort in self._cohorts("consumer")
             for group in cohort.groups
             if group.asset.stream == stream.stream and group.asset.parent == stream
         )
+        vanished = (entry for entry in self._vanished_consumers() if entry.group.asset.parent == stream)
+        return _by_name([*listed, *vanished])
 
     def select(self, selection: Selection) -> list[Entry]:
         if selection.lose_server or selection.lose_zone:
@@ -120,7 +122,9 @@ class Catalog:
 
     @cached_property
     def _streams_and_consumers(self) -> list[Entry]:
-        return _by_name([*self._streams, *_entries_in(self._cohorts("consumer"))])
+        return _by_name(
+            [*self._streams, *_entries_in(self._cohorts("consumer")), *self._vanished_consumers()]
+        )
 
     @cached_property
     def _streams_by_last_word(self) -> list[Entry]:
@@ -148,13 +152,21 @@ class Catalog:
                         domain.not_ready, domain
                     )
                     yield Entry(group, None, bool(is_unreached) or not symptom.confirmed)
-            for group in history.streams.vanished if history else ():
+        if history:
+            yield from self._as_last_seen(history.streams.vanished)
+            yield from (Entry(group, None, may_be_running=True) for group in history.streams.awaited)
+            yield from (Entry(group, None) for group in history.streams.too_new)
+
+    def _vanished_consumers(self) -> Iterator[Entry]:
+        history = self.assessment.history
+        return self._as_last_seen(history.consumers.vanished if history else [])
+
+    def _as_last_seen(self, groups: list[Group]) -> Iterator[Entry]:
+        for domain in self.assessment.domains:
+            for group in groups:
                 if group.asset.domain == domain.name:
                     is_blind = not domain.answering or bool(may_be_out_of_reach(group.members, domain))
                     yield Entry(group, None, is_blind)
-        if history:
-            yield from (Entry(group, None, may_be_running=True) for group in history.streams.awaited)
-            yield from (Entry(group, None) for group in history.streams.too_new)
 
     def _stopped_by_loss(self, selection: Selection) -> list[Cohort]:
         wanted = selection.lose_server or selection.lose_zone, bool(selection.lose_server)

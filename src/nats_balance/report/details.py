@@ -37,6 +37,8 @@ class ConsumerRow(Struct):
     stream_seq: int | None
     replicas: list[MemberRow]
     message_rate: float | None = None
+    last_seen: str | None = None
+    """As for its stream."""
 
 
 class PlacementRow(Struct):

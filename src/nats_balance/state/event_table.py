@@ -12,11 +12,12 @@ from nats_balance.history.timeline import EventSelection, Excerpt
 from nats_balance.model.events import TYPES, Event
 from nats_balance.state.errors import DamagedError
 
-SCHEMA = (
+_SCHEMA = (
     # An id is never used twice, so that a reader can leave out what was written after it began.
     "CREATE TABLE events (id INTEGER PRIMARY KEY AUTOINCREMENT, type TEXT, time REAL, event TEXT)",
     "CREATE INDEX events_in_order ON events (type, time)",
     "CREATE TABLE dropped (type TEXT PRIMARY KEY, events INTEGER, until REAL)",
+    "CREATE TABLE timeline (known_since REAL)",
 )
 MOST_IN_AN_ANSWER = 10_000
 """Of each type."""
@@ -24,6 +25,19 @@ _MOST_TO_EXPIRE = 20_000
 """Of each type in one write, which keeps the journal small after a long absence."""
 _SHARE_TO_DROP = 0.02
 _DECODER = msgspec.json.Decoder(functools.reduce(operator.or_, TYPES.values()))
+
+
+def create(database: Connection, known_since: float) -> None:
+    for statement in _SCHEMA:
+        database.execute(statement)
+    database.execute("INSERT INTO timeline VALUES (?)", (known_since,))
+
+
+def known_since(database: Connection) -> float:
+    row = database.execute("SELECT known_since FROM timeline WHERE known_since BETWEEN 0 AND 1e11").fetchone()
+    if row is None:
+        raise DamagedError("the start of the timeline cannot be read")
+    return float(row[0])
 
 
 def add(database: Connection, excerpt: Excerpt, wall: float) -> None:

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from nats_balance.config.schema import Limits
 from nats_balance.history.timeline import EventSelection, Excerpt
@@ -35,6 +36,15 @@ class Update:
     events: Excerpt
     retracted: Sequence[Event]
     wall: float
+    known_since: float = 0
+    """When the timeline begins, if the file is new."""
+
+
+class Contents(NamedTuple):
+    rows: Rows
+    newest_id: int
+    """Of the events."""
+    known_since: float | None
 
 
 class StateFile:
@@ -45,14 +55,13 @@ class StateFile:
         self._written: dict[str, int] = {}
         """The hash of each row in the file."""
 
-    def read(self) -> tuple[Rows, int]:
-        """Return the memory, and the id of the newest event."""
+    def read(self) -> Contents:
         with self._connected("rw") as database:
             if not self._has_tables(database):
-                return {}, 0
+                return Contents({}, 0, None)
             rows = {path: unpack(value) for path, value in database.execute("SELECT path, value FROM memory")}
             self._written = _hashes(rows)
-            return rows, event_table.last_id(database)
+            return Contents(rows, event_table.last_id(database), event_table.known_since(database))
 
     def check(self) -> None:
         """Read every page, which can take seconds."""
@@ -70,7 +79,8 @@ class StateFile:
                 self._written = {}
             database.execute("BEGIN IMMEDIATE")
             if is_new:
-                _create_tables(database)
+                _create(database)
+                event_table.create(database, update.known_since)
             hashes = self._written if update.rows is None else self._write_rows(database, update.rows)
             event_table.retract(database, update.retracted)
             event_table.add(database, update.events, update.wall)
@@ -130,11 +140,10 @@ class StateFile:
             raise DamagedError(str(error)[:200]) from None
 
 
-def _create_tables(database: sqlite3.Connection) -> None:
+def _create(database: sqlite3.Connection) -> None:
     database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
     database.execute(f"PRAGMA user_version = {VERSION}")
-    for statement in ("CREATE TABLE memory (path TEXT PRIMARY KEY, value BLOB)", *event_table.SCHEMA):
-        database.execute(statement)
+    database.execute("CREATE TABLE memory (path TEXT PRIMARY KEY, value BLOB)")
 
 
 def _hashes(rows: Rows) -> dict[str, int]:

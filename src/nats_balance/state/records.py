@@ -23,8 +23,6 @@ class LastPoll(Struct):
     now: float
     wall: float
     """The same moment, in seconds since 1970."""
-    known_since: float
-    """When the timeline began, likewise."""
 
 
 class Announced(Section):

@@ -33,6 +33,8 @@ class Store:
         self._file = StateFile(self._folder.file)
         self.rows: Rows | None = None
         """The memory, as it was last read or saved."""
+        self.known_since = self._started_at = clock.wall()
+        """When its timeline begins."""
         self._unwritten = Timeline()
         self._since_start = Timeline()
         """The events that a new file begins with."""
@@ -52,8 +54,10 @@ class Store:
         try:
             self._folder.lock()
             self._damaged_files = self._folder.damaged_files()
-            rows, self._newest_id = self._file.read() if self._folder.file_size() else ({}, 0)
-            self._has_been_read, self.rows = True, rows or None
+            if self._folder.file_size():
+                rows, self._newest_id, known_since = self._file.read()
+                self.rows, self.known_since = rows or None, known_since or self.known_since
+            self._has_been_read = True
             return self.reread()
         except DamagedError:
             self._has_been_read = True
@@ -73,8 +77,8 @@ class Store:
         """Have the file set aside, and write nothing of its memory to the next one."""
         self.rows = None
         if reason == "other-system":
-            self._since_start = Timeline()
-        self._set_aside(reason)
+            self._since_start, self._started_at = Timeline(), self._clock.wall()
+        self._begin_new_file(reason)
 
     def add_events(self, events: Sequence[Event], retracted: Sequence[Event] = ()) -> None:
         for timeline in (self._unwritten, self._since_start):
@@ -152,8 +156,9 @@ class Store:
     def _note_damage(self) -> None:
         self._was_found_damaged = True
 
-    def _set_aside(self, reason: Reason) -> None:
-        """Read the file no more. The next write renames it, and begins a new one."""
+    def _begin_new_file(self, reason: Reason | None) -> None:
+        """Read the old one no more. The next write renames it for that reason; without one, it is gone."""
+        self.known_since = self._started_at
         self._to_set_aside, self._newest_id, self._was_found_damaged = reason, 0, False
         self._unwritten, self._retracted = Timeline(), []
         self._unwritten.add(self._since_start.contents().events)
@@ -163,7 +168,7 @@ class Store:
             try:
                 await self._write_once(limits)
             except DamagedError:
-                self._set_aside("damaged")
+                self._begin_new_file("damaged")
                 await self._write_once(limits)
         except (UnavailableError, RefusedError, DamagedError) as error:
             self._why_unwritable = str(error)
@@ -174,17 +179,21 @@ class Store:
 
     async def _write_once(self, limits: Limits) -> None:
         await asyncio.to_thread(self._folder.lock)
-        if not self._has_been_read:
-            if await asyncio.to_thread(self._folder.file_size):
-                raise UnavailableError("its file could not be read at the start; once it can, restart")
-            self._has_been_read = True
+        has_file = await asyncio.to_thread(self._folder.file_size) > 0
+        if has_file and not self._has_been_read:
+            raise UnavailableError("its file could not be read at the start; once it can, restart")
+        self._has_been_read = True
+        if self._newest_id and not has_file:
+            self._begin_new_file(None)
         if self._was_found_damaged:
             raise DamagedError("an event cannot be read")
         if self._to_set_aside:
             await asyncio.to_thread(self._folder.set_aside, self._to_set_aside, self._clock.wall())
             self._to_set_aside = None
         self._damaged_files = await asyncio.to_thread(self._folder.damaged_files)
-        update = Update(self.rows, self._unwritten.contents(), list(self._retracted), self._clock.wall())
+        update = Update(
+            self.rows, self._unwritten.contents(), list(self._retracted), self._clock.wall(), self.known_since
+        )
         newest_id = await asyncio.to_thread(self._file.write, update, limits)
         if self._to_set_aside:
             return
