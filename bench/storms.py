@@ -29,7 +29,7 @@ def election(time: datetime, number: int) -> Election:
 
 
 def month_of_storms(path: Path) -> list[int]:
-    """The month ends now, and leaves the file's memory as it is. Returns the size after each write."""
+    """The month ends now. The file must exist, and keeps its memory. Returns the size after each write."""
     file, sizes = StateFile(path), []
     began = datetime.now(UTC) - timedelta(days=DAYS)
     for write in range(DAYS * 24 * _WRITES_AN_HOUR):

@@ -9,7 +9,7 @@ import pytest
 from nats_balance.demo.servers import eventually, start_all, until_formed
 from nats_balance.state.file import StateFile
 from tests.support.credentials import Authority
-from tests.support.damage import freeze, thaw, wipe
+from tests.support.damage import back_up_and_restore, freeze, thaw, until_copies_hold, wipe
 from tests.support.exporter import COMMAND
 from tests.support.lab import pods
 from tests.support.programs import both_versions
@@ -111,7 +111,8 @@ async def test_a_stream_that_was_emptied_meanwhile_is_reported_and_a_deleted_one
         await add_stream(shop, name, 5, on="n0")
     for name in ("PURGED", "KEPT", "DELETED_R3"):
         await add_stream(shop, name, 5)
-    await add_stream(shop, "TRIMMED", 5, on="n1", max_msgs=2)
+    await add_stream(shop, "TRIMMED", 5, on="n1", max_msgs=4)
+    await add_stream(shop, "REFILLED_AND_TRIMMED", 5, on="n0", max_msgs=5)
     await kill(serve(lab, *cluster.urls))
 
     for subject in ("DELETE.DELETED", "DELETE.DELETED_R3", "DELETE.MADE_AGAIN", "PURGE.PURGED"):
@@ -121,13 +122,13 @@ async def test_a_stream_that_was_emptied_meanwhile_is_reported_and_a_deleted_one
     wipe(cluster[0])
     cluster[0].start()
     await until_formed(cluster)
-    for name in ("REFILLED", "TRIMMED", "PURGED") * 7:
+    for name in ("REFILLED", "REFILLED_AND_TRIMMED", "PURGED") * 7 + ("TRIMMED",) * 2:
         await shop.publish(name, MESSAGE)
     await shop.group("EMPTIED")
 
     exporter = serve(lab, *cluster.urls)
     scrape = await exporter.next_polls(5)
-    assert scrape.findings("sequence_regressed", "stream") == {"EMPTIED", "REFILLED"}
+    assert scrape.findings("sequence_regressed", "stream") == {"EMPTIED", "REFILLED", "REFILLED_AND_TRIMMED"}
     messages = str(await exporter.findings("sequence_regressed"))
     assert "EMPTIED fell from sequence 5 to 0 on n0, at some time after" in messages
     assert "REFILLED lost its messages up to sequence 5" in messages
@@ -254,3 +255,17 @@ async def test_a_reload_that_leads_to_another_system_sets_the_state_aside_too(la
     await exporter.next_polls()
     assert {event.get("server") for event in await exporter.events()} - {None} == {"second"}
     assert len(list((lab.folder / "state").glob("state-other-system-*"))) == 1
+
+
+async def test_a_stream_that_was_restored_meanwhile_is_healthy(lab):
+    cluster = await lab.cluster(3)
+    shop = await lab.client(cluster)
+    await add_stream(shop, "ORDERS", 5)
+    await kill(serve(lab, *cluster.urls))
+    await back_up_and_restore(shop, "ORDERS")
+    await until_copies_hold(cluster, "ORDERS", 5, 5, 5)
+
+    scrape = await serve(lab, *cluster.urls).until(
+        lambda own: own.value("groups", kind="stream", state="healthy")
+    )
+    assert (scrape.status("replica_diverged"), scrape.status("sequence_regressed")) == ("ok", "ok")

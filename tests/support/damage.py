@@ -78,3 +78,19 @@ def set_aside(server, stream, group, consumer=""):
 def forget_assignments(server):
     """The server must be stopped."""
     shutil.rmtree(raft_folder(server, {"raft_group": "_meta_"}))
+
+
+async def back_up_and_restore(jetstream, stream):
+    """As `nats stream backup`, `rm` and `restore` do."""
+    client, chunks = jetstream.client, []
+    subscription = await client.subscribe(client.new_inbox())
+    backup = await jetstream.insist(f"STREAM.SNAPSHOT.{stream}", {"deliver_subject": subscription.subject})
+    while (message := await subscription.next_msg(30)).data:
+        chunks.append(message.data)
+        if message.reply:
+            await message.respond(b"")
+    await jetstream.insist(f"STREAM.DELETE.{stream}")
+    body = {"config": backup["config"], "state": backup["state"]}
+    begun = await jetstream.request(f"STREAM.RESTORE.{stream}", body, timeout=30)
+    for chunk in (*chunks, b""):
+        await client.request(begun["deliver_subject"], chunk, 30)

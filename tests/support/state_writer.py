@@ -18,9 +18,11 @@ from nats_balance.state.file import StateFile, Update
 def write_for_ever(path, ready):
     """Each write has its number in every row and in its newest event, and fills the file to its limit."""
     file = StateFile(path)
-    rows = file.read().rows if path.exists() else {}
-    number = int(rows["0"].split()[0]) if rows else 0
     os.write(ready, b".")
+    if not path.exists():
+        file.create(time.time())
+    rows = file.read().rows
+    number = int(rows["0"].split()[0]) if rows else 0
     while True:
         number += 1
         rows = {str(row): b"%d %b" % (number, os.urandom(5000)) for row in range(20)}

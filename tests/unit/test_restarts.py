@@ -5,7 +5,7 @@ import pytest
 from bench.fleet import Fleet
 from tests.support.copies import as_follower
 from tests.support.restarts import Restartable, small_fleet
-from tests.support.simulated import refuse, with_backlog
+from tests.support.simulated import editing, refuse, with_backlog
 
 HOUR, DAY = 3600, 86400
 
@@ -141,16 +141,14 @@ async def test_while_no_server_answers_nothing_remembered_reads_as_healthy(expor
 
 
 async def test_a_server_that_died_meanwhile_may_hold_streams_that_were_never_seen(exporter, simulation):
+    seen = exporter.report["taken_at"]
     await exporter.stop()
     simulation.fleet.add_stream("NEW", [4], size=1000)
     simulation.fleet.servers["nats-4"].dead = True
     for _ in range(2):
         await exporter.restart(away=HOUR)
         assert exporter.scrape.status("stream_unavailable") == "unknown"
-        assert (
-            "nats-4 went down while the exporter was away"
-            in exporter.check("stream_unavailable")["unknown"][0]
-        )
+        assert f"on nats-4 are known only as of {seen}" in exporter.check("stream_unavailable")["unknown"][0]
 
     (stop,) = await exporter.events("server_stop")
     assert stop["message"] == "nats-4 stopped at some time after this, while the exporter was away."
@@ -181,10 +179,15 @@ async def test_the_changes_of_a_long_absence_are_told(exporter, simulation):
     assert (scrape.status("meta_size_decreased"), scrape.status("sequence_regressed")) == ("ok", "ok")
 
 
-async def test_a_deleted_stream_takes_its_consumer_on_a_dead_server_along(exporter, simulation):
+@pytest.mark.parametrize("is_made_again", [False, True])
+async def test_a_deleted_stream_takes_its_consumer_on_a_dead_server_along(
+    exporter, simulation, is_made_again
+):
     await a_server_dies(exporter)
     await exporter.stop()
     del simulation.fleet.accounts["APP"]["S"]
+    if is_made_again:
+        simulation.fleet.add_stream("S", [0, 1, 3])
     await exporter.start()
     for _ in range(5):
         assert exporter.scrape.findings("stream_unavailable", "stream") == {"SINGLE"}
@@ -288,3 +291,56 @@ async def test_it_is_the_same_system_after_the_loss_of(exporter, simulation, los
 
     assert exporter.set_aside("other-system") == []
     assert len(await exporter.events("server_stop")) == 5
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "status"),
+    [
+        ({"exclude_streams": "S*"}, {}, "unknown"),
+        ({"include_accounts": "B*"}, {"include_accounts": "B*,APP"}, "unknown"),
+        ({"include_streams": "KEPT"}, {}, "unknown"),
+        ({}, {"exclude_streams": "S*"}, "ok"),
+        ({"include_streams": "KEPT,S*"}, {"include_streams": "KEPT"}, "ok"),
+    ],
+)
+async def test_wider_filters_may_admit_streams_of_a_dead_server(simulation, tmp_path, before, after, status):
+    exporter = await Restartable.on(simulation, tmp_path, filters=before)
+    await a_server_dies(exporter)
+    for _ in range(2):
+        await exporter.restart(filters=after)
+        assert exporter.scrape.status("stream_unavailable") == status
+
+
+async def test_a_loss_keeps_its_earliest_time_through_a_run_that_could_not_judge_it(exporter, simulation):
+    seen, stream = exporter.report["taken_at"], simulation.fleet.accounts["APP"]["S"]
+    await exporter.stop()
+    stream.leader, stream.bytes = None, 0
+    await exporter.restart(away=HOUR)
+    stream.leader = "nats-0"
+    await exporter.restart(away=HOUR)
+    await exporter.poll()
+    assert f"from sequence 45 to 0 on nats-0, at some time after {seen}" in exporter.messages(
+        "sequence_regressed"
+    )
+
+
+async def test_servers_that_the_new_targets_leave_out_have_not_stopped(exporter, simulation):
+    await exporter.restart(targets=[simulation.urls["nats-1"].removeprefix("http://")])
+    assert await exporter.events("server_stop") == []
+    assert {row["state"] for row in exporter.report["servers"]} == {"ready", "uncovered"}
+
+
+@pytest.mark.parametrize(("keeps_its_target", "servers"), [(True, 6), (False, 5)])
+async def test_a_silent_domain_goes_with_its_target(
+    simulation, simulate, tmp_path, keeps_its_target, servers
+):
+    leaf = await simulate(Fleet.of(1))
+    leaf.fleet.servers["nats-0"].starts = 9
+    leaf.edit["nats-0"] = editing("jsz", lambda reply: reply["config"].update(domain="leaf"))
+    hub = [url.removeprefix("http://") for url in simulation.urls.values()]
+    exporter = await Restartable.on(
+        simulation, tmp_path, targets=[*simulation.urls.values(), *leaf.urls.values()]
+    )
+    leaf.fleet.servers["nats-0"].dead = True
+    await exporter.restart(targets=[*hub, *leaf.urls.values()] if keeps_its_target else hub)
+    assert len(exporter.report["servers"]) == servers

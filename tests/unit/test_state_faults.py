@@ -43,6 +43,7 @@ async def assert_set_aside_and_reported(exporter, contents=None):
 
 GARBLINGS = {
     "noise": lambda data: random.Random(1).randbytes(len(data)),
+    "emptied": lambda _: b"",
     "text": lambda _: b"my notes\r\n",
     "cut short": lambda data: data[: len(data) // 2],
     "header": lambda data: data[:20] + b"\xff" * 80 + data[100:],

@@ -93,12 +93,18 @@ async def test_only_what_has_changed_is_written(simulate, tmp_path):
     assert {path for path in written if path[-1] in fleet.accounts} == {("ends", "BUSY")}
 
 
+def new_file(path):
+    file = StateFile(path)
+    file.create(NOON.timestamp())
+    return file
+
+
 def write(file, events, wall, **limits):
     return file.write(Update({}, Excerpt(events), [], wall.timestamp()), Limits(**limits))
 
 
 def test_a_storm_pushes_out_only_its_own_oldest_events_and_the_file_stays_within_its_size(tmp_path):
-    file, sizes = StateFile(tmp_path / "state"), []
+    file, sizes = new_file(tmp_path / "state"), []
     stall = Stall(time=NOON, message="", domain="", cluster="", server="n0", seconds=4, confirmed=True)
     write(file, [stall], NOON)
     times = [NOON + timedelta(seconds=second) for second in range(12_000)]
@@ -116,7 +122,7 @@ def test_a_storm_pushes_out_only_its_own_oldest_events_and_the_file_stays_within
 
 
 def test_old_events_leave_the_file_and_it_shrinks(tmp_path):
-    file = StateFile(tmp_path / "state")
+    file = new_file(tmp_path / "state")
     write(file, [election(NOON, number) for number in range(3000)], NOON)
     assert (
         len(file.find_events(EventSelection(), write(file, [], NOON + timedelta(days=13.9))).events) == 3000
@@ -129,7 +135,7 @@ def test_old_events_leave_the_file_and_it_shrinks(tmp_path):
 
 
 def test_a_limit_too_small_for_the_memory_is_named_and_costs_no_event(tmp_path):
-    file = StateFile(tmp_path / "state")
+    file = new_file(tmp_path / "state")
     write(file, [election(NOON, 1)], NOON)
     too_much = {"streams": random.Random(1).randbytes(2**20)}
     with pytest.raises(UnavailableError, match=r"raise limits\.state_bytes"):
@@ -141,7 +147,7 @@ def test_a_limit_too_small_for_the_memory_is_named_and_costs_no_event(tmp_path):
     ("selection", "matching"), [({}, 10_500), ({"server": "nats-0"}, 10_500), ({"stream": "STREAM-7"}, 105)]
 )
 def test_an_answer_has_the_newest_ten_thousand_of_a_type_and_counts_the_rest(tmp_path, selection, matching):
-    file = StateFile(tmp_path / "state")
+    file = new_file(tmp_path / "state")
     times = [NOON + timedelta(seconds=second) for second in range(10_500)]
     newest = write(file, [election(time, number % 100) for number, time in enumerate(times)], NOON)
 

@@ -75,10 +75,10 @@ def sees_every_group(context: Context, cluster: ClusterFacts) -> bool:
     return all(stream.size == 1 for stream in cluster.own(context.history.streams.vanished))
 
 
-def unwatched_members(context: Context) -> dict[str, float]:
-    """Return those that went down while the exporter was away, with when it last read them."""
+def unwatched_members(context: Context) -> dict[str, str]:
+    """Return those that are down and may hold streams which the history lacks, with why."""
     unwatched = context.history.unwatched_members if context.history else {}
-    return {name: at for (domain, name), at in unwatched.items() if domain == context.domain.name}
+    return {name: why for (domain, name), why in unwatched.items() if domain == context.domain.name}
 
 
 def fully_judged_servers(cluster: ClusterFacts) -> set[str]:

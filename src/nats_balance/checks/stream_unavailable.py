@@ -48,11 +48,7 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
     if never_seen or domain.unnamed:
         unknown = _why_unseen(domain)
     elif unwatched := unwatched_members(context):
-        since = timestamp(min(unwatched.values()))
-        unknown = (
-            f"{listing(unwatched)} went down while the exporter was away, so the R1 streams there are known "
-            f"only as of {since}"
-        )
+        unknown = "; ".join(f"the R1 streams on {name} {why}" for name, why in sorted(unwatched.items())[:3])
     sure = {server.name for server in cluster.ready if not server.just_started}
     return Verdict(one_for_each_label_set(findings), unknown, sure_of_servers=sure, sure_of_accounts=listed)
 

@@ -67,4 +67,4 @@ def events(
     if as_json:
         print_json(for_json)
     else:
-        print_events(listed, start or now, end or now, console())
+        print_events(listed, start or now, end, console())

@@ -46,6 +46,20 @@ class Filters:
     def active(self) -> bool:
         return self != Filters()
 
+    def may_admit_more_than(self, other: "Filters") -> bool:
+        def excludes_less(own: tuple[str, ...], theirs: tuple[str, ...]) -> bool:
+            return not set(own) >= set(theirs)
+
+        def includes_more(own: tuple[str, ...], theirs: tuple[str, ...]) -> bool:
+            return bool(theirs) and not (own and set(own) <= set(theirs))
+
+        return (
+            excludes_less(self.exclude_accounts, other.exclude_accounts)
+            or excludes_less(self.exclude_streams, other.exclude_streams)
+            or includes_more(self.include_accounts, other.include_accounts)
+            or includes_more(self.include_streams, other.include_streams)
+        )
+
     def admits_account(self, account: str) -> bool:
         if self.include_accounts and not any(fnmatchcase(account, name) for name in self.include_accounts):
             return False

@@ -54,7 +54,7 @@ def _number(text: str, example: str) -> float:
 
 def _within(value: float, text: str, low: float, high: float, unit: str = "") -> float:
     if not low <= value <= high:
-        raise ValueError(f"{text.strip()} is out of range: use {low:g}{unit} to {high:g}{unit}")
+        raise ValueError(f"{text.strip()} is out of range: use {low:.15g}{unit} to {high:.15g}{unit}")
     return value
 
 
@@ -117,7 +117,8 @@ def _moment(side: str, text: str, now: datetime) -> datetime:
             return datetime.fromtimestamp(float(plain), UTC)
         if not re.match(r"(19|2[0-9])[0-9]{2}-", plain):
             return now - timedelta(seconds=duration(0, _LONGEST_AGO)(text))
-        parsed = datetime.fromisoformat(plain)
+        # In a URL, the plus of an offset turns into a space.
+        parsed = datetime.fromisoformat(re.sub(r"(:[0-9.]+) (?=[0-9:]+$)", r"\1+", plain))
         return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         raise ValueError(

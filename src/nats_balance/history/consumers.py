@@ -44,7 +44,7 @@ class ConsumerTracker:
         snapshot: Snapshot,
         domains: Sequence[DomainFacts],
         filters: Filters,
-        is_known_stream: Callable[[Asset], bool],
+        is_same_stream: Callable[[Asset], bool],
     ) -> ConsumerSummary:
         is_durable = {config.asset: config.durable for config in snapshot.consumer_configs}
         cohorts = (cohort for domain in domains for cohort in domain.cohorts if cohort.kind == "consumer")
@@ -63,7 +63,7 @@ class ConsumerTracker:
                 for group in groups
                 if (group.asset.domain, group.members[0]) in absent
                 and group.asset not in running
-                and is_known_stream(group.asset.parent)
+                and is_same_stream(group.asset.parent)
                 and (group.asset.parent not in asked or group.asset in assigned)
                 and filters.admits(group.asset.account, group.asset.stream)
             ]

@@ -13,9 +13,10 @@ from nats_balance.history.operations import OperationsMemory
 from nats_balance.history.rates import RememberedRates
 from nats_balance.history.server_conditions import ServerCondition
 from nats_balance.history.streams import StreamsMemory
+from nats_balance.history.unwatched import UnwatchedMembers
 from nats_balance.model.events import ServerStart, ServerStop
 from nats_balance.model.memory import Section
-from nats_balance.model.snapshot import Asset, ServerName
+from nats_balance.model.snapshot import Asset
 from nats_balance.stalls.timing import Interruption
 
 
@@ -30,7 +31,7 @@ class HistoryMemory(Section):
     began: float
     last_poll: float
     away: list[Away]
-    unwatched_members: list[tuple[ServerName, float]]
+    unwatched_members: UnwatchedMembers
     watched_since: list[tuple[ElectionScope, float]]
     elections: list[Batch]
     stalls: list[Interruption]

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from nats_balance.analysis.facts import DomainFacts
+from nats_balance.common.text import timestamp
 from nats_balance.config.schema import Config
 from nats_balance.history.backlogs import BacklogTracker
 from nats_balance.history.consumers import ConsumerTracker
@@ -22,10 +23,11 @@ from nats_balance.history.rates import RateTracker
 from nats_balance.history.server_conditions import ServerConditionLog
 from nats_balance.history.streams import StreamSummary, StreamTracker
 from nats_balance.history.summary import HistorySummary, Method
+from nats_balance.history.unwatched import UnwatchedMembers
 from nats_balance.model.announcement import HeardAnnouncements
 from nats_balance.model.events import Event, ServerStart, ServerStop
 from nats_balance.model.evidence import Evidence
-from nats_balance.model.snapshot import ASSET_KINDS, Asset, Server, ServerName, Snapshot, quorum
+from nats_balance.model.snapshot import ASSET_KINDS, Asset, Server, Snapshot, quorum
 from nats_balance.stalls.timing import Timing
 from nats_balance.stalls.totals import StallTotals
 
@@ -49,7 +51,7 @@ class History:
         self._watched_since: dict[ElectionScope, float] = {}
         self._began = self._last_poll = math.inf
         self._away: list[Away] = []
-        self._unwatched_members: dict[ServerName, float] = {}
+        self._unwatched_members = UnwatchedMembers()
 
     def remember(self) -> HistoryMemory:
         """It shares lists with the history, so encode it before the next update."""
@@ -57,7 +59,7 @@ class History:
             began=self._began,
             last_poll=self._last_poll,
             away=self._away,
-            unwatched_members=list(self._unwatched_members.items()),
+            unwatched_members=self._unwatched_members,
             watched_since=list(self._watched_since.items()),
             elections=self._log.recent,
             stalls=self._stalls.remember(),
@@ -79,6 +81,7 @@ class History:
         self._away = [*memory.away, Away(memory.last_poll, now)]
         self._watched_since, self._log.recent = dict(memory.watched_since), memory.elections
         self._lifecycle, self._reported = memory.lifecycle, dict(memory.starts_and_stops)
+        self._unwatched_members = memory.unwatched_members
         self._stalls.resume(memory.stalls)
         self._server_conditions.resume(*memory.server_conditions)
         self._operations.resume(memory.operations)
@@ -89,9 +92,7 @@ class History:
             own = [server for server in members if server.domain == domain]
             self._streams[domain] = StreamTracker()
             self._streams[domain].resume(domain, streams, own)
-            ready = (server.full_name for server in own if server.state == "ready")
-            self._unwatched_members |= dict.fromkeys(ready, streams.polled_at)
-        self._unwatched_members.update(memory.unwatched_members)
+            self._unwatched_members.note_absence(own, timestamp(streams.polled_at))
         self._moves.resume(memory.moves, (group for own in self._streams.values() for group in own.groups))
         for domain, size, at in memory.meta_sizes:
             self._meta_sizes.setdefault(domain, {})[size] = at
@@ -139,9 +140,6 @@ class History:
         scopes = _scopes(domains)
         streams = self._stream_summary(snapshot, domains, evidence, config, now)
         self._away = [away for away in self._away if now - away.ended <= keep]
-        self._unwatched_members = {
-            name: at for name, at in self._unwatched_members.items() if name in members and name not in ready
-        }
         self._watched_since = {scope: now for scope, ready in scopes.items() if ready} | self._watched_since
         return HistorySummary(
             now,
@@ -162,13 +160,18 @@ class History:
             keep_restarting=self._lifecycle.restarting(settings, now)
             - {server.full_name for server in snapshot.servers if server.maintenance},
             streams=streams,
-            consumers=self._consumers.update(snapshot, domains, config.filters, self._is_known_stream),
+            consumers=self._consumers.update(
+                snapshot,
+                domains,
+                config.filters,
+                lambda own: self._is_known(own) and own not in streams.made_again,
+            ),
             moves=moves,
             rates=rates,
             largest_meta_size={d.name: self._largest_meta_size(d, config, now) for d in domains},
             watched_since=self._watched_since,
             away=self._away,
-            unwatched_members=self._unwatched_members,
+            unwatched_members=self._unwatched_members.update(members.keys() - ready, config.filters),
             last_answers={
                 name: wall - now + member.answered_at
                 for name, server in members.items()
@@ -234,7 +237,7 @@ class History:
             )
         return summary
 
-    def _is_known_stream(self, stream: Asset) -> bool:
+    def _is_known(self, stream: Asset) -> bool:
         return stream in self._streams.get(stream.domain, ())
 
     def _largest_meta_size(self, domain: DomainFacts, config: Config, now: float) -> int:

@@ -52,6 +52,8 @@ class StreamSummary:
     """Stopped, because they need a higher API level than their servers now have."""
     regressions: list[Regression] = field(default_factory=list)
     lost: list[LostStream] = field(default_factory=list)
+    made_again: set[Asset] = field(default_factory=set)
+    """Since the poll before."""
     last_seen: dict[Asset, float] = field(default_factory=dict)
     """When each was last listed that is not now, in seconds since 1970."""
 
@@ -85,6 +87,7 @@ class StreamsMemory(Section):
     ends: dict[str, list[tuple[StreamEnd, int]]]
     """By account, in the order of `known`, and with each stream's size."""
     absences: list[tuple[Asset, _Absence]]
+    unwatched_since: list[tuple[Asset, float]]
     unlisted: list[tuple[Unlisted, Streak]]
     regressions: list[Regression]
     removals: RemovalMemory
@@ -127,7 +130,9 @@ class StreamTracker:
             known = before.pop(group.asset, None)
             if known is None:
                 self._removals.note_new(group)
-            if known is None or not known.group.is_same_stream(group):
+                known = _Known(group)
+            elif not known.group.is_same_stream(group):
+                summary.made_again.add(group.asset)
                 known = _Known(group)
             known.group, known.absence = group, None
             known.config = configs.get(group.asset, known.config)
@@ -150,6 +155,9 @@ class StreamTracker:
             known={},
             ends={},
             absences=[(asset, known.absence) for asset, known in self._known.items() if known.absence],
+            unwatched_since=[
+                (asset, own.unwatched_since) for asset, own in self._known.items() if own.unwatched_since
+            ],
             unlisted=self._unlisted.streaks(Unlisted),
             regressions=[known.regression for known in self._known.values() if known.regression],
             removals=self._removals.remember(),
@@ -170,6 +178,8 @@ class StreamTracker:
                 self._known[group.asset] = _Known(group, config, end, memory.polled_at)
         for asset, absence in memory.absences:
             self._known[asset].absence, self._known[asset].unwatched_since = absence, absence.seen_at
+        for asset, since in memory.unwatched_since:
+            self._known[asset].unwatched_since = since
         for regression in memory.regressions:
             self._known[regression.stream.asset].regression = regression
         self._unlisted.resume(memory.unlisted)
@@ -208,7 +218,7 @@ def _follow_end(known: _Known, oldest: OldestMessage | None, ends: Debouncer, no
     if not group.reported_by_leader or (known.config and known.config.mirror and not group.messages):
         ends.keep(EndFell(group.asset))
         return
-    if group.last_seq < end.last_seq or (oldest and _has_reused_its_sequence(oldest, end)):
+    if group.last_seq < end.last_seq or (oldest and _has_reused_its_sequence(oldest, known)):
         if len(group.replicas) > 1 and not ends.observe(EndFell(group.asset)).confirmed:
             return
         expected = known.config is not None and known.config.storage == "memory" and group.size == 1
@@ -218,10 +228,12 @@ def _follow_end(known: _Known, oldest: OldestMessage | None, ends: Debouncer, no
     known.end, known.unwatched_since = StreamEnd(group.last_seq, group.first_seq, newest), 0
 
 
-def _has_reused_its_sequence(oldest: OldestMessage, end: StreamEnd) -> bool:
+def _has_reused_its_sequence(oldest: OldestMessage, known: _Known) -> bool:
     """Whether a stream was emptied and has filled again, perhaps beyond its old end."""
-    was_used = oldest.sequence <= end.first_seq and oldest.sequence <= end.last_seq
-    return was_used and _is_later(oldest.time, end.newest_time)
+    end = known.end
+    # Clocks that differ can put a middle message after the newest, so those are asked only after a gap.
+    highest = end.last_seq if known.unwatched_since else min(end.first_seq, end.last_seq)
+    return oldest.sequence <= highest and _is_later(oldest.time, end.newest_time)
 
 
 def _is_later(one: str, other: str) -> bool:

@@ -52,8 +52,8 @@ class HistorySummary:
     watched_since: dict[ElectionScope, float]
     away: list[Away]
     """The recent times in which no exporter ran."""
-    unwatched_members: dict[ServerName, float]
-    """Those that went down in such a time, with their last poll in seconds since 1970."""
+    unwatched_members: dict[ServerName, str]
+    """Those that are down and may hold streams which were never seen, with why."""
     last_answers: dict[ServerName, float]
     """Of the members that do not answer now, in seconds since 1970."""
     why_runs_are_unknown: str = ""

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from nats_balance.collect.poller import PollerMemory
 from nats_balance.history.memory import HistoryMemory
 from nats_balance.model.memory import Section
-from nats_balance.model.snapshot import Server
+from nats_balance.model.snapshot import Server, ServerName
 from nats_balance.reconcile.reconciler import ReconcilerMemory
 
 
@@ -28,21 +28,10 @@ class ReaderMemory(Section):
         targets = [replace(target, other_addresses=[]) for target in self.poller.targets]
         return replace(self, poller=replace(self.poller, targets=targets))
 
-    def for_targets(self, labels: Collection[str]) -> "ReaderMemory":
-        """Stop expecting an answer from what only a target that is no longer configured led to."""
+    def members_beyond(self, labels: Collection[str]) -> set[ServerName]:
+        """Return those that perhaps no target leads to, if one that did is not among `labels`."""
         kept = [target for target in self.poller.targets if target.label in labels]
-        if not kept or len(kept) == len(self.poller.targets):
-            return self
+        if len(kept) == len(self.poller.targets):
+            return set()
         covered = {name for target in kept for name in target.servers.values()}
-        domains = [
-            replace(
-                domain,
-                members=[
-                    own if own.full_name in covered else replace(own, state="uncovered")
-                    for own in domain.members
-                ],
-            )
-            for domain in self.reconciler.domains
-            if not covered or any(own.full_name in covered for own in domain.members)
-        ]
-        return replace(self, reconciler=replace(self.reconciler, domains=domains))
+        return {server.full_name for server in self.members} - covered

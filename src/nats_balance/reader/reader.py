@@ -121,7 +121,8 @@ class Reader:
         """Before the first poll: go on from the last one of an earlier process."""
         assert self._history
         self._history.resume(memory.history, memory.members, self.clock.now())
-        self._reconciler.resume(memory.for_targets({own.label for own in self.config.targets}).reconciler)
+        uncovered = memory.members_beyond({target.label for target in self.config.targets})
+        self._reconciler.resume(memory.reconciler, uncovered)
         self._for_next_poller = memory.poller
 
     def use_filters(self, filters: Filters) -> None:

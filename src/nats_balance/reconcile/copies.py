@@ -29,6 +29,8 @@ from nats_balance.reconcile.server_view import ServerView, is_passing
 
 _LEVEL_WITH_ONE_CREATION_TIME = 5
 """Before 2.15, repeating a stream's creation gives some of its copies a new time."""
+_LONGEST_RESTORE_SECONDS = 86400
+"""The server that takes in a backup dates its copy from the end of that, and the others from its start."""
 
 
 class CopyFault(ClusterCondition, frozen=True, kw_only=True):
@@ -162,9 +164,11 @@ def _other_identity(group: Group, leader: ServerView, own: Group, view: ServerVi
         return f"it is in Raft group {own.raft_group}, and the leader in {group.raft_group}"
     if group.asset.consumer or own.created == group.created:
         return ""
-    if min(view.server.api_level, leader.server.api_level) >= _LEVEL_WITH_ONE_CREATION_TIME:
-        return f"it was created at {own.created}, and the leader's at {group.created}"
-    return ""
+    if min(view.server.api_level, leader.server.api_level) < _LEVEL_WITH_ONE_CREATION_TIME:
+        return ""
+    if abs((view.age_of(own.created) or 0) - (view.age_of(group.created) or 0)) < _LONGEST_RESTORE_SECONDS:
+        return ""
+    return f"it was created at {own.created}, and the leader's at {group.created}"
 
 
 def _other_messages(group: Group, leader: ServerView, own: Group, view: ServerView) -> str:

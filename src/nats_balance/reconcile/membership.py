@@ -2,7 +2,7 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec import Struct
@@ -76,8 +76,12 @@ class Membership:
             for name, members in self._members.items()
         ]
 
-    def resume(self, domains: Sequence[RememberedDomain]) -> None:
-        self._members = {own.name: {server.name: server for server in own.members} for own in domains}
+    def resume(self, domains: Sequence[RememberedDomain], uncovered: Collection[ServerName]) -> None:
+        for domain in domains:
+            self._members[domain.name] = {
+                server.name: replace(server, state="uncovered") if server.full_name in uncovered else server
+                for server in domain.members
+            }
         self._clustered = {own.name for own in domains if own.clustered}
 
     def forget(self, domain: str) -> None:

@@ -1,6 +1,6 @@
 """Turns one poll's views into a snapshot, with what it remembers of earlier polls."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -88,6 +88,7 @@ class Reconciler:
         self._membership = Membership()
         self._debouncer = Debouncer(polls=_POLLS_TO_CONFIRM)
         self._silent_domains = Debouncer()
+        self._uncovered_domains: set[str] = set()
         self._memory = PollMemory()
 
     def remember(self) -> ReconcilerMemory:
@@ -98,8 +99,12 @@ class Reconciler:
             symptoms=self._memory.symptoms,
         )
 
-    def resume(self, memory: ReconcilerMemory) -> None:
-        self._membership.resume(memory.domains)
+    def resume(self, memory: ReconcilerMemory, uncovered: Collection[ServerName]) -> None:
+        """The `uncovered` are no longer expected to answer, because their targets have been taken out."""
+        self._membership.resume(memory.domains, uncovered)
+        self._uncovered_domains = {
+            own.name for own in memory.domains if all(server.full_name in uncovered for server in own.members)
+        }
         self._silent_domains.resume(memory.silent_domains)
         self._debouncer.resume(memory.short_mirrors)
         self._memory.symptoms = memory.symptoms
@@ -145,12 +150,14 @@ class Reconciler:
         """Forget each domain that has stayed silent while another answered."""
         answering = {a.name for a in assemblies if any(server.answered for server in a.servers)}
         self._silent_domains.next_poll(now)
+        self._uncovered_domains -= answering
         kept = []
         for assembly in assemblies:
             # While nothing answers the fault may be ours, so that time does not count.
             is_silent = bool(answering) and assembly.name not in answering
             condition = DomainSilent(assembly.name)
-            if is_silent and self._silent_domains.observe(condition, at_least=forget_after).confirmed:
+            wait = 0 if assembly.name in self._uncovered_domains else forget_after
+            if is_silent and self._silent_domains.observe(condition, at_least=wait).confirmed:
                 self._membership.forget(assembly.name)
             else:
                 kept.append(assembly)

@@ -95,7 +95,8 @@ def _print_streams(streams: Sequence[details.ListedGroup], out: Console) -> None
         "Streams, the sick and the large first", "Stream", "State", "Leader", "Messages", "Size", "Rate"
     )
     for stream in sorted(streams, key=lambda row: (row.state == "healthy", -(row.bytes or 0)))[:_ROWS_SHOWN]:
-        names = map(printable, (f"{stream.account}/{stream.stream}", stream.state, stream.leader or "none"))
+        state = f"{stream.state}, last seen {stream.last_seen}" if stream.last_seen else stream.state
+        names = map(printable, (f"{stream.account}/{stream.stream}", state, stream.leader or "none"))
         grid.add_row(*names, _figure(stream.messages), _size(stream.bytes), _rate(stream.message_rate))
     out.print(grid)
     _print_rest(len(streams), out)

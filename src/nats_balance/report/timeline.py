@@ -7,7 +7,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from nats_balance.history.timeline import EventSelection, Excerpt
-from nats_balance.model.events import Event, Gap
+from nats_balance.model.events import Event, Gap, ServerStop
 
 
 class EventsAnswer(Struct):
@@ -48,5 +48,6 @@ def with_gaps(answer: EventsAnswer) -> list[Event]:
     return sorted((*others, *answer.gaps), key=_time_of)
 
 
-def _time_of(event: Event) -> datetime:
-    return event.time
+def _time_of(event: Event) -> tuple[datetime, bool]:
+    """A stop is never later than the start after it, and can have the same time."""
+    return event.time, not isinstance(event, ServerStop)

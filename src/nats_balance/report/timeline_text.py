@@ -27,7 +27,7 @@ class EventList(Struct):
     unknown: list[str] = []
 
 
-def print_events(listed: EventList, since: datetime, until: datetime, out: Console) -> None:
+def print_events(listed: EventList, since: datetime, until: datetime | None, out: Console) -> None:
     if listed.known_since and listed.known_since > since:
         say(out, f"The timeline begins at {timestamp(listed.known_since.timestamp())}.", "dim")
     gaps = [gap for gap in listed.gaps if gap not in listed.events]
@@ -35,8 +35,8 @@ def print_events(listed: EventList, since: datetime, until: datetime, out: Conso
         line = f"{event.time:%Y-%m-%d %H:%M:%S}Z  {event.type:<14}  {event.message}"
         say(out, line, STYLES["unknown"] if event.type == "gap" else "")
     if not listed.events:
-        start, end = timestamp(since.timestamp()), timestamp(until.timestamp())
-        say(out, f"The exporter has no such event from {start} to {end}.")
+        end = f" and until {timestamp(until.timestamp())}" if until else ""
+        say(out, f"The exporter has no such event since {timestamp(since.timestamp())}{end}.")
     if listed.dropped:
         dropped = listing(count(number, f"{kind} event") for kind, number in listed.dropped.items())
         say(out, f"There was no room for the oldest {dropped}. An earlier --until may show some.", "dim")

@@ -116,7 +116,8 @@ def account_summary(account: AccountAnswer) -> str:
     tally = (
         f" ({listing(f'{number:,} {state}' for state, number in sorted(states.items()))})" if states else ""
     )
-    return f"{count(len(account.streams), 'stream')}{tally}, and {count(account.consumers, 'consumer')}."
+    known = f"{count(len(account.streams), 'stream')}{tally}, and {count(account.consumers, 'consumer')}"
+    return f"{known}, as far as is known." if account.unknown else f"{known}."
 
 
 def account_facts(account: AccountAnswer) -> list[tuple[str, str]]:

@@ -1,5 +1,8 @@
 """What can be wrong with the state."""
 
+import contextlib
+from collections.abc import Iterator
+
 from nats_balance.common.failures import UserError
 
 
@@ -13,3 +16,13 @@ class DamagedError(Exception):
 
 class UnavailableError(Exception):
     """The folder or the file cannot be used just now. Nothing is wrong with what it holds."""
+
+
+@contextlib.contextmanager
+def as_unavailable() -> Iterator[None]:
+    try:
+        yield
+    except FileExistsError:
+        raise UnavailableError("that is a file, and not a folder") from None
+    except OSError as error:
+        raise UnavailableError((error.strerror or str(error)).lower()) from None

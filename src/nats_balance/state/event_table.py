@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+from collections import Counter
 from collections.abc import Iterable
 from sqlite3 import Connection
 
@@ -81,20 +82,20 @@ def drop_some(database: Connection) -> bool:
 
 def find(database: Connection, selection: EventSelection, up_to_id: int) -> Excerpt:
     since = selection.since.timestamp() if selection.since else -math.inf
-    found = Excerpt()
+    by_id: dict[int, Event] = {}
+    dropped: Counter[str] = Counter()
     pushed_out = dict(database.execute("SELECT type, events FROM dropped WHERE until >= ?", (since,)))
     for name in dict.fromkeys(selection.types or TYPES):
         events, left_out = _newest_of_type(database, name, selection, since, up_to_id)
-        found.events.extend(reversed(events))
-        if dropped := left_out + pushed_out.get(name, 0):
-            found.dropped[name] = dropped
-    return found
+        by_id |= events
+        dropped[name] = left_out + pushed_out.get(name, 0)
+    return Excerpt([by_id[row] for row in sorted(by_id)], +dropped)
 
 
 def _newest_of_type(
     database: Connection, name: str, selection: EventSelection, since: float, up_to_id: int
-) -> tuple[list[Event], int]:
-    """Return as many as an answer has room for, and how many older ones match too."""
+) -> tuple[dict[int, Event], int]:
+    """Return as many as an answer has room for, by id, and how many older ones match too."""
     # The column has a gap's end, and a gap that ends later may still have begun in time.
     until = selection.until.timestamp() if selection.until and name != "gap" else math.inf
     rows = "FROM events WHERE type = ? AND time BETWEEN ? AND ? AND id <= ?"
@@ -103,13 +104,13 @@ def _newest_of_type(
     for wanted in filter(None, (selection.server, selection.stream)):
         rows += " AND instr(event, ?)"
         values.append(msgspec.json.encode(wanted.rpartition("/")[2]).decode()[1:])
-    events: list[Event] = []
+    events: dict[int, Event] = {}
     left_out = 0
-    for (text,) in database.execute(f"SELECT event {rows} ORDER BY time DESC, id DESC", values):
+    for row, text in database.execute(f"SELECT id, event {rows} ORDER BY time DESC, id DESC", values):
         if not selection.matches(event := _decode(text)):
             continue
         if len(events) < MOST_IN_AN_ANSWER:
-            events.append(event)
+            events[row] = event
         elif selection.server or selection.stream:
             left_out += 1
         else:

@@ -11,7 +11,7 @@ from nats_balance.config.schema import Limits
 from nats_balance.history.timeline import EventSelection, Excerpt
 from nats_balance.model.events import Event
 from nats_balance.state import event_table
-from nats_balance.state.errors import DamagedError, RefusedError, UnavailableError
+from nats_balance.state.errors import DamagedError, RefusedError, UnavailableError, as_unavailable
 from nats_balance.state.records import Rows, pack, unpack
 
 VERSION = 1
@@ -36,15 +36,13 @@ class Update:
     events: Excerpt
     retracted: Sequence[Event]
     wall: float
-    known_since: float = 0
-    """When the timeline begins, if the file is new."""
 
 
 class Contents(NamedTuple):
     rows: Rows
     newest_id: int
     """Of the events."""
-    known_since: float | None
+    known_since: float
 
 
 class StateFile:
@@ -55,32 +53,40 @@ class StateFile:
         self._written: dict[str, int] = {}
         """The hash of each row in the file."""
 
+    def create(self, known_since: float) -> None:
+        """It gets its name only once it is complete, so that an empty file is always a damaged one."""
+        unfinished = Path(f"{self._path}.new")
+        with as_unavailable():
+            for leftover in (unfinished, Path(f"{unfinished}-journal"), Path(f"{self._path}-journal")):
+                leftover.unlink(missing_ok=True)
+            with _connection(unfinished, "rwc") as database:
+                database.execute("PRAGMA auto_vacuum = FULL")
+                database.execute("BEGIN")
+                database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+                database.execute(f"PRAGMA user_version = {VERSION}")
+                database.execute("CREATE TABLE memory (path TEXT PRIMARY KEY, value BLOB)")
+                event_table.create(database, known_since)
+                database.execute("COMMIT")
+            unfinished.rename(self._path)
+        self._written = {}
+
     def read(self) -> Contents:
-        with self._connected("rw") as database:
-            if not self._has_tables(database):
-                return Contents({}, 0, None)
+        with self._connected() as database:
             rows = {path: unpack(value) for path, value in database.execute("SELECT path, value FROM memory")}
             self._written = _hashes(rows)
             return Contents(rows, event_table.last_id(database), event_table.known_since(database))
 
     def check(self) -> None:
         """Read every page, which can take seconds."""
-        with self._connected("rw") as database:
+        with self._connected() as database:
             (verdict,) = database.execute("PRAGMA quick_check(1)").fetchone()
         if verdict != "ok":
             raise DamagedError("SQLite finds it malformed")
 
     def write(self, update: Update, limits: Limits) -> int:
         """Return the id of the newest event."""
-        with self._connected("rwc") as database:
-            is_new = not self._has_tables(database)
-            if is_new:
-                database.execute("PRAGMA auto_vacuum = FULL")
-                self._written = {}
+        with self._connected() as database:
             database.execute("BEGIN IMMEDIATE")
-            if is_new:
-                _create(database)
-                event_table.create(database, update.known_since)
             hashes = self._written if update.rows is None else self._write_rows(database, update.rows)
             event_table.retract(database, update.retracted)
             event_table.add(database, update.events, update.wall)
@@ -94,10 +100,8 @@ class StateFile:
         return newest
 
     def find_events(self, selection: EventSelection, up_to_id: int) -> Excerpt:
-        with self._connected("rw") as database:
-            return (
-                event_table.find(database, selection, up_to_id) if self._has_tables(database) else Excerpt()
-            )
+        with self._connected() as database:
+            return event_table.find(database, selection, up_to_id)
 
     def _write_rows(self, database: sqlite3.Connection, rows: Rows) -> dict[str, int]:
         hashes = _hashes(rows)
@@ -110,40 +114,37 @@ class StateFile:
         )
         return hashes
 
-    def _has_tables(self, database: sqlite3.Connection) -> bool:
-        """False for a new file. It raises for any that is not in this release's format."""
-        application, version = _pragma(database, "application_id"), _pragma(database, "user_version")
-        if not application and not database.execute("SELECT 1 FROM sqlite_master").fetchall():
-            return False
-        if application != _APPLICATION_ID or version < 1:
+    def _require_own_format(self, database: sqlite3.Connection) -> None:
+        version = _pragma(database, "user_version")
+        if _pragma(database, "application_id") != _APPLICATION_ID or version < 1:
             raise DamagedError("it is not a state file of nats-balance")
         if version > VERSION:
             raise RefusedError(
                 f"{self._path} has format {version}, newer than this release reads; upgrade nats-balance, or "
                 "move the file away to start without it"
             )
-        return True
 
     @contextlib.contextmanager
-    def _connected(self, mode: str) -> Iterator[sqlite3.Connection]:
-        """Closing the connection undoes a transaction that has not been committed."""
-        address = f"{self._path.absolute().as_uri()}?mode={mode}"
-        try:
-            with contextlib.closing(sqlite3.connect(address, uri=True, isolation_level=None)) as database:
-                # A container may have no other folder that it can write to.
-                database.execute("PRAGMA temp_store = MEMORY")
-                database.execute("PRAGMA secure_delete = OFF")
-                yield database
-        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
-            if getattr(error, "sqlite_errorcode", 0) & 0xFF in _NO_DAMAGE:
-                raise UnavailableError(str(error)) from None
-            raise DamagedError(str(error)[:200]) from None
+    def _connected(self) -> Iterator[sqlite3.Connection]:
+        with _connection(self._path, "rw") as database:
+            self._require_own_format(database)
+            yield database
 
 
-def _create(database: sqlite3.Connection) -> None:
-    database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-    database.execute(f"PRAGMA user_version = {VERSION}")
-    database.execute("CREATE TABLE memory (path TEXT PRIMARY KEY, value BLOB)")
+@contextlib.contextmanager
+def _connection(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
+    """Closing it undoes a transaction that has not been committed."""
+    address = f"{path.absolute().as_uri()}?mode={mode}"
+    try:
+        with contextlib.closing(sqlite3.connect(address, uri=True, isolation_level=None)) as database:
+            # A container may have no other folder that it can write to.
+            database.execute("PRAGMA temp_store = MEMORY")
+            database.execute("PRAGMA secure_delete = OFF")
+            yield database
+    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _NO_DAMAGE:
+            raise UnavailableError(str(error)) from None
+        raise DamagedError(str(error)[:200]) from None
 
 
 def _hashes(rows: Rows) -> dict[str, int]:

@@ -3,12 +3,11 @@
 import contextlib
 import fcntl
 import os
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
-from nats_balance.state.errors import RefusedError, UnavailableError
+from nats_balance.state.errors import RefusedError, UnavailableError, as_unavailable
 
 Reason = Literal["damaged", "other-system"]
 _MOST_DAMAGED_FILES = 10
@@ -22,7 +21,7 @@ class StateFolder:
 
     def lock(self) -> None:
         """Make the folder if it is missing, and hold it until `unlock` or the end of the process."""
-        with _as_unavailable():
+        with as_unavailable():
             self.path.mkdir(0o700, parents=True, exist_ok=True)
             if self._lock is not None and os.path.samestat(os.fstat(self._lock), self.path.stat()):
                 return
@@ -45,13 +44,13 @@ class StateFolder:
             os.close(self._lock)
             self._lock = None
 
-    def file_size(self) -> int:
-        """0 if there is none."""
-        with _as_unavailable():
-            return self.file.stat().st_size if self.file.exists() else 0
+    def file_size(self) -> int | None:
+        """None if there is none."""
+        with as_unavailable():
+            return self.file.stat().st_size if self.file.exists() else None
 
     def damaged_files(self) -> list[Path]:
-        with _as_unavailable():
+        with as_unavailable():
             return sorted(self.path.glob("state-damaged-*.sqlite"))
 
     def set_aside(self, reason: Reason, wall: float) -> Path:
@@ -59,19 +58,9 @@ class StateFolder:
         if reason == "damaged" and len(self.damaged_files()) >= _MOST_DAMAGED_FILES:
             raise UnavailableError(f"it is damaged, as {_MOST_DAMAGED_FILES} before it were; check the disk")
         aside = self.path / f"state-{reason}-{datetime.fromtimestamp(wall, UTC):%Y%m%dT%H%M%S.%fZ}.sqlite"
-        with _as_unavailable():
+        with as_unavailable():
             # SQLite finds the journal of an unfinished write by the file's name.
             for suffix in ("-journal", ""):
                 with contextlib.suppress(FileNotFoundError):
                     Path(f"{self.file}{suffix}").rename(f"{aside}{suffix}")
         return aside
-
-
-@contextlib.contextmanager
-def _as_unavailable() -> Iterator[None]:
-    try:
-        yield
-    except FileExistsError:
-        raise UnavailableError("that is a file, and not a folder") from None
-    except OSError as error:
-        raise UnavailableError((error.strerror or str(error)).lower()) from None

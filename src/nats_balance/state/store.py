@@ -54,9 +54,8 @@ class Store:
         try:
             self._folder.lock()
             self._damaged_files = self._folder.damaged_files()
-            if self._folder.file_size():
-                rows, self._newest_id, known_since = self._file.read()
-                self.rows, self.known_since = rows or None, known_since or self.known_since
+            if self._folder.file_size() is not None:
+                self.rows, self._newest_id, self.known_since = self._file.read()
             self._has_been_read = True
             return self.reread()
         except DamagedError:
@@ -179,7 +178,7 @@ class Store:
 
     async def _write_once(self, limits: Limits) -> None:
         await asyncio.to_thread(self._folder.lock)
-        has_file = await asyncio.to_thread(self._folder.file_size) > 0
+        has_file = await asyncio.to_thread(self._folder.file_size) is not None
         if has_file and not self._has_been_read:
             raise UnavailableError("its file could not be read at the start; once it can, restart")
         self._has_been_read = True
@@ -189,11 +188,11 @@ class Store:
             raise DamagedError("an event cannot be read")
         if self._to_set_aside:
             await asyncio.to_thread(self._folder.set_aside, self._to_set_aside, self._clock.wall())
-            self._to_set_aside = None
+            self._to_set_aside, has_file = None, False
+        if not has_file:
+            await asyncio.to_thread(self._file.create, self.known_since)
         self._damaged_files = await asyncio.to_thread(self._folder.damaged_files)
-        update = Update(
-            self.rows, self._unwritten.contents(), list(self._retracted), self._clock.wall(), self.known_since
-        )
+        update = Update(self.rows, self._unwritten.contents(), list(self._retracted), self._clock.wall())
         newest_id = await asyncio.to_thread(self._file.write, update, limits)
         if self._to_set_aside:
             return
