@@ -19,7 +19,7 @@ from nats_balance.daemon.loop import PollLoop
 from nats_balance.daemon.service import tune_interpreter
 from nats_balance.demo.servers import Ports, eventually
 
-_POLLS = 12
+_POLLS = 16
 
 
 class _CostedLoop(PollLoop):

@@ -4,21 +4,21 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from nats_balance.model.snapshot import Asset, Group, Replica, Storage, StreamConfig
+from nats_balance.model.snapshot import Asset, Group, Replica, Storage
 
 
 class RememberedGroup(Struct, frozen=True, gc=False, array_like=True):
     stream: str
     consumer: str
     cluster: str
-    members: list[str]
+    members: tuple[str, ...]
     wanted: int
     created: str
     raft_group: str
 
     @classmethod
     def of(cls, group: Group) -> "RememberedGroup":
-        asset, members = group.asset, [replica.server for replica in group.replicas]
+        asset, members = group.asset, _names(group.replicas)
         return cls(
             asset.stream,
             asset.consumer,
@@ -50,10 +50,6 @@ class RememberedConfig(Struct, frozen=True, gc=False, array_like=True):
     mirror: bool
     api_level: int
 
-    @classmethod
-    def of(cls, config: StreamConfig) -> "RememberedConfig":
-        return cls(config.storage, config.mirror, config.api_level)
-
 
 class StreamEnd(Struct, frozen=True, gc=False, array_like=True):
     """The furthest that a stream was seen to have come."""
@@ -62,6 +58,12 @@ class StreamEnd(Struct, frozen=True, gc=False, array_like=True):
     first_seq: int = 0
     newest_time: str = ""
     """No message that it held then was published later."""
+
+
+# Thousands of groups have the same few sets of members.
+@lru_cache(maxsize=4096)
+def _names(replicas: tuple[Replica, ...]) -> tuple[str, ...]:
+    return tuple(replica.server for replica in replicas)
 
 
 @lru_cache(maxsize=4096)

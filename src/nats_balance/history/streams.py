@@ -1,7 +1,9 @@
 """What has become of the streams that earlier polls listed."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -150,26 +152,30 @@ class StreamTracker:
         self._member_ids = frozenset(server.id for server in domain.members.values())
 
     def remember(self) -> StreamsMemory:
-        memory = StreamsMemory(
+        by_account: dict[str, list[_Known]] = defaultdict(list)
+        unusual = []
+        for asset, known in self._known.items():
+            by_account[asset.account].append(known)
+            if known.absence or known.unwatched_since or known.regression:
+                unusual.append(known)
+        # By name, so that an election, which changes their order, changes nothing that is written.
+        for streams in by_account.values():
+            streams.sort(key=attrgetter("group.asset.stream"))
+        return StreamsMemory(
             polled_at=self._polled_at,
-            known={},
-            ends={},
-            absences=[(asset, known.absence) for asset, known in self._known.items() if known.absence],
+            known={account: list(map(_record_of, streams)) for account, streams in by_account.items()},
+            ends={
+                account: [(own.end, own.group.bytes) for own in streams]
+                for account, streams in by_account.items()
+            },
+            absences=[(own.group.asset, own.absence) for own in unusual if own.absence],
             unwatched_since=[
-                (asset, own.unwatched_since) for asset, own in self._known.items() if own.unwatched_since
+                (own.group.asset, own.unwatched_since) for own in unusual if own.unwatched_since
             ],
             unlisted=self._unlisted.streaks(Unlisted),
-            regressions=[known.regression for known in self._known.values() if known.regression],
+            regressions=[own.regression for own in unusual if own.regression],
             removals=self._removals.remember(),
         )
-        # By name, so that an election, which changes their order, changes nothing that is written.
-        for known in sorted(self._known.values(), key=lambda known: known.group.asset.stream):
-            group, config = known.group, known.config
-            if isinstance(config, StreamConfig):
-                config = RememberedConfig.of(config)
-            memory.known.setdefault(group.asset.account, []).append((RememberedGroup.of(group), config))
-            memory.ends.setdefault(group.asset.account, []).append((known.end, group.bytes))
-        return memory
 
     def resume(self, domain: str, memory: StreamsMemory, members: Sequence[Server]) -> None:
         for account, streams in memory.known.items():
@@ -205,6 +211,13 @@ class StreamTracker:
             return known.absence is not None
         # One that has been restored is another stream, and one whose end fell is reported as such.
         return known.group.is_same_stream(lost.stream) and not known.regression
+
+
+def _record_of(known: _Known) -> tuple[RememberedGroup, RememberedConfig | None]:
+    config = known.config and RememberedConfig(
+        known.config.storage, known.config.mirror, known.config.api_level
+    )
+    return RememberedGroup.of(known.group), config
 
 
 def _streams(domain: DomainFacts) -> Iterator[Group]:
