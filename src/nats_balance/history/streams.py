@@ -214,10 +214,9 @@ class StreamTracker:
 
 
 def _record_of(known: _Known) -> tuple[RememberedGroup, RememberedConfig | None]:
-    config = known.config and RememberedConfig(
-        known.config.storage, known.config.mirror, known.config.api_level
-    )
-    return RememberedGroup.of(known.group), config
+    config = known.config
+    essentials = RememberedConfig(config.storage, config.mirror, config.api_level) if config else None
+    return RememberedGroup.of(known.group), essentials
 
 
 def _streams(domain: DomainFacts) -> Iterator[Group]:
