@@ -63,7 +63,7 @@ async def test_the_page_follows_the_demo_from_sick_to_mended_to_gone(lab):
         printed = [line.split()[1:] for line in demo.log.splitlines() if line.startswith("  nats-balance ")]
         await demo.until(lambda scrape: len(scrape.select("server_stored_message_rate")) == 5)
         codes = [(await run_cli(*command, env=targets)).code for command in printed[:-1]]
-        assert codes in ([1, 0, 0, 0, 0, 0], [1, 0, 0, 1, 0, 0])
+        assert codes in ([1, 0, 0, 0, 0, 0, 0], [1, 0, 0, 0, 1, 0, 0])
         applied = await run_cli(*printed[-1], "--pace", "0", env=targets, stdin="y\n")
         assert applied.code == 0, applied
         await page.get_by_role("heading", name="leader_imbalance").wait_for(state="detached")
