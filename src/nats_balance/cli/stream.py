@@ -2,13 +2,12 @@ from typing import Annotated
 
 import typer
 
-from nats_balance.analysis.lookup import require_a_view
-from nats_balance.cli.exporter import FromExporter, ask_exporter
+from nats_balance.cli.exporter import FromExporter
 from nats_balance.cli.invocation import Invocation
+from nats_balance.cli.lookup import look_up
 from nats_balance.cli.options import AsJson, with_shared_options
 from nats_balance.cli.output import print_json
 from nats_balance.report.build_details import stream_answer
-from nats_balance.report.catalog import Catalog
 from nats_balance.report.details import StreamAnswer
 from nats_balance.report.details_text import print_stream
 from nats_balance.report.terminal import console
@@ -33,15 +32,13 @@ def stream(
       nats-balance stream SHOP/ORDERS dns+http://nats-headless:8222
       nats-balance stream ORDERS --exporter http://nats-balance:7778 --json
     """
-    for_json: object
-    if exporter is not None:
-        answer, for_json = ask_exporter(
-            invocation, exporter, ["streams", *name.rsplit("/", 1)], {}, StreamAnswer
-        )
-    else:
-        assessment = invocation.unfiltered().assessment()
-        require_a_view(assessment.snapshot, assessment.domains)
-        answer = for_json = stream_answer(Catalog(assessment), name)
+    answer, for_json = look_up(
+        invocation.unfiltered(),
+        exporter,
+        ["streams", *name.rsplit("/", 1)],
+        StreamAnswer,
+        lambda catalog: stream_answer(catalog, name),
+    )
     if as_json:
         print_json(for_json)
     else:
