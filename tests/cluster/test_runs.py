@@ -9,8 +9,8 @@ import pytest
 
 from nats_balance.common.clock import Clock
 from nats_balance.demo.servers import eventually
-from nats_balance.executor.lock import SUBJECT, LockHeldError
 from nats_balance.executor.run import Run
+from nats_balance.reader.lock import FOR_CHANGES, LockHeldError
 from nats_balance.reader.reader import Reader
 from nats_balance.transport.connector import Connector
 from tests.support.balancing import accounts, add_user, pile_up, step_down_requests
@@ -31,7 +31,7 @@ async def test_of_three_runs_in_three_accounts_that_ask_in_the_same_moment_one_g
         await readers[-1].read()
 
     async def is_free():
-        pages = [await server.get(f"subsz?subs=1&test={SUBJECT}") for server in cluster]
+        pages = [await server.get(f"subsz?subs=1&test={FOR_CHANGES}") for server in cluster]
         return not any(page.get("subscriptions_list") for page in pages)
 
     for _ in range(30):
@@ -96,7 +96,7 @@ async def test_a_run_stops_when_it_has_lost_the_lock_and_one_that_may_not_take_i
     requests = await step_down_requests(shop)
 
     async def cut_the_locks_connection():
-        page = await cluster[0].get(f"subsz?subs=1&test={SUBJECT}")
+        page = await cluster[0].get(f"subsz?subs=1&test={FOR_CHANGES}")
         body = json.dumps({"cid": page["subscriptions_list"][0]["cid"]}).encode()
         await system.client.request(f"$SYS.REQ.SERVER.{page['server_id']}.KICK", body, 30)
 
@@ -106,7 +106,7 @@ async def test_a_run_stops_when_it_has_lost_the_lock_and_one_that_may_not_take_i
     assert (lost.code, "the lock was lost" in lost.out, requests) == (1, True, [])
 
     unlocked = await run_cli(*APPLY, *cluster.urls, "--account", f"SHOP={cluster[0].client_url('least')}")
-    assert (unlocked.code, unlocked.out.count(f"subscribe to {SUBJECT}"), len(requests)) == (0, 1, 4)
+    assert (unlocked.code, unlocked.out.count(f"subscribe to {FOR_CHANGES}"), len(requests)) == (0, 1, 4)
 
 
 @pytest.mark.lengthy

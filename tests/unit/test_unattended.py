@@ -2,7 +2,7 @@
 
 import pytest
 
-from nats_balance.executor.lock import SUBJECT
+from nats_balance.reader.lock import FOR_CHANGES
 from tests.support.estate import MIB, Estate
 from tests.support.fake_system import OWNER, FakeSystem
 
@@ -99,7 +99,12 @@ def test_an_unhealthy_stream_is_left_out_and_named():
 @pytest.mark.parametrize("holder", ["0", "f"], ids=["an earlier run", "a run whose clock is ahead"])
 def test_another_run_keeps_it_from_acting(holder):
     system = piled_up()
-    system.subscriptions["other"] = {"subject": SUBJECT, "qgroup": holder * 12, "account": "BANK", "cid": 7}
+    system.subscriptions["other"] = {
+        "subject": FOR_CHANGES,
+        "qgroup": holder * 12,
+        "account": "BANK",
+        "cid": 7,
+    }
 
     timer, operator = unattended(system), system.apply("--json", *OWNER)
 

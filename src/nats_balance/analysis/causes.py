@@ -23,6 +23,7 @@ CauseKind = Literal[
     "stale_peer",
     "uncounted_peer",
     "dropped",
+    "in_repair",
     "old_peer",
     "new_peer",
     "empty_peer",
@@ -36,6 +37,7 @@ sourced: it differs, because a stream that sources from it empties the leader's 
 stale_peer: Raft counts a member that has left.
 uncounted_peer: Raft has left a member out.
 dropped: it has fewer members than it should.
+in_repair: the same, because a repair is under way or was interrupted.
 old_peer, new_peer: a server before NATS 2.12 does not count the vote of a newer one whose log is empty. So an
 R2 memory stream elects no leader after one of its servers is upgraded.
 empty_peer: an R2 memory stream elects no leader, as one copy is empty and Raft counts a member that has left.
@@ -70,7 +72,12 @@ def causes_without(name: str, cohort: Cohort, domain: DomainFacts) -> list[Cause
         causes = [Cause("uncounted_peer")]
     if not causes and domain.record.confirmed_cuts:
         causes = [Cause("cut_off", domain.record.confirmed_cuts[0].first)]
-    return list(dict.fromkeys(causes)) or [Cause("dropped")]
+    return list(dict.fromkeys(causes)) or [why_short(cohort)]
+
+
+def why_short(cohort: Cohort) -> Cause:
+    """Return the cause for a group that has too few members."""
+    return Cause("in_repair" if cohort.sample.in_repair else "dropped")
 
 
 def cause_of(replica: Replica, cohort: Cohort, domain: DomainFacts) -> Cause:

@@ -116,6 +116,7 @@ def alike_by_domain(groups: Iterable[Group]) -> dict[str, list[list[Group]]]:
             group.faults,
             group.move,
             group.raft_size,
+            group.in_repair,
         ].append(group)
     by_domain = defaultdict(list)
     for members in alike.values():

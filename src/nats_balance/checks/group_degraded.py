@@ -1,6 +1,6 @@
 """A stream or consumer has fewer healthy members than it should."""
 
-from nats_balance.analysis.causes import Cause, CauseKind, causes_in
+from nats_balance.analysis.causes import Cause, CauseKind, causes_in, why_short
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
 from nats_balance.checks.groups import (
@@ -17,6 +17,7 @@ from nats_balance.model.snapshot import quorum
 
 _DIFFERS = "has a copy on {server} that differs from the others"
 _MEMBER_LEFT_OUT = "has a member that Raft does not count, so it may elect no leader when a server stops"
+_REPAIR_UNFINISHED = "is in a repair that has not ended, so some of its consumers may have fewer replicas"
 _WORDS: dict[CauseKind, str] = {
     "down": "has lost its replica on {server}",
     "behind": "has a copy on {server} that is still catching up",
@@ -31,6 +32,7 @@ _WORDS: dict[CauseKind, str] = {
     "sourced": _DIFFERS,
     "cut_off": "has a replica on {server} that cannot reach every other member",
     "dropped": "has had a replica dropped and not replaced",
+    "in_repair": "has fewer replicas, because a repair is under way or was interrupted",
 }
 
 
@@ -43,6 +45,11 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
         GroupFault(cohort, "warning", _MEMBER_LEFT_OUT, REMEDIES["uncounted_peer"], weight=1)
         for cohort in cluster.replicated()
         if cohort.undercounting and cohort.state == "healthy"
+    ]
+    faults += [
+        GroupFault(cohort, "warning", _REPAIR_UNFINISHED, REMEDIES["in_repair"], weight=0)
+        for cohort in cluster.replicated("stream")
+        if cohort.sample.in_repair and len(cohort.members) >= cohort.size
     ]
     return Verdict(
         findings_by_stream(faults),
@@ -75,9 +82,9 @@ def _described(cohort: Cohort, cause: Cause) -> GroupFault:
 
 
 def _causes(cohort: Cohort, domain: DomainFacts) -> list[Cause]:
-    return [own for own in causes_in(cohort, domain) if own.server not in cohort.filling] or [
-        Cause("dropped")
-    ]
+    causes = [own for own in causes_in(cohort, domain) if own.server not in cohort.filling]
+    is_left_short = cohort.sample.in_repair and len(cohort.members) < cohort.size
+    return [*causes, why_short(cohort)] if is_left_short or not causes else causes
 
 
 CHECK = Check(

@@ -3,6 +3,7 @@
 from nats_balance.analysis.causes import CauseKind
 
 _ASK_FIRST = "Restart no server unless `nats-balance can-restart` agrees."
+REPAIR = "`nats-balance repair ACCOUNT/STREAM`"
 RENEW = "Renew the account's JWT and push it to the servers."
 """For everything that follows from an expired account."""
 REMEDIES: dict[CauseKind, str] = {
@@ -26,14 +27,14 @@ REMEDIES: dict[CauseKind, str] = {
         "shows."
     ),
     "expired": f"{RENEW} Then restart each server that does not run the account's streams.",
-    "diverged": f"Rebuild that copy from the others, as the guide to a damaged replica shows. {_ASK_FIRST}",
+    "diverged": f"Rebuild that copy with {REPAIR}. {_ASK_FIRST}",
     "surplus": (
-        "It may hold the only copy of some messages, so save its folder. Then rebuild it from the others, as "
-        f"the guide to a damaged replica shows. {_ASK_FIRST}"
+        "It may hold the only copy of some messages, so save its folder. Then choose the copy to keep, and "
+        f"rebuild the others with {REPAIR} and --keep. {_ASK_FIRST}"
     ),
     "only_copy": (
-        "Keep that copy: the others are empty. Stop the stream's publishers, let that copy lead, and "
-        "rebuild the others from it without a restart, as the guide to a damaged replica shows."
+        "Keep that copy: the others are empty. Stop the stream's publishers, and rebuild the others from it "
+        f"with {REPAIR} and --keep."
     ),
     "may_keep_acked": (
         "Purge what every consumer has acknowledged, with the command that `nats-balance can-restart` gives. "
@@ -49,5 +50,6 @@ REMEDIES: dict[CauseKind, str] = {
         "groups afresh."
     ),
     "stale_peer": f"The runbook says how to make it forget that member. {_ASK_FIRST}",
+    "in_repair": f"If no repair is running, run {REPAIR} again, which finishes it.",
     "dropped": "Add a server that fits the stream's placement, or lower its number of replicas.",
 }

@@ -1,7 +1,10 @@
 """One copy differs from the others in a way that catching up will not fix."""
 
+from msgspec import UNSET
+
 from nats_balance.analysis.causes import kind_of
 from nats_balance.analysis.facts import ClusterFacts
+from nats_balance.analysis.outage import groups_in
 from nats_balance.checks.groups import (
     about,
     fully_judged_servers,
@@ -10,9 +13,10 @@ from nats_balance.checks.groups import (
     why_health_is_unknown,
     why_unconfirmed,
 )
-from nats_balance.checks.model import Check, Context, Verdict
+from nats_balance.checks.model import Check, Context, Finding, Verdict
 from nats_balance.checks.remedies import REMEDIES
 from nats_balance.model.snapshot import Fault
+from nats_balance.reconcile.damaged_copies import asset_of
 
 _WORDS = {
     "diverged": "has a damaged copy on {}",
@@ -29,8 +33,15 @@ STRAY = (
     "and then remove it as the runbook shows."
 )
 
+ONLY_COPY = (
+    "It has no other copy, so restore those messages from a backup or publish them again. Do not move or "
+    "scale it before that. The runbook says how to end the warning."
+)
+
 
 def judge(context: Context, cluster: ClusterFacts) -> Verdict:
+    if not cluster.clustered:
+        return Verdict(_in_unreplicated_streams(context, cluster))
     findings = [
         about(group.asset, "warning", _described(fault), _remedy(fault), fault.server)
         for cohort in cluster.replicated()
@@ -38,6 +49,7 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
         if fault.kind in _WORDS
         for group in cohort.groups
     ]
+    findings += _in_unreplicated_streams(context, cluster)
     strays = symptoms_in(context, cluster, "stray")
     findings += [
         about(
@@ -54,6 +66,24 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
         unknown or cluster.why_partial,
         sure_of_servers=fully_judged_servers(cluster) - {own.server for own in strays if not own.confirmed},
     )
+
+
+def _in_unreplicated_streams(context: Context, cluster: ClusterFacts) -> list[Finding]:
+    damaged = {asset_of(own): own.damaged for own in context.snapshot.verifications or () if own.damaged}
+    streams = (
+        groups_in(c for c in cluster.cohorts if c.kind == "stream" and not c.replicated) if damaged else ()
+    )
+    return [
+        about(
+            own.asset,
+            "warning",
+            f"has a damaged copy on {copy.server}: it {copy.reason}",
+            ONLY_COPY,
+            copy.server,
+        )
+        for own in streams
+        for copy in damaged.get(own.asset, ())
+    ]
 
 
 def _described(fault: Fault) -> str:
@@ -76,10 +106,12 @@ CHECK = Check(
     title="A copy differs from the others",
     fires_when=(
         "Warning: one server's copy lacks messages, holds others, is in another Raft group, has stalled, or "
-        "is not assigned to it"
+        "is not assigned to it. With `verify.enabled`, also what reading the messages has found"
     ),
     topic="groups",
     rank=40,
     per_cluster=judge,
     needs_pages=("jsz",),
+    standalone=True,
+    applies=lambda context: context.domain.record.clustered or context.snapshot.verifications is not UNSET,
 )

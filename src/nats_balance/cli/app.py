@@ -38,6 +38,8 @@ COMMANDS = {
     "can-remove": "Say whether a server can be removed for good.",
     "plan": "List the step-downs and stream moves that would balance the servers.",
     "apply": "Make those step-downs and stream moves.",
+    "verify": "Read and compare the messages of each copy.",
+    "repair": "Rebuild a stream's damaged copies from a verified one.",
     "snapshot": "Save one poll to a file.",
     "check-config": "Check the settings and the files they name.",
 }

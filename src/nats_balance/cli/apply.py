@@ -9,7 +9,7 @@ import typer
 from nats_balance.cli.apply_result import ApplyResult
 from nats_balance.cli.event_printer import EventPrinter
 from nats_balance.cli.exits import NO, CannotTellError, Finished
-from nats_balance.cli.exporter import with_exporters_maintenance
+from nats_balance.cli.exporter import with_exporters_knowledge
 from nats_balance.cli.invocation import Invocation
 from nats_balance.cli.options import AsJson, seconds, split_names, with_shared_options
 from nats_balance.cli.output import print_json
@@ -60,6 +60,12 @@ def apply(
     strict: Annotated[
         bool, typer.Option("--strict", help="Exit 1 if anything is skipped for want of credentials.")
     ] = False,
+    verify: Annotated[
+        bool,
+        typer.Option(
+            "--verify", help="Read and compare a stream's copies before its move, and again after it."
+        ),
+    ] = False,
     unattended: Annotated[
         bool,
         typer.Option(
@@ -95,15 +101,18 @@ def apply(
         budget=Budget(max_moves, _bytes(max_bytes)),
         min_uptime=None if min_uptime is None else seconds(min_uptime, "--min-uptime"),
         strict=strict,
+        verify=verify,
     )
     if not options.moves_data and (parallel or max_moves or max_bytes):
         raise CannotTellError("--parallel, --max-moves and --max-bytes need --move-streams or --evacuate")
+    if verify and not options.moves_data:
+        raise CannotTellError("--verify needs --move-streams or --evacuate; see also `nats-balance verify`")
     if unattended and (options.moves_data or options.drain):
         raise CannotTellError(
             "--unattended only balances leaders; leave out --drain, --evacuate and --move-streams"
         )
     require_urls(invocation.config.accounts)
-    invocation = with_exporters_maintenance(invocation, exporter)
+    invocation = with_exporters_knowledge(invocation, exporter)
     out, result, has_begun = console(stderr=as_json), ApplyResult(), unattended
 
     async def approve(work: MovePlan | Sequence[StepDown]) -> bool:

@@ -5,6 +5,7 @@ import typer
 from nats_balance.analysis.lookup import find_server, require_a_view
 from nats_balance.analysis.removal import judge_removal
 from nats_balance.cli.exits import BY_ANSWER, Finished
+from nats_balance.cli.exporter import ForGates, with_exporters_knowledge
 from nats_balance.cli.invocation import Invocation
 from nats_balance.cli.options import AsJson, with_shared_options
 from nats_balance.cli.output import print_json
@@ -17,6 +18,7 @@ from nats_balance.report.terminal import console
 def can_remove(
     invocation: Invocation,
     server: Annotated[str, typer.Option(metavar="NAME", help="The server to remove.")],
+    exporter: ForGates = None,
     as_json: AsJson = False,
 ) -> None:
     """Say whether removing a server for good loses nothing.
@@ -29,7 +31,7 @@ def can_remove(
     Example:
       nats-balance can-remove dns+http://nats-headless:8222 --server nats-4
     """
-    state = invocation.unfiltered().state()
+    state = with_exporters_knowledge(invocation.unfiltered(), exporter).state()
     snapshot, domains = state.snapshot, state.domains
     require_a_view(snapshot, domains)
     verdict = judge_removal(snapshot, domains, find_server(domains, server))

@@ -6,6 +6,7 @@ import typer
 from nats_balance.analysis.lookup import UnanswerableError
 from nats_balance.analysis.restart import RestartVerdict
 from nats_balance.cli.exits import BY_ANSWER, CannotTellError, Finished
+from nats_balance.cli.exporter import ForGates, with_exporters_knowledge
 from nats_balance.cli.invocation import Invocation
 from nats_balance.cli.options import AsJson, seconds, with_shared_options
 from nats_balance.cli.output import print_json
@@ -34,6 +35,7 @@ def can_restart(
         str | None,
         typer.Option(metavar="VERSION", help="The version of NATS that it will come back as, such as 2.12."),
     ] = None,
+    exporter: ForGates = None,
     as_json: AsJson = False,
 ) -> None:
     """Say whether a server can restart without costing a quorum or a message.
@@ -46,10 +48,11 @@ def can_restart(
       nats-balance can-restart dns+http://nats-headless:8222 --server nats-1 --wait 10m &&
         kubectl delete pod nats-1
     """
-    timeout, invocation = seconds(wait, "--wait"), invocation.unfiltered()
+    timeout = seconds(wait, "--wait")
     release = release_of(to_version or "")
     if to_version is not None and not release:
         raise CannotTellError(f"--to-version: expected a version such as 2.12.8, and not {to_version!r}")
+    invocation = with_exporters_knowledge(invocation.unfiltered(), exporter)
     if not timeout:
         state = invocation.state()
         verdict = restart_verdict(state, server, release)

@@ -15,10 +15,12 @@ from nats_balance.planner.move_plan import placement_tag_reminder
 from nats_balance.planner.safe_moves import StreamMove
 from nats_balance.report.plans import print_leader_moves, print_move_plan
 from nats_balance.report.terminal import say
+from nats_balance.report.verification import print_repair_plan, print_result, reading_progress
 from nats_balance.report.wording import copy_progress
 
 _LINE_EVERY_SECONDS = 10
 """In a log, which cannot be redrawn."""
+_VERIFYING = "verifying"
 
 
 class EventPrinter:
@@ -93,6 +95,15 @@ class EventPrinter:
                 )
                 if reminder := placement_tag_reminder(server):
                     say(out, reminder, "yellow")
+            case events.Verifying(stream, done, seconds_left):
+                self._show_progress(_VERIFYING, reading_progress(stream, done, seconds_left))
+            case events.Verified(result):
+                self._end_progress(_VERIFYING)
+                print_result(result, out)
+            case events.RepairPlanned(plan):
+                print_repair_plan(plan, out)
+            case events.RepairEnded(text):
+                say(out, text, "bold")
 
     def _sum_up_moves(self, ended: events.MovesEnded) -> None:
         moves = f"{count(len(ended.made), 'stream move')}, copying {_size_of(ended.made)}"

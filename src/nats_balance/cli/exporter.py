@@ -14,11 +14,17 @@ from nats_balance.cli.exits import CannotTellError
 from nats_balance.cli.invocation import Invocation
 from nats_balance.config.schema import Config
 from nats_balance.config.targets import Target, parse_target
+from nats_balance.model.verification import Verification
 from nats_balance.transport.errors import from_os_error
 
 T = TypeVar("T")
 EXPORTER_HELP = "A running exporter, such as http://nats-balance:7778. Its login is `exporter` in the config."
 FromExporter = Annotated[str | None, typer.Option(metavar="URL", help=f"{EXPORTER_HELP} It adds history.")]
+
+ForGates = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help=f"{EXPORTER_HELP} No copy counts that it has found to be damaged."),
+]
 
 
 class _Refusal(msgspec.Struct):
@@ -33,20 +39,24 @@ class _ServerRow(msgspec.Struct):
 
 class _Report(msgspec.Struct):
     servers: list[_ServerRow]
+    damaged_streams: list[Verification] = []
 
 
-def with_exporters_maintenance(invocation: Invocation, url: str | None) -> Invocation:
-    """Add the servers that the exporter has in maintenance to the command's own list."""
+def with_exporters_knowledge(invocation: Invocation, url: str | None) -> Invocation:
+    """Add the servers that the exporter has in maintenance, and the copies that it knows to be damaged."""
     if url is None:
         return invocation
     config = invocation.config
     report, _ = asyncio.run(fetch_answer(config, url, ["report"], {}, _Report))
     if not report.servers:
-        raise CannotTellError("the exporter has read no server yet, so its maintenance list is not known")
+        raise CannotTellError(
+            "the exporter has read no server yet, so its maintenance list is not known, nor any damaged copy"
+        )
     names = [
         f"{row.domain}/{row.name}" if row.domain else row.name for row in report.servers if row.maintenance
     ]
-    return replace(invocation, config=replace(config, maintenance=(*config.maintenance, *names)))
+    config = replace(config, maintenance=(*config.maintenance, *names))
+    return replace(invocation, config=config, known_damage=report.damaged_streams)
 
 
 def ask_exporter(

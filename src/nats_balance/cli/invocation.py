@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +14,8 @@ from nats_balance.config.loader import ConfigInputs
 from nats_balance.config.schema import Config, Filters
 from nats_balance.model import snapshot_file
 from nats_balance.model.snapshot import Snapshot
+from nats_balance.model.verification import Verification
+from nats_balance.reconcile.damaged_copies import with_damaged_copies
 from nats_balance.reconcile.filtering import filtered, require_a_matching_account, with_filter_notices
 from nats_balance.reconcile.settings import with_settings
 from nats_balance.transport.connector import Connector
@@ -32,11 +34,14 @@ class Invocation:
     saved_file: Path | None
     clock: Clock
     connector: Connector
+    known_damage: Sequence[Verification] = ()
+    """What an exporter has found."""
 
     def saved(self) -> Snapshot | None:
         if not self.saved_file:
             return None
         snapshot = filtered(snapshot_file.load(self.saved_file), self.config.filters)
+        snapshot = with_damaged_copies(snapshot, self.known_damage)
         return with_filter_notices(with_settings(snapshot, self.config), self.config.filters)
 
     def unfiltered(self) -> "Invocation":
@@ -48,6 +53,7 @@ class Invocation:
         from nats_balance.reader.reader import Reader
 
         async with Reader(self.config, self.clock, self.connector) as reader:
+            reader.known_damage = self.known_damage
             try:
                 yield reader
             finally:

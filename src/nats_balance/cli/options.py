@@ -155,7 +155,7 @@ def _shared_parameters(serves: bool, reads: bool) -> dict[str, Any]:
     return shared
 
 
-def _accepted(values: list[str]) -> list[str]:
+def accepted_streams(values: list[str]) -> list[str]:
     try:
         return [name for value in values for name in stream_names(value)]
     except ValueError as error:
@@ -185,7 +185,7 @@ def _invocation(arguments: dict[str, Any], clock: Clock | None, connector: Conne
     for name, nearest in inputs.misspelt_variables().items():
         print(f"warning: {name} is not a setting; did you mean {nearest}?", file=sys.stderr)
     config = inputs.load() if saved else load_config(inputs)
-    config = replace(config, accept=(*config.accept, *_accepted(arguments.pop("accept", None) or [])))
+    config = replace(config, accept=(*config.accept, *accepted_streams(arguments.pop("accept", None) or [])))
     if config.context not in (None, contexts.CURRENT) and (
         names := contexts.overriding_variables(os.environ)
     ):

@@ -8,7 +8,7 @@ import typer
 from nats_balance.analysis.facts import analyse
 from nats_balance.analysis.lookup import require_a_view
 from nats_balance.cli.exits import CannotTellError
-from nats_balance.cli.exporter import with_exporters_maintenance
+from nats_balance.cli.exporter import with_exporters_knowledge
 from nats_balance.cli.invocation import Invocation
 from nats_balance.cli.options import AsJson, split_names, with_shared_options
 from nats_balance.cli.output import print_json
@@ -65,7 +65,7 @@ def plan(
     """
     if commands and as_json:
         raise CannotTellError("give either --commands or --json, not both")
-    invocation = with_exporters_maintenance(invocation, exporter)
+    invocation = with_exporters_knowledge(invocation, exporter)
     config, drained, evacuated = invocation.config, split_names(drain), servers_to_evacuate(evacuate)
     moves_data = bool(evacuated or move_streams)
     source = invocation.unfiltered() if moves_data else invocation

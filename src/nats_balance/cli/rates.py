@@ -39,7 +39,8 @@ RatesFrom = Annotated[
     typer.Option(
         "--exporter",
         metavar="URL",
-        help=f"{EXPORTER_HELP} Its maintenance list counts too, and --by load can take its rates.",
+        help=f"{EXPORTER_HELP} Its maintenance list and the damaged copies that it has found count too, "
+        "and --by load can take its rates.",
     ),
 ]
 

@@ -5,6 +5,7 @@ import typer
 from nats_balance.analysis.lookup import find_server, find_zone, require_a_view
 from nats_balance.analysis.what_if import predict
 from nats_balance.cli.exits import CANNOT_TELL, NO, YES, CannotTellError, Finished
+from nats_balance.cli.exporter import ForGates, with_exporters_knowledge
 from nats_balance.cli.invocation import Invocation
 from nats_balance.cli.options import AsJson, split_names, with_shared_options
 from nats_balance.cli.output import print_json
@@ -24,6 +25,7 @@ def what_if(
     zones: Annotated[
         list[str] | None, typer.Option("--lose-zone", metavar="ZONE", help="A zone to lose; repeat for more.")
     ] = None,
+    exporter: ForGates = None,
     as_json: AsJson = False,
 ) -> None:
     """Show what would stop if servers or zones were lost, and whether the rest have room to replace them.
@@ -38,7 +40,7 @@ def what_if(
     server_names, zone_names = split_names(servers), split_names(zones)
     if not server_names and not zone_names:
         raise CannotTellError("say what to lose, with --lose-server or --lose-zone")
-    state = invocation.unfiltered().state()
+    state = with_exporters_knowledge(invocation.unfiltered(), exporter).state()
     snapshot, domains = state.snapshot, state.domains
     require_a_view(snapshot, domains)
     lost = [find_server(domains, name) for name in server_names] + [

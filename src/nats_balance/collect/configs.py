@@ -10,6 +10,7 @@ from msgspec import Struct
 from nats_balance.collect.schedule import PageSchedule
 from nats_balance.collect.sharing import Shared, once
 from nats_balance.model.snapshot import Asset, ConsumerConfig, Group, StreamConfig
+from nats_balance.model.verification import repair_mark
 from nats_balance.reconcile.server_view import ServerView
 from nats_balance.transport import pages, wire
 from nats_balance.transport.endpoint import Endpoint
@@ -70,7 +71,8 @@ class ConfigReader:
         for stream in view.streams:
             known = self._streams.get(stream.asset)
             # A replica count that differs from the members is a finding, so it must not be an old one.
-            if not known or known.created != stream.created or known.config.replicas != len(stream.replicas):
+            is_known = known and known.created == stream.created and not known.config.before_repair
+            if not (known and is_known) or known.config.replicas != len(stream.replicas):
                 outdated.add(stream.asset.account)
         return outdated
 
@@ -137,6 +139,7 @@ def _stream_config(asset: Asset, config: wire.StreamConfig) -> StreamConfig:
     tags = config.placement.tags if config.placement else None
     transform = config.subject_transform
     level = (config.metadata or {}).get("_nats.req.level", "")
+    mark = repair_mark(config.metadata)
     return StreamConfig(
         asset,
         replicas=max(config.num_replicas, 1),
@@ -162,6 +165,7 @@ def _stream_config(asset: Asset, config: wire.StreamConfig) -> StreamConfig:
         discard_new=config.discard == "new",
         discard_new_per_subject=config.discard_new_per_subject,
         subject_transform=(transform.src, transform.dest) if transform else None,
+        before_repair=mark.replicas if mark else 0,
     )
 
 

@@ -180,8 +180,12 @@ class ViewBuilder:
         return replace(
             server,
             storage={
-                "file": Usage(jsz.storage, max(jsz.config.max_storage, 0) or None, jsz.reserved_storage),
-                "memory": Usage(jsz.memory, max(jsz.config.max_memory, 0) or None, jsz.reserved_memory),
+                "file": Usage(
+                    jsz.storage, max(jsz.config.max_storage, 0) or None, _unwrapped(jsz.reserved_storage)
+                ),
+                "memory": Usage(
+                    jsz.memory, max(jsz.config.max_memory, 0) or None, _unwrapped(jsz.reserved_memory)
+                ),
             },
             replicas={"stream": len(self._streams), "consumer": len(self._groups) - len(self._streams)},
             connected_servers=self._varz.remotes,
@@ -190,6 +194,7 @@ class ViewBuilder:
             read_at=jsz.now.timestamp() if jsz.now else None,
             ha_assets=max(0, jsz.ha_assets - 1) if jsz.meta_cluster else None,
             max_ha_assets=max(0, jsz.limits.max_ha_assets) if jsz.limits else None,
+            default_max_consumers=max(0, jsz.limits.default_max_consumers) if jsz.limits else 0,
         )
 
     def _meta_group(self, meta: wire.MetaCluster, domain: str) -> Group:
@@ -303,11 +308,16 @@ def _held_once(leader: str | None, replicas: tuple[Replica, ...]) -> tuple[str |
     return leader, replicas
 
 
+def _unwrapped(size: int) -> int:
+    """A server's sum can go below zero, which it reports as a huge number."""
+    return size if size < 2**63 else 0
+
+
 def _use_of(account: wire.Account) -> AccountUse:
     used: dict[Storage, int] = {"file": account.storage, "memory": account.memory}
     limits: dict[Storage, int] = {"file": account.reserved_storage, "memory": account.reserved_memory}
     return AccountUse(
-        {storage: size if size < 2**63 else 0 for storage, size in used.items()},
+        {storage: _unwrapped(size) for storage, size in used.items()},
         {storage: limit for storage, limit in limits.items() if 0 < limit < 2**63}
         if any(limits.values())
         else None,

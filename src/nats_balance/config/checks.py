@@ -191,6 +191,7 @@ class Checks:
     stream_not_listening: Switch = section(
         Switch, "Nothing listens on the subjects of a stream that has a leader. Disabling it spares /subsz."
     )
+    verify_overdue: Switch = section(Switch, "A stream has not been verified for twice verify.every.")
     move_stuck: MoveStuck = section(MoveStuck, "A stream's move makes no progress.")
     load_imbalance: LoadImbalance = section(
         LoadImbalance, "A server leads far more messages than the others."

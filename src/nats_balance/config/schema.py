@@ -21,6 +21,7 @@ from nats_balance.config.values import (
     word,
     words,
 )
+from nats_balance.config.verify import Verify
 
 FORMAT_VERSION = 1
 LOG_LEVELS = ("debug", "info", "warning", "error")
@@ -161,8 +162,9 @@ class Config:
     accounts: dict[str, AccountLogin] = named(
         AccountLogin,
         "By account id: url and the keys of the nats section, or context; also fallback_urls and api_prefix. "
-        "For apply, and to compare what is assigned with what runs.",
+        "For apply, verify and repair, and to compare what is assigned with what runs.",
     )
+    verify: Verify = section(Verify, "Reading and comparing the messages of each copy.")
     limits: Limits = section(Limits, "Bounds on the load we cause and the input we accept.")
     checks: Checks = section(Checks, "Thresholds.")
 

@@ -15,6 +15,8 @@ from nats_balance.daemon.journal import Journal
 from nats_balance.daemon.logs import Logger, log_events, make_logger
 from nats_balance.daemon.monitor import Monitor
 from nats_balance.daemon.state_keeper import OtherSystemError, StateKeeper
+from nats_balance.daemon.verifier import Verifier
+from nats_balance.metrics.family import VerifyStats
 from nats_balance.model.snapshot import Snapshot
 from nats_balance.report.timeline import TimelineView
 from nats_balance.transport.connector import Connector
@@ -48,6 +50,7 @@ class PollLoop:
         self._publication = self.monitor.show(_NOTHING)
         self._published_at = clock.now()
         self._reload_wanted = asyncio.Event()
+        self._verifier: Verifier | None = None
 
     def _open_journal(self, clock: Clock) -> Journal:
         journal, gap = Journal(clock, None), None
@@ -98,6 +101,8 @@ class PollLoop:
 
     async def poll(self) -> None:
         monitor = self.monitor
+        if self._verifier:
+            monitor.update_stats(verify=self._verifier.stats)
         try:
             if self._saved:
                 monitor.update_stats(last_poll=self._saved.taken_at)
@@ -119,6 +124,20 @@ class PollLoop:
         self.log.debug("polled", seconds=monitor.stats.duration, status=publication.report.status)
         self._publication, self._published_at, self.ready = publication, self.clock.now(), True
         await self._save(publication)
+        if not self._saved:
+            await self._keep_verifying()
+
+    async def _keep_verifying(self) -> None:
+        """Start, stop or replace the verifier, as the config and the reader require."""
+        reader, read_bytes = self.monitor.reader, self.monitor.stats.verify.read_bytes or 0
+        if self._verifier and not self._verifier.serves(reader):
+            await self._verifier.close()
+            self._verifier = None
+        if self._verifier is None and reader.config.verify.enabled:
+            self._verifier = Verifier(reader, self.log, self.note_failure, read_bytes)
+        self.monitor.update_stats(verify=self._verifier.stats if self._verifier else VerifyStats())
+        if self._verifier:
+            self._verifier.note_poll()
 
     async def _poll_servers(self) -> Publication:
         if self._keeper is None:
@@ -146,6 +165,8 @@ class PollLoop:
             await self._keeper.store.until_saved()
 
     async def close(self) -> None:
+        if self._verifier:
+            await self._verifier.close()
         await self.monitor.close()
         if self._keeper:
             await self._keeper.store.close(self.monitor.config.limits)

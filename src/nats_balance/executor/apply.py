@@ -11,7 +11,6 @@ from nats_balance.executor.allowance import Budget
 from nats_balance.executor.events import Emit, HeldBack, MovesPlanned, Notice, Skipped, StepDownsPlanned
 from nats_balance.executor.final_checks import confirm_drained, confirm_empty
 from nats_balance.executor.health_guard import HealthGuard
-from nats_balance.executor.lock import LockHeldError
 from nats_balance.executor.move_credentials import MoveCredentials
 from nats_balance.executor.move_phase import make_moves, plan_allowed_moves
 from nats_balance.executor.move_planner import MovePlanner
@@ -23,6 +22,7 @@ from nats_balance.model.snapshot import Asset
 from nats_balance.planner.move_plan import MovePlan, move_goal
 from nats_balance.planner.plan import StepDown, make_plan
 from nats_balance.reader.cluster_state import ClusterState
+from nats_balance.reader.lock import LockHeldError
 from nats_balance.reader.reader import Reader
 from nats_balance.reconcile.filtering import require_a_matching_account
 
@@ -45,6 +45,8 @@ class ApplyOptions:
     min_uptime: float | None = None
     strict: bool = False
     """Anything that is skipped for want of credentials is a failure."""
+    verify: bool = False
+    """Read each stream's copies before and after its move."""
 
     @property
     def moves_data(self) -> bool:
@@ -126,7 +128,7 @@ class _Apply:
 
     async def _make_moves(self, plan: MovePlan, planner: MovePlanner) -> bool:
         options, guard = self._options, HealthGuard(self._reader)
-        scheduler = MoveScheduler(plan, planner, options.budget, self._run, guard, self._emit)
+        scheduler = MoveScheduler(plan, planner, options.budget, self._run, guard, self._emit, options.verify)
         runner = Runner(scheduler, guard, self._emit, options.pace, options.parallel)
         may_go_on = await make_moves(scheduler, runner, planner.goal, self._emit)
         self._has_skipped_a_move = bool(scheduler.skipped)

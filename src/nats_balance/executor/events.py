@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from nats_balance.executor.tasks import Task
-from nats_balance.model.snapshot import Group, Server
+from nats_balance.model.snapshot import Asset, Group, Server
+from nats_balance.model.verification import StreamResult
 from nats_balance.planner.holds import Hold
 from nats_balance.planner.move_plan import HeldCopy, MovePlan
 from nats_balance.planner.plan import Plan, StepDown
+from nats_balance.planner.repair import RepairPlan
 from nats_balance.planner.safe_moves import StreamMove
 
 Step = StreamMove | StepDown
@@ -143,6 +145,29 @@ class ServerEmptied:
     server: Server
 
 
+@dataclass(frozen=True)
+class Verifying:
+    stream: Asset
+    done: float
+    """The part of all that is to be read."""
+    seconds_left: float | None
+
+
+@dataclass(frozen=True)
+class Verified:
+    result: StreamResult
+
+
+@dataclass(frozen=True)
+class RepairPlanned:
+    plan: RepairPlan
+
+
+@dataclass(frozen=True)
+class RepairEnded:
+    text: str
+
+
 Event = (
     Notice
     | HeldBack
@@ -161,5 +186,9 @@ Event = (
     | StepDownsEnded
     | GoalMissed
     | ServerEmptied
+    | Verifying
+    | Verified
+    | RepairPlanned
+    | RepairEnded
 )
 Emit = Callable[[Event], None]

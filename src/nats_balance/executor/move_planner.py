@@ -6,8 +6,9 @@ from dataclasses import replace
 from nats_balance.analysis.lookup import UnanswerableError
 from nats_balance.common.clock import Clock
 from nats_balance.common.text import listing
+from nats_balance.executor.config_ages import ConfigAges
 from nats_balance.executor.move_credentials import MoveCredentials
-from nats_balance.model.snapshot import Asset, Group, StreamConfig
+from nats_balance.model.snapshot import Asset, Group
 from nats_balance.planner.holds import Holds
 from nats_balance.planner.move_plan import MoveGoal, MovePlan, plan_moves
 from nats_balance.planner.safe_moves import SafeMoves, StreamMove
@@ -16,11 +17,11 @@ from nats_balance.reader.cluster_state import ClusterState
 
 class MovePlanner:
     def __init__(self, goal: MoveGoal, credentials: MoveCredentials, clock: Clock) -> None:
-        self.goal, self.credentials, self._clock = goal, credentials, clock
-        self._configs_since: dict[StreamConfig, float] = {}
+        self.goal, self.credentials = goal, credentials
+        self._config_ages = ConfigAges(clock)
 
     def plan_for_any_login(self, state: ClusterState) -> MovePlan:
-        return plan_moves(state.snapshot, state.domains, self.goal, self._unchanged_for(state))
+        return plan_moves(state.snapshot, state.domains, self.goal, self._config_ages.at(state))
 
     async def plan(self, state: ClusterState, skips: Callable[[Group], bool] = lambda _: False) -> MovePlan:
         """Plan without the accounts that no login may move. Refuses if an evacuation needs them."""
@@ -30,7 +31,7 @@ class MovePlanner:
             may_move=lambda asset: goal.may_move(asset) and credentials.may_be_allowed(asset),
             skips=skips,
         )
-        unchanged_for = self._unchanged_for(state)
+        unchanged_for = self._config_ages.at(state)
         while True:
             plan = plan_moves(state.snapshot, state.domains, allowed, unchanged_for)
             await credentials.find_logins(move.group.asset for move in plan.moves)
@@ -46,7 +47,7 @@ class MovePlanner:
         domain, cluster = state.domain_of(asset), state.cluster_of(planned.group)
         if domain is None or cluster is None or state.why_incomplete(asset):
             return None
-        holds = Holds(state.snapshot, domain, self._unchanged_for(state))
+        holds = Holds(state.snapshot, domain, self._config_ages.at(state))
         safe_moves = SafeMoves(domain, cluster, self.goal.emptied_in(domain.name), holds)
         stream = safe_moves.layout.streams.get(asset)
         if stream is None or planned.source not in stream.members:
@@ -63,9 +64,3 @@ class MovePlanner:
         return UnanswerableError(
             f"no credentials may move the streams of {accounts}. {step}", self.credentials.problems
         )
-
-    def _unchanged_for(self, state: ClusterState) -> dict[Asset, float]:
-        """Return for how long each stream had had its config when this state's Raft logs were read."""
-        now, configs = self._clock.now(), state.snapshot.stream_configs
-        self._configs_since = {config: self._configs_since.get(config, now) for config in configs}
-        return {config.asset: state.began - since for config, since in self._configs_since.items()}

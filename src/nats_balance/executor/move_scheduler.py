@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Sequence
+from functools import partial
 
 from nats_balance.analysis.lookup import UnanswerableError
 from nats_balance.common.text import count, listing, size
@@ -10,6 +11,7 @@ from nats_balance.executor.allowance import Allowance, Budget
 from nats_balance.executor.events import Emit, Notice, Skipped, WaitingForHold
 from nats_balance.executor.health_guard import HealthGuard
 from nats_balance.executor.move_planner import MovePlanner
+from nats_balance.executor.move_verification import why_not_verified
 from nats_balance.executor.run import Run
 from nats_balance.executor.step_down_before_move import step_down_before
 from nats_balance.executor.stream_move import StreamMoveTask
@@ -27,7 +29,14 @@ _MOST_PLANS_FOR_A_MOVE = 2
 
 class MoveScheduler:
     def __init__(
-        self, plan: MovePlan, planner: MovePlanner, budget: Budget, run: Run, guard: HealthGuard, emit: Emit
+        self,
+        plan: MovePlan,
+        planner: MovePlanner,
+        budget: Budget,
+        run: Run,
+        guard: HealthGuard,
+        emit: Emit,
+        verifies: bool = False,
     ) -> None:
         """`plan` is what the operator has agreed to."""
         self.waiting = deque(plan.moves)
@@ -38,6 +47,8 @@ class MoveScheduler:
         """In the end, the moves that the allowance had no room for."""
         self._planner, self._run, self._guard, self._emit = planner, run, guard, emit
         self._clock = guard.reader.clock
+        self._verify = partial(why_not_verified, guard.reader, emit) if verifies else None
+        self._verified: set[tuple[Asset, str]] = set()
         self._step_downs_tried: set[tuple[Asset, str]] = set()
         self._strayed: set[Asset] = set()
         """The server sent these elsewhere. They move no more for evenness, or it could go on for ever."""
@@ -52,7 +63,8 @@ class MoveScheduler:
             state = await self._guard.until_healthy(moving, planned.group.asset if planned else None)
             move = self._planner.checked(planned, state) if planned and not is_outdated else None
             if planned and move and self.allowance.has_room_for(move.group):
-                if not move.hold and not self._seconds_until_figures_arrive(move, running):
+                is_ready = not (move.hold or self._needs_verifying(move))
+                if is_ready and not self._seconds_until_figures_arrive(move, running):
                     return self._start(planned, move)
                 if running:
                     return None
@@ -70,7 +82,9 @@ class MoveScheduler:
     def _start(self, planned: StreamMove, move: StreamMove) -> Task:
         self.waiting.remove(planned)
         self.allowance.take(move.group)
-        self.started.append(StreamMoveTask(move, self._planner.credentials, self._run, self._guard))
+        self.started.append(
+            StreamMoveTask(move, self._planner.credentials, self._run, self._guard, verify=self._verify)
+        )
         return self.started[-1]
 
     def _seconds_until_figures_arrive(self, move: StreamMove, running: Sequence[Task]) -> float:
@@ -82,16 +96,26 @@ class MoveScheduler:
         last = max((now if task in running else task.followed_at for task in made_room), default=-math.inf)
         return max(0, last + _FIGURES_ARRIVE_SECONDS - now)
 
+    def _needs_verifying(self, move: StreamMove) -> bool:
+        return self._verify is not None and (move.group.asset, move.source) not in self._verified
+
     async def _prepare_for(self, move: StreamMove) -> None:
-        if not (move.hold and move.hold.needs_step_down):
+        if self._verify and self._needs_verifying(move):
+            if reason := await self._verify(move.group):
+                self._give_up(move, reason)
+            self._verified.add((move.group.asset, move.source))
+        elif not (move.hold and move.hold.needs_step_down):
             await self._wait_for(move)
         elif (move.group.asset, move.source) not in self._step_downs_tried:
             self._step_downs_tried.add((move.group.asset, move.source))
             await step_down_before(move, self._run, self._guard, self._emit)
         else:
-            self._skip(Skipped.of(move, str(move.hold)))
-            # The rest of the plan may count on that move.
-            self.waiting.clear()
+            self._give_up(move, str(move.hold))
+
+    def _give_up(self, move: StreamMove, reason: str) -> None:
+        self._skip(Skipped.of(move, reason))
+        # The rest of the plan may count on that move.
+        self.waiting.clear()
 
     async def _wait_for(self, move: StreamMove) -> None:
         if move.hold:

@@ -1,6 +1,5 @@
 """One run of an operation. It holds the lock, and announces each change before it is made."""
 
-import secrets
 from dataclasses import replace
 from itertools import takewhile
 from typing import Self
@@ -8,10 +7,10 @@ from typing import Self
 from nats_balance.config.access import AccountLogin
 from nats_balance.config.accounts import system_logins
 from nats_balance.executor.events import Emit, Notice
-from nats_balance.executor.lock import Lock, LockHeldError, NoLockError, is_alive
 from nats_balance.executor.tasks import StopError
 from nats_balance.model.announcement import Announcement
 from nats_balance.model.snapshot import Asset
+from nats_balance.reader.lock import FOR_CHANGES, Lock, LockHeldError, NoLockError, is_alive
 from nats_balance.reader.reader import Reader
 from nats_balance.transport.errors import ReadError
 from nats_balance.transport.system import nats_client
@@ -21,10 +20,9 @@ class Run:
     """Entering its block raises LockHeldError while another run is under way. The reader must have polled."""
 
     def __init__(self, reader: Reader, command: str, emit: Emit) -> None:
-        # The time comes first, so that a newcomer gives way at once.
-        self._id = f"{int(reader.clock.wall() * 1000):012x}-{secrets.token_hex(4)}"
         self._reader, self._command, self._emit = reader, command, emit
-        self._lock = Lock(reader, self._id)
+        self._lock = Lock(reader, FOR_CHANGES)
+        self._id = self._lock.run
         self._login: AccountLogin | None = None
         self._client: nats_client.Connection | None = None
         self._holds_lock = self._has_begun = self._has_failed_to_announce = False

@@ -1,5 +1,7 @@
 """Asks for one stream's move, and follows it until the new copy is complete."""
 
+from collections.abc import Awaitable, Callable, Collection
+
 from nats_balance.common.debounce import Condition, Debouncer
 from nats_balance.common.text import listing, span
 from nats_balance.executor.api import NotPermittedError
@@ -32,8 +34,19 @@ class StreamHarmed(Condition, frozen=True):
 
 
 class StreamMoveTask(Task):
-    def __init__(self, move: StreamMove, credentials: MoveCredentials, run: Run, guard: HealthGuard) -> None:
-        """`move` was checked against the reader's latest state."""
+    def __init__(
+        self,
+        move: StreamMove,
+        credentials: MoveCredentials,
+        run: Run,
+        guard: HealthGuard,
+        damaged: Collection[str] = (),
+        verify: Callable[[Group], Awaitable[str]] | None = None,
+    ) -> None:
+        """`move` was checked against the reader's latest state.
+
+        The copies on the servers in `damaged` are known to be so. `verify` says what is wrong at the end.
+        """
         super().__init__(move.group.asset)
         self.move, self.stream, self.asset = move, move.group, move.group.asset
         self.arriving: set[str] = set()
@@ -47,6 +60,7 @@ class StreamMoveTask(Task):
         self._progress = Progress(self._clock.now(), self._clock.now())
         self._debouncer = Debouncer(seconds=SETTLE_SECONDS)
         self._has_stalled = False
+        self._damaged, self._verify = damaged, verify
 
     @property
     def way(self) -> tuple[str, str]:
@@ -98,10 +112,10 @@ class StreamMoveTask(Task):
             self.become(State.COPYING)
         if self._looks_harmed(cluster):
             return
-        self._advance(cluster)
+        await self._advance(cluster)
         if not self.has_ended and now - self._progress.advanced_at > self._timeout:
             self._has_stalled = True
-            why = cluster.why_incomplete(self.asset) or self._why_behind() or "it has not settled"
+            why = self._why_incomplete(cluster) or self._why_behind() or "it has not settled"
             raise StopError(f"the move of {self.asset} has made no progress for {span(self._timeout)}: {why}")
 
     async def abandon(self) -> None:
@@ -152,13 +166,16 @@ class StreamMoveTask(Task):
         home = ("", self.move.group.cluster)
         return sorted(name for name in self.arriving if domain and domain.cluster_of(name) not in home)
 
-    def _advance(self, cluster: ClusterState) -> None:
-        if self.move.source in self.stream.members or cluster.why_incomplete(self.asset):
+    async def _advance(self, cluster: ClusterState) -> None:
+        if self.move.source in self.stream.members or self._why_incomplete(cluster):
             self.become(State.COPYING)
         elif self.state is State.COPYING:
             self.become(State.CONFIRMING)
         elif cluster.is_confirmed and not self._why_behind():
             rewound = why_consumer_is_back(self._before, cluster)
+            if self._verify and (reason := await self._verify(self.stream)):
+                self.become(State.DAMAGED, "Run `nats-balance repair` for it.")
+                raise StopError(f"{self.asset} has moved, but {reason}")
             self.become(State.DONE, f"As was accepted, {rewound}." if rewound else "")
         elif cluster.is_confirmed and not self.stream.is_same_stream(self.move.group):
             self.become(State.GONE)
@@ -175,12 +192,15 @@ class StreamMoveTask(Task):
         )
         harm = why_copy_differs(self.stream, self.arriving)
         is_accepted = domain is not None and self.asset in domain.record.accepted
-        if not (harm or is_accepted or cluster.why_incomplete(self.asset)):
+        if not (harm or is_accepted or self._why_incomplete(cluster)):
             harm, step = why_consumer_is_back(self._before, cluster), "It will deliver messages again"
         if harm and self._debouncer.observe(StreamHarmed()).confirmed:
             self.become(State.DAMAGED, f"{step}.")
             raise StopError(f"{self.asset} has moved, but {harm}")
         return bool(harm)
+
+    def _why_incomplete(self, cluster: ClusterState) -> str:
+        return cluster.why_incomplete(self.asset, self._damaged)
 
     def _why_behind(self) -> str:
         """Compare the new copy's own figures with what earlier polls showed."""
@@ -202,7 +222,7 @@ class StreamMoveTask(Task):
             await self._guard.rest()
             cluster = await self._guard.read(confirmed=False)
             self.stream = cluster.group(self.asset) or self.stream
-            if self._is_where_it_was(cluster) and not cluster.why_incomplete(self.asset):
+            if self._is_where_it_was(cluster) and not self._why_incomplete(cluster):
                 return None
         return "the request to cancel it has had no effect yet"
 
@@ -210,6 +230,6 @@ class StreamMoveTask(Task):
         cluster, stream = self._guard.reader.latest, self.stream
         if cluster.group(self.asset) is None:
             return f"No server that answers lists it; its members were {listing(stream.members)}."
-        if not (trouble := cluster.why_incomplete(self.asset)):
+        if not (trouble := self._why_incomplete(cluster)):
             return f"It is complete on {listing(stream.members)}."
         return f"Its members are {listing(stream.members)}, and {trouble}."

@@ -17,6 +17,7 @@ class State(Enum):
     COPYING = "copying"
     CONFIRMING = "confirming"
     DONE = "moved"
+    SCALED = "done"
     ALREADY_THERE = "already there"
     GONE = "deleted or rebuilt since the plan"
     MISSED = "did not land"
@@ -29,7 +30,7 @@ class State(Enum):
 _ENDS_OF_A_MOVE = {State.GONE, State.MISSED, State.REFUSED, State.CANCELLED, State.LEFT_RUNNING}
 _NEXT = {
     State.PLANNED: {State.REQUESTED, State.ALREADY_THERE, State.GONE, State.REFUSED, State.CANCELLED},
-    State.REQUESTED: {State.COPYING, State.DONE, *_ENDS_OF_A_MOVE},
+    State.REQUESTED: {State.COPYING, State.DONE, State.SCALED, *_ENDS_OF_A_MOVE},
     State.COPYING: {State.CONFIRMING, State.DAMAGED, *_ENDS_OF_A_MOVE},
     State.CONFIRMING: {State.COPYING, State.DONE, State.DAMAGED, *_ENDS_OF_A_MOVE},
 }
@@ -50,7 +51,7 @@ class Task(ABC):
 
     @property
     def has_succeeded(self) -> bool:
-        return self.state in (State.DONE, State.ALREADY_THERE, State.GONE)
+        return self.state in (State.DONE, State.SCALED, State.ALREADY_THERE, State.GONE)
 
     def become(self, state: State, note: str = "") -> None:
         assert state is self.state or state in _NEXT[self.state], f"{self.state} cannot lead to {state}"

@@ -10,13 +10,13 @@ from nats_balance.common.text import listing
 from nats_balance.executor.apply import ApplyOptions
 from nats_balance.executor.events import Emit, HeldBack, NothingWarns, Notice, Skipped, StepDownsPlanned
 from nats_balance.executor.health_guard import HealthGuard
-from nats_balance.executor.lock import LockHeldError
 from nats_balance.executor.run import Run
 from nats_balance.executor.step_down_phase import make_step_downs, require_any_credentials, with_credentials
 from nats_balance.model.snapshot import Asset, Snapshot
 from nats_balance.planner.plan import Plan
 from nats_balance.planner.unattended import plan_unattended
 from nats_balance.reader.cluster_state import ClusterState
+from nats_balance.reader.lock import LockHeldError
 from nats_balance.reader.reader import Reader
 from nats_balance.reconcile.filtering import require_a_matching_account
 

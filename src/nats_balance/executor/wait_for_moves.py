@@ -13,14 +13,17 @@ _STALL_SECONDS = 45
 """When a move drops the copy that the new one is filled from, NATS 2.10 asks another only after 30 s."""
 
 
-async def until_nothing_moves(guard: HealthGuard, emit: Emit) -> ClusterState:
-    """Return the state once no copy catches up. It may show other faults. Nothing is cancelled."""
+async def until_nothing_moves(guard: HealthGuard, emit: Emit, only: Asset | None = None) -> ClusterState:
+    """Return the state once no copy catches up. It may show other faults. Nothing is cancelled.
+
+    With `only`, other streams are not waited for.
+    """
     reader = guard.reader
     cluster, timeout = reader.latest, reader.config.checks.move_stuck.after
     followed: dict[Asset, Progress] = {}
     give_up_at, have_stalled, was_confirming = -float("inf"), set[Asset](), True
     while not any(domain.not_ready for domain in cluster.domains):
-        now, catching_up = reader.clock.now(), _catching_up(cluster)
+        now, catching_up = reader.clock.now(), _catching_up(cluster, only)
         for stream in catching_up:
             progress = followed.setdefault(stream.asset, Progress(now, now))
             progress.update(stream, now)
@@ -31,7 +34,7 @@ async def until_nothing_moves(guard: HealthGuard, emit: Emit) -> ClusterState:
                     f"a copy of {stream.asset} has made no progress for {span(timeout)}. "
                     f"See the runbook {runbook}"
                 )
-        for asset in sorted(_stalled(cluster) - have_stalled):
+        for asset in sorted(own for own in _stalled(cluster) - have_stalled if only in (None, own)):
             have_stalled.add(asset)
             emit(Notice(f"A copy of {asset} has stalled. Giving it {span(_STALL_SECONDS)}."))
             give_up_at = now + _STALL_SECONDS
@@ -55,11 +58,15 @@ def _stalled(cluster: ClusterState) -> set[Asset]:
     }
 
 
-def _catching_up(cluster: ClusterState) -> list[Group]:
+def _catching_up(cluster: ClusterState, only: Asset | None) -> list[Group]:
     """Return the streams that move or have a copy behind. A move may show only as the latter."""
     streams = {
         group.asset.parent
         for group in cluster.snapshot.groups
         if group.move or any(fault.kind in ("behind", "unproven") for fault in group.faults)
-    }.difference(*(domain.accepted for domain in cluster.snapshot.domains))
+    }
+    if only:
+        streams &= {only}
+    else:
+        streams.difference_update(*(domain.accepted for domain in cluster.snapshot.domains))
     return list(filter(None, map(cluster.group, sorted(streams))))

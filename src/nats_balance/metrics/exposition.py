@@ -5,7 +5,17 @@ from dataclasses import dataclass
 from prometheus_client import Metric, ProcessCollector, generate_latest
 
 from nats_balance.common.failures import Failures
-from nats_balance.metrics import capacity, exporter, groups, load, losses, servers, strain, verdicts
+from nats_balance.metrics import (
+    capacity,
+    exporter,
+    groups,
+    load,
+    losses,
+    servers,
+    strain,
+    verdicts,
+    verification,
+)
 from nats_balance.metrics.family import PREFIX, Family, MetricInputs
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -16,6 +26,7 @@ SECTIONS = {
     "Room and moves": capacity.FAMILIES,
     "Groups, meta and elections": groups.FAMILIES,
     "What a loss would stop": losses.FAMILIES,
+    "Verification": verification.FAMILIES,
     "Verdicts": verdicts.FAMILIES,
     "The exporter": exporter.FAMILIES,
 }

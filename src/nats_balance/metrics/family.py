@@ -26,6 +26,18 @@ class StateStats:
 
 
 @dataclass(frozen=True)
+class VerifyStats:
+    """Without `verify.enabled`, all is unknown."""
+
+    read_bytes: int | None = None
+    why_paused: str = ""
+
+    @property
+    def is_paused(self) -> bool | None:
+        return None if self.read_bytes is None else bool(self.why_paused)
+
+
+@dataclass(frozen=True)
 class ExporterStats:
     last_poll: float | None = None
     duration: float | None = None
@@ -36,6 +48,7 @@ class ExporterStats:
     web_config_is_current: bool = True
     failed_parts: Counter[str] = field(default_factory=Counter)
     state: StateStats = field(default_factory=StateStats)
+    verify: VerifyStats = field(default_factory=VerifyStats)
 
 
 @dataclass(frozen=True)

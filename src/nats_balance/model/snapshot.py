@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable
 from typing import Annotated, Literal, NamedTuple
 
-from msgspec import Meta, Struct, field
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 
 from nats_balance.common.text import listing, timestamp
+from nats_balance.model.verification import Verification
 
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Unsigned = Annotated[int, Meta(ge=0)]
@@ -127,6 +128,8 @@ class Fault(Struct, frozen=True, gc=False, omit_defaults=True):
     """The stream whose sourcing causes the difference."""
     leader_is_blank: bool = False
     """The leader's copy has never had a message, so a rebuild from it would only lose this one's."""
+    was_read: bool = False
+    """A verification has found it, and the counts show nothing."""
 
     @property
     def is_harmless(self) -> bool:
@@ -187,6 +190,8 @@ class Group(Struct, frozen=True, gc=False, omit_defaults=True):
     """From the request until the new copy is complete. A consumer has that of its stream."""
     raft_size: Size = 0
     """How many members Raft counts, where it still counts one that has left."""
+    in_repair: bool = False
+    """A repair has lowered its replicas, and has not ended. A consumer has that of its stream."""
 
     @property
     def size(self) -> int:
@@ -196,7 +201,7 @@ class Group(Struct, frozen=True, gc=False, omit_defaults=True):
     def members(self) -> tuple[str, ...]:
         return tuple(replica.server for replica in self.replicas)
 
-    def is_same_stream(self, other: "Group") -> bool:
+    def is_same_stream(self, other: "Group | Verification") -> bool:
         # Scaling can rename the Raft group, and before 2.15 a restart can change the creation time.
         return self.created == other.created or bool(self.raft_group and self.raft_group == other.raft_group)
 
@@ -229,6 +234,8 @@ class StreamConfig(Struct, frozen=True, gc=False, omit_defaults=True):
     discard_new: bool = False
     discard_new_per_subject: bool = False
     subject_transform: tuple[str, str] | None = None
+    before_repair: Size = 0
+    """The number of replicas that an unfinished repair must put back."""
 
 
 class StreamLog(Struct, frozen=True, gc=False, array_like=True):
@@ -330,6 +337,8 @@ class Server(Struct, frozen=True, omit_defaults=True):
     """Its Raft groups, apart from the meta group."""
     max_ha_assets: Count | None = None
     """0 for no limit. Before 2.10.28 a server does not say."""
+    default_max_consumers: Count = 0
+    """From 2.15: the limit for a stream that has none of its own, or of its account."""
     read_at: float | None = None
     """When it gave its figures, in seconds on its own clock."""
     gateways: dict[str, bool] | None = None
@@ -501,6 +510,8 @@ class Snapshot(Struct, frozen=True):
     """Every account that a server lists, whatever the filters."""
     consumer_configs: tuple[ConsumerConfig, ...] = ()
     stream_logs: tuple[StreamLog, ...] = ()
+    verifications: tuple[Verification, ...] | UnsetType = UNSET
+    """Only in an exporter that verifies, so no file has them."""
 
     @property
     def doubts(self) -> list[Doubt]:

@@ -47,10 +47,16 @@ def hold_on_every_move(domain: DomainFacts) -> Hold | None:
 
 class Holds:
     def __init__(
-        self, snapshot: Snapshot, domain: DomainFacts, unchanged_for: Mapping[Asset, float] | None = None
+        self,
+        snapshot: Snapshot,
+        domain: DomainFacts,
+        unchanged_for: Mapping[Asset, float] | None = None,
+        *,
+        for_repair: bool = False,
     ) -> None:
         """`unchanged_for` has the seconds for which a run has seen each stream's config as it is."""
         self._domain, self._unchanged_for = domain, unchanged_for or {}
+        self._unhealthy = set() if for_repair else domain.accepted_and_unhealthy
         self._on_every_move = hold_on_every_move(domain)
         releases = [server.release for server in domain.members.values() if server.release]
         self._oldest, self._newest = min(releases, default=()), max(releases, default=())
@@ -78,7 +84,7 @@ class Holds:
         return hold or self._for_its_log(stream, config) or self._for_its_leader(stream, config, source)
 
     def _for_its_state(self, stream: Group, config: StreamConfig) -> Hold | None:
-        if stream.asset in self._domain.accepted_and_unhealthy:
+        if stream.asset in self._unhealthy:
             return Hold("it is not healthy, so a move could copy from a damaged replica", "you repair it")
         if stream.asset.account in self._domain.expired_accounts:
             return Hold(

@@ -142,6 +142,10 @@ class SafeMoves:
             if not self._why_unfit(stream, host, stream.raft_groups(source))
         ]
 
+    def has_candidate(self, stream: Stream, source: str) -> bool:
+        """Whether NATS could put that replica on another server, fit or not."""
+        return bool(self._candidates(stream, source))
+
     def allowed_by_placement(self, stream: Stream, source: str) -> set[str]:
         """Return the servers that tags and zones allow a replica on, whether or not it would fit."""
         names = {host.name for host in self._candidates(stream, source)} - self.avoided

@@ -1,6 +1,7 @@
 """What one reading of the cluster gives."""
 
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -46,8 +47,11 @@ class ClusterState:
         """Return the stream and its consumers."""
         return [group for group, _ in self._families.get((stream.domain, stream.account, stream.stream), ())]
 
-    def why_incomplete(self, stream: Asset) -> str:
-        """Say what the stream or a consumer of it lacks. Empty if each has just its members, all healthy."""
+    def why_incomplete(self, stream: Asset, damaged: Collection[str] = ()) -> str:
+        """Say what the stream or a consumer of it lacks. Empty if each has just its members, all healthy.
+
+        The copies on the servers in `damaged` need not be.
+        """
         family = self._families.get((stream.domain, stream.account, stream.stream), ())
         own, domain = self.group(stream), self.domain_of(stream)
         if own is None or domain is None:
@@ -55,7 +59,7 @@ class ClusterState:
         for group, cohort in family:
             if not group.reported_by_leader:
                 return f"{group.asset} has no leader"
-            if unhealthy := sorted(set(group.members) - (cohort.healthy or set())):
+            if unhealthy := sorted(set(group.members) - (cohort.healthy or set()) - set(damaged)):
                 return f"the copy of {group.asset} on {unhealthy[0]} is not complete"
             if group.raft_size:
                 return f"{group.asset} still counts a member that has left; see the runbook group_degraded"

@@ -2,12 +2,14 @@
 
 from collections.abc import Collection
 
+from msgspec import field
 from msgspec.structs import replace
 
 from nats_balance.collect.poller import PollerMemory
 from nats_balance.history.memory import HistoryMemory
-from nats_balance.model.memory import Section
+from nats_balance.model.memory import ByAccount, Section
 from nats_balance.model.snapshot import Server, ServerName
+from nats_balance.model.verification import Verification
 from nats_balance.reconcile.reconciler import ReconcilerMemory
 
 
@@ -15,6 +17,7 @@ class ReaderMemory(Section):
     poller: PollerMemory
     reconciler: ReconcilerMemory
     history: HistoryMemory
+    verifications: ByAccount[Verification] = field(default_factory=dict)
 
     @property
     def members(self) -> list[Server]:

@@ -1,9 +1,11 @@
 """Reads a live cluster for as long as a command runs."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Self, TypeVar
+
+from msgspec import structs
 
 from nats_balance.analysis.facts import analyse
 from nats_balance.collect.announcements import read_announcements
@@ -12,9 +14,12 @@ from nats_balance.common.clock import Clock
 from nats_balance.common.failures import Failures
 from nats_balance.config.schema import Config, Filters
 from nats_balance.history.recorder import History
+from nats_balance.history.verifications import Verifications
 from nats_balance.model.snapshot import ServerName, Snapshot
+from nats_balance.model.verification import Verification
 from nats_balance.reader.cluster_state import ClusterState
 from nats_balance.reader.memory import ReaderMemory
+from nats_balance.reconcile.damaged_copies import with_damaged_copies
 from nats_balance.reconcile.reconciler import Reconciler
 from nats_balance.stalls.prober import Prober
 from nats_balance.stalls.timing import Timing
@@ -40,6 +45,10 @@ class Reader:
         self.traffic = Traffic()
         self.failures = Failures()
         """Bugs of our own, for the caller to take and report."""
+        self.verifications = Verifications()
+        """An exporter's own."""
+        self.known_damage: Sequence[Verification] = ()
+        """For a command: what an exporter has found."""
         self._history, self._reconciler = history, Reconciler()
         self._poller: Poller | None = None
         self._for_next_poller: PollerMemory | None = None
@@ -115,7 +124,9 @@ class Reader:
         assert self._history
         assert self._poller
         history = await asyncio.to_thread(self._history.remember)
-        return ReaderMemory(self._poller.remember(), self._reconciler.remember(), history)
+        return ReaderMemory(
+            self._poller.remember(), self._reconciler.remember(), history, self.verifications.remember()
+        )
 
     def resume(self, memory: ReaderMemory) -> None:
         """Before the first poll: go on from the last one of an earlier process."""
@@ -124,6 +135,7 @@ class Reader:
         uncovered = memory.members_beyond({target.label for target in self.config.targets})
         self._reconciler.resume(memory.reconciler, uncovered)
         self._for_next_poller = memory.poller
+        self.verifications.resume(memory.verifications)
 
     def use_filters(self, filters: Filters) -> None:
         if filters != self.config.filters:
@@ -157,13 +169,14 @@ class Reader:
         timing = await self._take_timing(poll.snapshot)
         await self._close_replaced()
         config, now, wall = self.config, self.clock.now(), self.clock.wall()
+        snapshot = self._with_verifications(poll.snapshot, wall)
         # In a thread, so that scrapes are served meanwhile.
-        domains = await asyncio.to_thread(analyse, poll.snapshot, config.checks)
+        domains = await asyncio.to_thread(analyse, snapshot, config.checks)
         summary = None
         if self._history:
             with self.failures.contained("history"):
                 summary = await asyncio.to_thread(
-                    self._history.update, poll.snapshot, domains, poll.evidence, timing, config, now, wall
+                    self._history.update, snapshot, domains, poll.evidence, timing, config, now, wall
                 )
                 since = self._history.wants_announcements_since
                 if since is not None and self.answering_servers:
@@ -172,9 +185,15 @@ class Reader:
                     )
                     summary = self._history.with_announcements(summary, heard, wall)
         self.latest = ClusterState(
-            poll.snapshot, domains, is_confirmed, summary, poll.errors, poll.problems, polling_seconds, began
+            snapshot, domains, is_confirmed, summary, poll.errors, poll.problems, polling_seconds, began
         )
         return self.latest
+
+    def _with_verifications(self, snapshot: Snapshot, wall: float) -> Snapshot:
+        if not (self._history and self.config.verify.enabled):
+            return with_damaged_copies(snapshot, self.known_damage)
+        own = self.verifications.update(snapshot, self.config, wall)
+        return with_damaged_copies(structs.replace(snapshot, verifications=own), own)
 
     async def _take_timing(self, snapshot: Snapshot) -> Timing | None:
         if self._prober is None:

@@ -87,7 +87,11 @@ def merge_groups(
             # A stray copy from before the stream was made again has a config of its own.
             of_leader = by_name[group.leader].stream_configs.get(asset, own_config)
             own_config = stream_configs[asset] = replace(of_leader, api_level=own_config.api_level)
-        if own_config and own_config.replicas != len(group.replicas):
+        if own_config and own_config.before_repair:
+            wanted = max(own_config.before_repair, own_config.replicas)
+            wanted = 0 if wanted == len(group.replicas) else wanted
+            group = short_or_long[asset] = replace(group, wanted=wanted, in_repair=True)
+        elif own_config and own_config.replicas != len(group.replicas):
             group = short_or_long[asset] = replace(group, wanted=own_config.replicas)
         groups.append(group)
     if short_or_long:
@@ -100,8 +104,9 @@ def _sized_like_its_stream(group: Group, streams: Mapping[Asset, Group]) -> Grou
     stream = streams.get(group.asset.parent) if group.asset.consumer else None
     if (
         stream
+        and stream.wanted
         and len(group.replicas) > 1
         and (len(group.replicas) == len(stream.replicas) or len(group.replicas) > stream.size)
     ):
-        return replace(group, wanted=stream.size)
+        return replace(group, wanted=stream.size, in_repair=stream.in_repair)
     return group

@@ -63,6 +63,7 @@ def build_report(
             for domain in assessment.domains
             for stream in domain.moving_streams
         ],
+        damaged_streams=[own for own in snapshot.verifications or () if own.damaged],
     )
 
 

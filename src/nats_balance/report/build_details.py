@@ -12,7 +12,8 @@ from nats_balance.analysis.lookup import UnanswerableError, find_server
 from nats_balance.checks.assessment import Assessment
 from nats_balance.checks.model import STATUSES, Finding, worst
 from nats_balance.common.text import listing, timestamp
-from nats_balance.model.snapshot import Copy, FaultKind, Replica, Server
+from nats_balance.model.snapshot import Asset, Copy, FaultKind, Replica, Server
+from nats_balance.reconcile.damaged_copies import asset_of
 from nats_balance.report import details
 from nats_balance.report.answers import names_of
 from nats_balance.report.build import peer_state, server_row
@@ -70,7 +71,16 @@ def stream_answer(catalog: Catalog, name: str) -> details.StreamAnswer:
         taken_at=assessment.snapshot.time,
         message_rate=assessment.rate_of(asset),
         last_seen=_last_seen(entry, assessment),
+        verification=_verification(asset, assessment),
     )
+
+
+def _verification(stream: Asset, assessment: Assessment) -> details.VerificationRow | None:
+    for own in assessment.snapshot.verifications or ():
+        if asset_of(own) == stream:
+            verified_at = timestamp(own.verified_at) if own.verified_at else None
+            return details.VerificationRow(own.status, own.reason, verified_at)
+    return None
 
 
 def server_answer(catalog: Catalog, name: str) -> details.ServerAnswer:

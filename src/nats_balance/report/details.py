@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from nats_balance.checks.model import Finding, Status
 from nats_balance.model.snapshot import Storage
+from nats_balance.model.verification import StreamStatus
 from nats_balance.report.answers import GroupRow
 from nats_balance.report.catalog import State
 from nats_balance.report.model import ServerRow
@@ -48,6 +49,13 @@ class PlacementRow(Struct):
     max_bytes: int | None
 
 
+class VerificationRow(Struct):
+    status: StreamStatus
+    reason: str
+    verified_at: str | None
+    """When every copy was last read in full."""
+
+
 class StreamAnswer(Struct):
     account: str
     stream: str
@@ -63,6 +71,8 @@ class StreamAnswer(Struct):
     message_rate: float | None = None
     last_seen: str | None = None
     """Only if no server lists it now. Its members are then those of that time."""
+    verification: VerificationRow | None = None
+    """Only from an exporter that verifies it. Otherwise its state rests on counts alone."""
 
 
 class ListedGroup(GroupRow, gc=False):

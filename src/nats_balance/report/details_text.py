@@ -15,6 +15,7 @@ from nats_balance.report.wording import (
     placement_summary,
     server_facts,
     server_state,
+    verification_summary,
 )
 
 _ROWS_SHOWN = 30
@@ -26,6 +27,7 @@ def print_stream(answer: details.StreamAnswer, out: Console) -> None:
     say(out, f"Stream {answer.account}/{answer.stream} is {answer.state}, {leader}.", "bold")
     if answer.last_seen:
         say(out, f"No server lists it now. Its members are as last seen, at {answer.last_seen}.")
+    say(out, verification_summary(answer.verification))
     if answer.placement:
         say(out, placement_summary(answer.placement))
     if answer.message_rate is not None:

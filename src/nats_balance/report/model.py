@@ -4,6 +4,7 @@ from msgspec import Struct, field
 
 from nats_balance.checks.model import Finding, Status
 from nats_balance.model.snapshot import Kind, ServerState, Storage, TargetStatus
+from nats_balance.model.verification import Verification
 
 
 class CheckReport(Struct):
@@ -124,3 +125,5 @@ class Report(Struct):
     saved: bool = False
     """The exporter serves a snapshot file, and reads no server."""
     moving: list[MovingRow] = []
+    damaged_streams: list[Verification] = []
+    """Those in which the exporter's own reading has found a damaged copy."""

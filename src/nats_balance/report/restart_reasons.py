@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from nats_balance.analysis.causes import Cause, CauseKind
 from nats_balance.analysis.restart import Obstacle, Risk
-from nats_balance.checks.remedies import RENEW
+from nats_balance.checks.remedies import RENEW, REPAIR
 from nats_balance.model.snapshot import Group, Server
 from nats_balance.report.commands import shell_line
 
@@ -51,16 +51,16 @@ _CAUSES: dict[CauseKind, tuple[str, str]] = {
         f"runs the stream: {_ASSIGNMENTS_GUIDE}.",
     ),
     "expired": ("{other} does not run its copy, because the account has expired", RENEW),
-    "diverged": ("The copy on {other} is damaged", f"Rebuild that copy first: {_GUIDE}."),
+    "diverged": ("The copy on {other} is damaged", f"Rebuild that copy first, with {REPAIR}: {_GUIDE}."),
     "surplus": (
         "The copy on {other} holds messages that the others do not",
-        "Save that copy's folder, which may be all that has them. Then rebuild it from the others: "
-        f"{_GUIDE}.",
+        "Save that copy's folder, which may be all that has them. Then rebuild it from the others, with "
+        f"{REPAIR} and --keep: {_GUIDE}.",
     ),
     "only_copy": (
         "Only the copy on {other} has the stream's messages",
-        "Stop the stream's publishers. Let the copy on {other} lead, and rebuild the others from it "
-        f"without a restart: {_GUIDE}.",
+        "Stop the stream's publishers. Rebuild the others from the copy on {other}, with "
+        f"{REPAIR} and --keep: {_GUIDE}.",
     ),
     "may_keep_acked": (
         "The copy on {other} differs, perhaps only in messages that every consumer has acknowledged",
@@ -98,6 +98,10 @@ _CAUSES: dict[CauseKind, tuple[str, str]] = {
         "If it stays so, stop its publishers, let its consumers read it to the end, and empty it with "
         "`nats stream purge STREAM`.",
     ),
+    "in_repair": (
+        "A repair has lowered its number of replicas",
+        f"Wait until that ends. If no repair is running, finish it with {REPAIR}.",
+    ),
     "dropped": (
         "It has too few members",
         "Add a server that fits its placement, or lower the stream's number of replicas.",
@@ -114,6 +118,7 @@ _FIXED_BY_SCALING: set[CauseKind] = {
     "new_peer",
     "empty_peer",
     "dropped",
+    "in_repair",
 }
 """A rebuild counts, because the guide scales the stream down and up again."""
 _NO_YES_FOR_META = (

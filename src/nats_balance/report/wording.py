@@ -8,7 +8,7 @@ from nats_balance.checks.model import STATUSES
 from nats_balance.common.text import count, listing, per_second, size, span
 from nats_balance.history.moves import bytes_left
 from nats_balance.model.snapshot import ASSET_KINDS, Group
-from nats_balance.report.details import AccountAnswer, PlacementRow, ServerAnswer
+from nats_balance.report.details import AccountAnswer, PlacementRow, ServerAnswer, VerificationRow
 from nats_balance.report.model import CheckReport, LossRow, MetaRow, Report, ServerRow
 
 STATES = {
@@ -42,6 +42,18 @@ def meta_summary(meta: MetaRow) -> str:
 def copy_progress(stream: Group, seconds_left: float | None) -> str:
     copied = f"{size(stream.bytes - bytes_left(stream))} of {size(stream.bytes)} copied"
     return copied if seconds_left is None else f"{copied}, about {span(max(1, round(seconds_left)))} left"
+
+
+def verification_summary(row: VerificationRow | None) -> str:
+    by_counts = "Its state rests on counts alone"
+    if row is None:
+        return f"{by_counts}. `nats-balance verify` reads and compares its messages."
+    if row.status == "identical":
+        return f"Its messages were last verified at {row.verified_at}, and no copy was damaged."
+    if row.status == "damaged":
+        return f"Reading its messages has shown that {row.reason}."
+    earlier = f" It was last verified at {row.verified_at}." if row.verified_at else ""
+    return f"{by_counts}, and it is not verified: {row.reason}.{earlier}"
 
 
 def worst_next_loss(report: Report) -> LossRow | None:

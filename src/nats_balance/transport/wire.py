@@ -191,6 +191,7 @@ class Api(Struct):
 
 class JetStreamLimits(Struct):
     max_ha_assets: Signed = 0
+    default_max_consumers: Signed = 0
 
 
 class Jsz(Struct):
@@ -201,8 +202,9 @@ class Jsz(Struct):
     disabled: bool = False
     config: JetStreamConfig = msgspec.field(default_factory=JetStreamConfig)
     api: Api = msgspec.field(default_factory=Api)
-    reserved_memory: Count = 0
-    reserved_storage: Count = 0
+    # On 2.10, these go below zero and wrap around when a stream's max_bytes is lifted.
+    reserved_memory: Unsigned = 0
+    reserved_storage: Unsigned = 0
     accounts: Count = 0
     streams: Count = 0
     consumers: Count = 0

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import re
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,6 +22,9 @@ T = TypeVar("T")
 _REFUSALS_REMEMBERED = 100
 _LOOK_FOR_REFUSALS_SECONDS = 0.05
 
+OnRawMessage = Callable[[bytes, bytes, bytes | None, bytes], None]
+"""Gets the subject, the reply subject, the headers and the payload."""
+
 
 class Connection(Client):
     """A client that notices what its user may not do. The server only says so apart from any request."""
@@ -31,6 +34,7 @@ class Connection(Client):
         self.inbox_prefix = inbox_prefix
         self.refusals: deque[str] = deque(maxlen=_REFUSALS_REMEMBERED)
         """In the server's words, in lower case."""
+        self._raw_handlers: dict[int, OnRawMessage] = {}
 
     def may_not_subscribe(self, start_of_subject: str) -> bool:
         return any(f'subscription to "{start_of_subject.lower()}' in refusal for refusal in self.refusals)
@@ -40,12 +44,7 @@ class Connection(Client):
         request = asyncio.create_task(self.request(subject, body, timeout))
         try:
             while not (await asyncio.wait([request], timeout=_LOOK_FOR_REFUSALS_SECONDS))[0]:
-                if any(f'publish to "{subject.lower()}"' in refusal for refusal in self.refusals):
-                    raise ReadError("permission", f"allow its user to publish to {pattern or subject}")
-                if self.may_not_subscribe(f"{self.inbox_prefix}."):
-                    raise ReadError("permission", f"allow its user to subscribe to {self.inbox_prefix}.>")
-                if not self.is_connected:
-                    raise nats.errors.ConnectionClosedError
+                self._require_usable(subject, pattern)
             return request.result().data
         except (TimeoutError, nats.errors.NoRespondersError):
             raise ReadError("timeout", f"there is no answer on {subject}") from None
@@ -53,6 +52,43 @@ class Connection(Client):
             raise ReadError("connect", "the connection was lost") from None
         finally:
             request.cancel()
+
+    async def send(self, subject: str, body: bytes, reply: str, pattern: str) -> None:
+        """Publish a request. Raises ReadError, also if an earlier one to that subject was refused."""
+        self._require_usable(subject, pattern)
+        try:
+            await self.publish(subject, body, reply)
+        except (nats.errors.Error, OSError):
+            raise ReadError("connect", "the connection was lost") from None
+
+    @contextlib.asynccontextmanager
+    async def raw_subscription(self, subject: str, handler: OnRawMessage) -> AsyncIterator[None]:
+        """Hand over messages as they came. The library would merge repeated headers, and fail on bad text."""
+        try:
+            subscription = await self.subscribe(subject)
+        except (nats.errors.Error, OSError):
+            raise ReadError("connect", "the connection was lost") from None
+        self._raw_handlers[subscription._id] = handler
+        try:
+            yield
+        finally:
+            del self._raw_handlers[subscription._id]
+            with contextlib.suppress(nats.errors.Error, OSError):
+                await subscription.unsubscribe()
+
+    async def _process_msg(self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes) -> None:
+        if handler := self._raw_handlers.get(sid):
+            handler(subject, reply, headers, data)
+        else:
+            await super()._process_msg(sid, subject, reply, data, headers)
+
+    def _require_usable(self, subject: str, pattern: str) -> None:
+        if any(f'publish to "{subject.lower()}"' in refusal for refusal in self.refusals):
+            raise ReadError("permission", f"allow its user to publish to {pattern or subject}")
+        if self.may_not_subscribe(f"{self.inbox_prefix}."):
+            raise ReadError("permission", f"allow its user to subscribe to {self.inbox_prefix}.>")
+        if not self.is_connected:
+            raise ReadError("connect", "the connection was lost")
 
 
 async def connect(

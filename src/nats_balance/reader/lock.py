@@ -1,4 +1,4 @@
-"""The lock that keeps operations apart. It is a subscription, so it stores nothing and ends with its run.
+"""A lock that keeps runs apart. It is a subscription, so it stores nothing and ends with its run.
 
 Each run subscribes in a queue group of its own, and then reads every server's /subsz. That lists the runs of
 all accounts, and of two runs at least one sees the other.
@@ -6,6 +6,7 @@ all accounts, and of two runs at least one sees the other.
 
 import asyncio
 import contextlib
+import secrets
 from typing import NamedTuple
 
 import nats.errors
@@ -18,9 +19,9 @@ from nats_balance.transport.endpoint import Endpoint, read_page
 from nats_balance.transport.errors import ReadError, within
 from nats_balance.transport.system.nats_client import Connection
 
-SUBJECT = "$NATS_BALANCE.LOCK"
-_PAGE = pages.SUBSCRIPTIONS.narrowed(test=SUBJECT, limit=100_000)
-"""It also lists every subscription to `>`."""
+FOR_CHANGES = "$NATS_BALANCE.LOCK"
+FOR_VERIFYING = "$NATS_BALANCE.VERIFY"
+"""The exporters' own, so that they hold up no operation."""
 _LOOK_AGAIN_SECONDS = 0.2
 
 
@@ -46,9 +47,13 @@ class Claim(NamedTuple):
 
 
 class Lock:
-    def __init__(self, reader: Reader, run: str) -> None:
+    def __init__(self, reader: Reader, subject: str) -> None:
         """The reader must have polled."""
-        self._reader, self._run = reader, run
+        self._reader, self._subject = reader, subject
+        # The time comes first, so that a newcomer gives way at once.
+        self.run = f"{int(reader.clock.wall() * 1000):012x}-{secrets.token_hex(4)}"
+        # It also lists every subscription to `>`.
+        self._page = pages.SUBSCRIPTIONS.narrowed(test=subject, limit=100_000)
         self.why_partial = ""
         """Why some server's subscriptions were not read the last time."""
         self._failure = ""
@@ -58,23 +63,23 @@ class Lock:
     async def claim(self, client: Connection) -> None:
         """Subscribe, and raise NoLockError if the servers do not show that."""
         try:
-            await client.subscribe(SUBJECT, queue=self._run)
+            await client.subscribe(self._subject, queue=self.run)
         except (nats.errors.Error, OSError):
             raise NoLockError("the connection was lost") from None
         # The server has dealt with the subscription by the second answer, which cannot overtake it.
         if not (await is_alive(client, self._reader) and await is_alive(client, self._reader)):
             raise NoLockError("the connection was lost")
-        if client.may_not_subscribe(SUBJECT):
-            raise NoLockError(f"allow its user to subscribe to {SUBJECT}")
-        if all(claim.run != self._run for claim in await self._claims()) and not self._failure:
+        if client.may_not_subscribe(self._subject):
+            raise NoLockError(f"allow its user to subscribe to {self._subject}")
+        if all(claim.run != self.run for claim in await self._claims()) and not self._failure:
             raise NoLockError(self.why_partial or "its login leads to a server that is not polled")
 
     async def require_no_other_run(self) -> None:
         """Raise LockHeldError unless every other run gives way, as the later of two that meet does."""
         clock = self._reader.clock
         deadline = clock.now() + self._reader.config.timeout
-        while (others := [own for own in await self._claims() if own.run != self._run]) or self._failure:
-            if others and (min(others).run < self._run or clock.now() > deadline):
+        while (others := [own for own in await self._claims() if own.run != self.run]) or self._failure:
+            if others and (min(others).run < self.run or clock.now() > deadline):
                 raise min(others).as_error()
             if clock.now() > deadline:
                 raise LockHeldError(f"another run may hold the lock, which cannot be read ({self._failure})")
@@ -92,9 +97,9 @@ class Lock:
 
     async def _claims_on(self, server: str, endpoint: Endpoint) -> list[Claim]:
         try:
-            reply = await within(self._reader.config.timeout, read_page(endpoint, _PAGE))
+            reply = await within(self._reader.config.timeout, read_page(endpoint, self._page))
         except ReadError as error:
-            unread = why_unread(error, _PAGE)
+            unread = why_unread(error, self._page)
             self.why_partial = f"{server}: {unread.why}"
             if not unread.refused:
                 self._failure = self.why_partial
@@ -102,7 +107,7 @@ class Lock:
         return [
             Claim(found.qgroup, server, found.account, found.cid)
             for found in reply.subscriptions_list or ()
-            if found.subject == SUBJECT and found.qgroup
+            if found.subject == self._subject and found.qgroup
         ]
 
 

@@ -1,0 +1,121 @@
+"""Finds out, for each round of a repair, what is wrong with the stream and what a rebuild must allow for."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from nats_balance.analysis.lookup import UnanswerableError
+from nats_balance.common.text import listing
+from nats_balance.executor.config_ages import ConfigAges
+from nats_balance.executor.events import Emit
+from nats_balance.executor.verify import verify_streams
+from nats_balance.model.snapshot import Asset, Group, StreamConfig
+from nats_balance.model.verification import RepairMark, StreamResult, repair_mark
+from nats_balance.planner.repair import ConsumerSettings, Situation
+from nats_balance.planner.repair_targets import Targets, targets_of
+from nats_balance.reader.reader import Reader
+from nats_balance.verify.logins import Logins
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    result: StreamResult
+    situation: Situation
+    mark: RepairMark | None
+    """Left by a run that did not end."""
+
+    @property
+    def needs_repair(self) -> bool:
+        return bool(self.mark or self.situation.targets.to_rebuild)
+
+    @property
+    def caveat(self) -> str:
+        return "" if self.result.status == "identical" else ", as far as its leader and the counts show"
+
+    def was_read(self, server: str | None) -> bool:
+        return any(copy.server == server and copy.read_in_full for copy in self.result.copies)
+
+    def mark_for(self, replicas: int) -> RepairMark:
+        """Return what must be put back after a scale-down to that many."""
+        situation = self.situation
+        lowered = {name: own.replicas for name, own in situation.consumers.items() if own.replicas > replicas}
+        return RepairMark(situation.config.replicas, tuple(situation.targets.good), lowered)
+
+
+class Diagnoser:
+    """Its methods raise UnanswerableError and ReadError."""
+
+    def __init__(self, asset: Asset, keep: str | None, reader: Reader, logins: Logins, emit: Emit) -> None:
+        self._asset, self._keep, self._reader, self._logins, self._emit = asset, keep, reader, logins, emit
+        self._config_ages = ConfigAges(reader.clock)
+        self._good: set[str] = set()
+        self._damaged: set[str] = set()
+        """By earlier rounds. A queue's copy can be read only while it leads."""
+
+    def forget(self, *servers: str) -> None:
+        """Their copies are gone, and any that they get are new."""
+        self._good -= set(servers)
+        self._damaged -= set(servers)
+        self._keep = None if self._keep in servers else self._keep
+
+    async def diagnose(self) -> Diagnosis:
+        """Verify the stream, from the reader's latest state."""
+        stream, api = self._stream(), await self._logins.api(self._asset)
+        mark = repair_mark((await api.info()).config.get("metadata"))
+        if mark and not self._good:
+            self._good = set(mark.good) & set(stream.members)
+            self._keep = self._keep if self._keep in stream.members else None
+        if self._keep and self._keep not in stream.members:
+            raise UnanswerableError(
+                f"--keep: its copies are on {listing(stream.members)}, and not {self._keep}"
+            )
+        kept = [self._keep] if self._keep else self._good
+        family = self._reader.latest.family(self._asset)
+        (result,) = await verify_streams(self._reader, [stream], self._emit, kept, are_named=True)
+        targets = targets_of(family, self._config(), self._with_earlier_damage(result), self._keep)
+        self._good = set(targets.good)
+        self._damaged |= set(result.servers("damaged"))
+        mark = mark and replace(mark, good=tuple(targets.good))
+        return Diagnosis(result, await self._situation(targets), mark)
+
+    async def refreshed(self, diagnosis: Diagnosis) -> Diagnosis:
+        """Keep the verification, and take all else from the reader's latest state."""
+        if self._stream().members != diagnosis.situation.stream.members:
+            raise UnanswerableError("its members have changed since it was verified; run this again")
+        return Diagnosis(diagnosis.result, await self._situation(diagnosis.situation.targets), diagnosis.mark)
+
+    def _with_earlier_damage(self, result: StreamResult) -> StreamResult:
+        copies = (
+            replace(own, status="damaged") if own.server in self._damaged and not own.read_in_full else own
+            for own in result.copies
+        )
+        return replace(result, copies=tuple(copies))
+
+    async def _situation(self, targets: Targets) -> Situation:
+        state, stream = self._reader.latest, self._stream()
+        domain, cluster = state.domain_of(self._asset), state.cluster_of(stream)
+        if domain is None or cluster is None:
+            raise UnanswerableError(f"no data from the cluster of {self._asset}")
+        family, consumers = state.family(self._asset), {}
+        api = await self._logins.api(self._asset)
+        for group in family if targets.to_rebuild else ():
+            if group.asset.consumer and (info := await api.consumer_info(group.asset.consumer)):
+                awaits_acks = info.config.get("ack_policy") != "none"
+                consumers[group.asset.consumer] = ConsumerSettings(
+                    info.config.get("num_replicas", 0), awaits_acks
+                )
+        tiers, ages = list((await api.account_info()).tiers), self._config_ages.at(state)
+        return Situation(
+            state.snapshot, domain, cluster, family, self._config(), targets, consumers, tiers, ages
+        )
+
+    def _stream(self) -> Group:
+        if (stream := self._reader.latest.group(self._asset)) is None:
+            raise UnanswerableError(f"no server lists {self._asset}")
+        return stream
+
+    def _config(self) -> StreamConfig:
+        for config in self._reader.latest.snapshot.stream_configs:
+            if config.asset == self._asset:
+                return config
+        raise UnanswerableError(f"the config of {self._asset} could not be read")
