@@ -151,8 +151,22 @@ filters:
 #forget_after: 1d
 
 # By account id: url and the keys of the nats section, or context; also fallback_urls and api_prefix. For
-# apply, and to compare what is assigned with what runs.
+# apply, verify and repair, and to compare what is assigned with what runs.
 #accounts: {}
+
+# Reading and comparing the messages of each copy.
+verify:
+  #enabled: false
+  # How often each stream is verified.
+  #every: 24h
+  # How soon one is read again that was damaged, or could not be read.
+  #retry: 5m
+  # Bytes read in a second, from all copies together; 0 for no cap. Also for the commands.
+  #rate: 8MiB
+  # Read only at these times of day in UTC, such as 22:00-05:30.
+  #window:
+  # Streams that `serve` does not verify: STREAM or ACCOUNT/STREAM patterns.
+  #exclude_streams: []
 
 # Bounds on the load we cause and the input we accept.
 limits:
@@ -378,6 +392,10 @@ checks:
 
   # Nothing listens on the subjects of a stream that has a leader. Disabling it spares /subsz.
   stream_not_listening:
+    #enabled: true
+
+  # A stream has not been verified for twice verify.every.
+  verify_overdue:
     #enabled: true
 
   # A stream's move makes no progress.

@@ -678,6 +678,21 @@ groups:
             It may be a replica short until the move ends. Read the runbook before you cancel it.
           runbook_url: http://localhost:7778/runbooks/move_stuck
 
+      - alert: NatsVerifyOverdue
+        # A stream has not been verified for twice verify.every
+        expr: system:nats_balance_finding:max{job!="", check="verify_overdue"}
+        for: 30m
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ or $labels.domain $labels.job }}: the verification of stream {{ $labels.account }}/{{ $labels.stream }}
+            is overdue
+          description: >-
+            Damage that changes no count would go unnoticed in it.
+          runbook_url: http://localhost:7778/runbooks/verify_overdue
+
       - alert: NatsMirrorStalled
         # A mirror or source has stopped following its origin
         expr: system:nats_balance_finding:max{job!="", check="mirror_stalled"}

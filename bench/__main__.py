@@ -15,6 +15,7 @@ from bench.real_servers import CONSUMERS_EACH, STREAMS, server_cpu
 from bench.state import poll_cost, seconds_to_start
 from bench.storms import DAYS, ELECTIONS_AN_HOUR, month_of_storms
 from bench.timing import timing_cost
+from bench.verify import verify_figures
 from nats_balance.demo.servers import LocalServer, Ports, start_all
 
 FLEETS = {
@@ -23,7 +24,7 @@ FLEETS = {
     "1x-one-account": ("one-account", 1),
     "10x-one-account": ("one-account", 10),
 }
-PARTS = [*FLEETS, "state", "wide", "hanging", "start", "timing", "load", "real"]
+PARTS = [*FLEETS, "state", "wide", "hanging", "start", "timing", "load", "real", "verify"]
 POLLS = {1: 12, 10: 6}
 PROGRAM = Path(".tools/bin/nats-server").absolute()
 MIB = 2**20
@@ -103,6 +104,10 @@ async def real(parts: list[str], folder: Path, ports: Ports) -> None:
         )
         async for case, share in server_cpu(PROGRAM, folder, ports):
             print(f"  {case}: {share:.1%} of a core", flush=True)
+    if "verify" in parts:
+        print("\nVerifying an R3 stream on three real servers:")
+        async for line in verify_figures(PROGRAM, folder, ports):
+            print(f"  {line}", flush=True)
 
 
 async def main(parts: list[str]) -> None:

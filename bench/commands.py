@@ -22,7 +22,7 @@ def _run(arguments: list[str]) -> Cost:
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=env) as process:
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
-    assert process.returncode in (0, 1), arguments[0]
+    assert process.returncode in ((0,) if arguments[0] == "verify" else (0, 1)), arguments[0]
     return Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - began, usage.ru_maxrss * 1024)
 
 

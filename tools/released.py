@@ -25,6 +25,7 @@ from nats_balance.report import details
 from nats_balance.report.answers import ApplyAnswer, PlanAnswer, RemovalAnswer, RestartAnswer, WhatIfAnswer
 from nats_balance.report.model import Report
 from nats_balance.report.timeline import EventsAnswer
+from nats_balance.report.verification import VerifyAnswer
 from nats_balance.web.app import make_app
 from nats_balance.web.guard import Guard
 
@@ -36,6 +37,7 @@ _JSON = {
     "can-remove": RemovalAnswer,
     "plan": PlanAnswer,
     "apply": ApplyAnswer,
+    "verify": VerifyAnswer,
     "stream": details.StreamAnswer,
     "server": details.ServerAnswer,
     "account": details.AccountAnswer,

@@ -44,8 +44,21 @@ credentials:
   nats: {}
 
 # Logins with which the exporter lists the streams of a server that is down, in the form of
-# apply.accounts. They need to publish only to $JS.API.STREAM.NAMES.
+# apply.accounts. They need to publish only to $JS.API.STREAM.NAMES, unless verify is on.
 accounts: {}
+
+# Read and compare the messages of every copy, for the streams of `accounts`. Those logins can then
+# read all messages of their accounts; docs/verify.md has their permissions.
+verify:
+  enabled: false
+  # How often each stream is verified.
+  every: 24h
+  # Bytes read in a second, from all copies together.
+  rate: 8MiB
+  # Times of day in UTC, such as "22:00-05:30". Empty reads at any time.
+  window: ""
+  # STREAM or ACCOUNT/STREAM patterns.
+  excludeStreams: []
 
 # TLS and basic auth on the exporter's own port.
 web:
@@ -125,7 +138,7 @@ networkPolicy:
   # Outgoing traffic may go to DNS, and to NATS's two ports in its namespace. These rules add to that.
   extraEgress: []
 
-# A CronJob that evens out leaders with `nats-balance apply --unattended`. It is the only part that changes NATS.
+# A CronJob that evens out leaders with `nats-balance apply --unattended`. Nothing else moves a leader.
 apply:
   enabled: false
   schedule: "17 * * * *"

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.campaign.episode import Episode, Tally
+from tests.campaign.reading import ReadingEpisode
 from tests.support.exporter import COMMAND
 from tests.support.lab import Lab
 from tests.support.programs import server_program
@@ -19,6 +20,7 @@ from tests.support.programs import server_program
 VERSIONS = ("2.10", "2.11", "2.12", "newest")
 UPGRADES = ("2.10>2.11", "2.11>2.12", "2.12>newest", "2.10>newest")
 _MOVES_EVERY = 4
+_READING_EVERY = 3
 
 
 class Plan(NamedTuple):
@@ -41,13 +43,14 @@ async def campaign(plans, options):
     async def episode(plan):
         first, *later = map(server_program, plan.versions.split(">"))
         moves = not later and plan.seed % _MOVES_EVERY == 0
+        kind = ReadingEpisode if not later and not moves and plan.seed % _READING_EVERY == 0 else Episode
         tally, rounds = tallies[plan.versions], 1 if later else options.rounds
         async with at_once:
             with tempfile.TemporaryDirectory() as folder:
                 lab = Lab(Path(folder), first)
                 try:
                     async with lab.stack:
-                        await Episode(lab, plan.seed, tally, options.command, moves, *later).run(rounds)
+                        await kind(lab, plan.seed, tally, options.command, moves, *later).run(rounds)
                 except Exception:
                     tally.counts["episodes that failed"] += 1
                     print(f"{plan} failed: {traceback.format_exc()}", flush=True)

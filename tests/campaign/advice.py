@@ -7,16 +7,30 @@ import re
 from nats_balance.demo.servers import LocalClusterError, eventually
 from tests.campaign.world import TIMEOUT
 from tests.support import damage
+from tests.support.exporter import run_cli
 from tests.support.scaling import scale_down_to, set_replicas
 from tests.support.workload import meta_leader_among
 
 _MOST_ROUNDS = 10
 
 
+async def repair_as_told(world, command, stream, keep):
+    """Adds each flag that a refusal asks for."""
+    owner = f"--account=SHOP={world.live[0].client_url('shop')}"
+    arguments = ["repair", f"SHOP/{stream}", "--yes", "--rate=0", owner, *world.cluster.urls]
+    flags = {"--keep": keep, "--accept": f"SHOP/{stream}"}
+    while True:
+        done = await run_cli(*arguments, command=command, env={"NATS_BALANCE_CHECKS_MOVE_STUCK_AFTER": "60s"})
+        asked_for = [flag for flag in flags if done.code == 3 and flag in done.err]
+        if not asked_for:
+            return done
+        arguments += [asked_for[0], flags.pop(asked_for[0])]
+
+
 class Follower:
-    def __init__(self, world, ask, flags=()):
+    def __init__(self, world, ask, command, flags=()):
         """`ask(*arguments)` runs a command with --json on the cluster. `flags` belong to the question."""
-        self._world, self._ask, self._flags = world, ask, flags
+        self._world, self._ask, self._command, self._flags = world, ask, command, flags
         self.steps = []
         self.last_answer = None
         self._restarted, self._waited_for = set(), set()
@@ -63,12 +77,10 @@ class Follower:
                 await self._world.drain(stream)
         elif await self._restart_as_told(step, other, streams, asked_for):
             pass
-        elif f"Let the copy on {other} lead" in step:
-            for stream in streams:
-                await self._try(self._rebuild_from(other, stream))
         elif "guide_damaged_replica" in step:
+            keep = other if f"from the copy on {other}" in step else None
             for stream in streams:
-                await self._rebuild(stream)
+                await self._rebuild(stream, keep, by_command="nats-balance repair" in step)
         else:
             return False
         return True
@@ -112,15 +124,21 @@ class Follower:
         for stream in streams:
             await self._try(eventually(lambda stream=stream: has_leader(stream), "a leader", TIMEOUT))
 
-    async def _rebuild(self, stream):
+    async def _rebuild(self, stream, keep, by_command):
         shown = await self._ask("stream", f"SHOP/{stream}")
         healthy = [own["server"] for own in shown.json["replicas"] if own["healthy"]] if shown.out else []
-        if healthy:
-            source = shown.json["leader"] if shown.json["leader"] in healthy else healthy[0]
-            await self._try(self._rebuild_from(source, stream))
+        if not (keep or healthy):
+            return
+        source = keep or (shown.json["leader"] if shown.json["leader"] in healthy else healthy[0])
+        if by_command:
+            done = await repair_as_told(self._world, self._command, stream, source)
+            self.steps.append(f"repair exits {done.code} {done.err.strip()}")
+            if done.code == 0:
+                return
+        await self._try(self._rebuild_from(source, stream))
 
     async def _rebuild_from(self, healthy, stream):
-        """The guide's way: the copy on `healthy` leads, and is for a moment the only one."""
+        """The guide's way by hand: the copy on `healthy` leads, and is for a moment the only one."""
         shop = self._world.shop
         replicas = (await shop.insist(f"STREAM.INFO.{stream}"))["config"]["num_replicas"]
         await scale_down_to(healthy, shop, self._world.cluster, stream)

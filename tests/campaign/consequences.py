@@ -120,6 +120,13 @@ async def of_ok(world, members):
     return [trouble for trouble in troubles if trouble]
 
 
+async def of_identical(world, streams):
+    """The same, for the streams that `verify` has called so."""
+    members = await world.members()
+    troubles = await asyncio.gather(*(_every_copy_leads(world, own, members[own]) for own in streams))
+    return [trouble for trouble in troubles if trouble]
+
+
 async def _every_copy_leads(world, stream, members):
     if not members:
         return f"{stream} runs nowhere"

@@ -45,7 +45,7 @@ class Episode:
 
     async def run(self, rounds):
         world = self._world
-        await world.start()
+        await self._start()
         busy = asyncio.create_task(world.keep_busy())
         try:
             if self._upgrade and not await self._upgrade_each_server():
@@ -59,6 +59,9 @@ class Episode:
         finally:
             busy.cancel()
             self._tally.counts["sequences that NATS gave out twice"] += len(world.given_out_twice)
+
+    async def _start(self):
+        await self._world.start()
 
     async def _recovers(self):
         """Whether there is a whole cluster for the next faults."""
@@ -103,7 +106,10 @@ class Episode:
             return True
         urls = self._world.cluster.urls
         follower = Follower(
-            self._world, lambda *arguments: self._ask(*arguments, "--json", targets=urls), flags
+            self._world,
+            lambda *arguments: self._ask(*arguments, "--json", targets=urls),
+            self._command,
+            flags,
         )
         has_yes = await follower.reaches_yes(server.name, answer)
         self._story.append(f"advice for {server.name}: {follower.steps}")

@@ -37,9 +37,11 @@ class World:
         self.network = self.shop = None
         self._numbers = itertools.count()
 
-    async def start(self):
+    async def start(self, before_streams=None):
         self.network = await Network.between(self.lab, self.cluster)
         self.shop = await self.lab.client(await self.lab.start(self.cluster))
+        if before_streams:
+            await before_streams()
         for stream in self.kinds:
             await self._create(stream)
         for stream in self.kinds:
@@ -275,6 +277,12 @@ class World:
                     if members > 1 and (counted > members if needs_all else counted // 2 > members // 2):
                         found.add(f"{stream} {asset['name']}: {counted} for {members} on {server.name}")
         return sorted(found)
+
+    async def becomes_formed(self):
+        with contextlib.suppress(LocalClusterError):
+            await until_formed(self.cluster, TIMEOUT)
+            return True
+        return False
 
     async def becomes_whole(self):
         try:

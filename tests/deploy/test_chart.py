@@ -7,9 +7,10 @@ import pytest
 import yaml
 
 from nats_balance import __version__
+from nats_balance.config.verify import Verify, Window
 from tests.deploy.chart import EVERYTHING, NAMESPACE, helm, refusal, render
 from tests.shipped.files import CASES, CHART, RULES, alerts_in, dashboards, read_yaml, rules_in, run
-from tests.support.exporter import COMMAND
+from tests.support.exporter import COMMAND, configure
 from tests.support.programs import need
 
 
@@ -60,6 +61,16 @@ def test_the_exporter_gets_no_accounts_credentials():
         assert secret in job
         assert secret not in exporter
     assert config_of(manifests, "-apply")["accounts"]["SHOP"]["url"] == "nats://bus-nats.nats.svc:4222"
+
+
+def test_the_values_for_verifying_reach_the_exporters_config():
+    verify = {"enabled": True, "window": "22:00-05:30", "excludeStreams": ["SHOP/LOGS"], "rate": "1MiB"}
+    values = {"verify": verify, "accounts": {"SHOP": {"user": "shop"}}, "config": {"verify": {"retry": "1h"}}}
+
+    assert configure(**config_of(render(values))).verify == Verify(
+        enabled=True, retry=3600, rate=2**20, window=Window(1320, 330), exclude_streams=("SHOP/LOGS",)
+    )
+    assert "verify" not in config_of(render({}))
 
 
 def test_a_new_config_restarts_the_pods():
@@ -137,6 +148,7 @@ def test_the_longest_release_name_gives_valid_names():
         ({"credentials": {"nats": {"credsKey": "sys.creds"}}}, "existingSecret"),
         ({"credentials": {"nats": {"existingSecret": "sys"}}}, "credsKey"),
         ({"apply": {"enabled": True}}, "at least one account"),
+        ({"verify": {"enabled": True}}, "at least one account in accounts"),
         ({"web": {"tls": True}}, "web.existingSecret"),
     ],
 )

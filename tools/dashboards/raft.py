@@ -125,6 +125,8 @@ def dashboard() -> Dashboard:
         ],
         "Backlogs",
         _backlogs(),
+        "Verification of the messages",
+        _verification(),
         "Sick groups",
         [
             listing(
@@ -207,6 +209,30 @@ def _backlogs() -> list[Panel]:
             {SERVER: highest("server_meta_snapshot_seconds")},
             unit="s",
             steps={0: "green", 5: "orange"},
+        ),
+    ]
+
+
+def _verification() -> list[Panel]:
+    needs = "Empty unless verify.enabled is set."
+    return [
+        graph(
+            "Streams by their last verification",
+            f"A replicated work queue or interest stream stays unverified. {needs}",
+            {"{{status}}": highest("verify_streams")},
+        ),
+        graph(
+            "Oldest verification",
+            f"By default the check warns at two days. {needs}",
+            {"oldest": highest("verify_oldest_seconds")},
+            unit="s",
+            steps={0: "green", 172800: "orange"},
+        ),
+        graph(
+            "Read in the last 15 minutes",
+            f"Nothing is read outside verify.window, or while the cluster is unwell. {needs}",
+            {"read": recent_rise("verify_read_bytes_total")},
+            unit="bytes",
         ),
     ]
 

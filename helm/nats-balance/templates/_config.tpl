@@ -77,7 +77,16 @@ Takes the folder to mount them under, and the login.
 {{- end }}
 
 {{- define "nats-balance.exporterSettings" -}}
-{{- include "nats-balance.settingsWithAccounts" (list . .Values.accounts) -}}
+{{- $settings := include "nats-balance.settingsWithAccounts" (list . .Values.accounts) | fromJson -}}
+{{- with .Values.verify -}}
+{{- if .enabled -}}
+  {{- if not $.Values.accounts }}{{ fail "verify.enabled needs at least one account in accounts" }}{{ end -}}
+  {{- $verify := dict "enabled" true "every" .every "rate" .rate "exclude_streams" .excludeStreams -}}
+  {{- with .window }}{{ $_ := set $verify "window" . }}{{ end -}}
+  {{- $_ := set $settings.config "verify" (mergeOverwrite $verify ($settings.config.verify | default dict)) -}}
+{{- end -}}
+{{- end -}}
+{{- toJson $settings -}}
 {{- end }}
 
 {{- define "nats-balance.applySettings" -}}

@@ -176,4 +176,9 @@ def _risks_of_scaling(situation: Situation, replicas: int) -> list[str]:
     ]
     if not situation.can_choose_leader:
         risks.append("Before NATS 2.11 a step-down has no target, so a damaged copy can lead for a moment.")
+        if any(own.asset.consumer and own.size > 1 for own in situation.family):
+            risks.append(
+                "On NATS 2.10, a consumer's Raft group can come out counting two members. `check` reports "
+                "that after the upgrade with which it starts to matter."
+            )
     return risks

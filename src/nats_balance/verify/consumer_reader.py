@@ -9,7 +9,8 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from nats_balance.common.clock import Clock
-from nats_balance.transport.system.stream_api import StreamApi
+from nats_balance.transport.errors import ReadError
+from nats_balance.transport.system.stream_api import StreamApi, may_pass
 from nats_balance.verify.consumers import Consumer, Consumers
 from nats_balance.verify.copy import CopyReader, Message, UnverifiableError
 from nats_balance.verify.pace import Pace
@@ -120,7 +121,13 @@ class ConsumerReader(CopyReader):
 
     async def _ask_consumer(self) -> bool:
         """Return whether it has delivered all that its copy can give."""
-        info = await self._api.consumer_info(self._consumer.name)
+        try:
+            info = await self._api.consumer_info(self._consumer.name)
+        except ReadError as error:
+            # Its server may be down, for which the exporter's pace pauses.
+            if not may_pass(error):
+                raise
+            info = None
         if info and info.cluster.leader not in ("", self.server):
             raise UnverifiableError("its members changed while it was read")
         if info is None or info.delivered.consumer_seq != self._deliveries:
