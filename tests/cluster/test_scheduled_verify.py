@@ -90,14 +90,12 @@ async def test_damage_is_reported_outlasts_a_restart_blocks_the_gates_and_ends_w
     assert "nats-balance repair" in good.out
     assert f"lacks 1 message (at {HIT})" in shown.out
     assert "rests on counts alone" in alone.out
-    second.process.terminate()
-    second.process.wait()
 
-    third = verifying(lab, cluster, retry="1s")
     owner = f"SHOP={cluster[0].client_url('repairer')}"
     done = await run_cli("repair", "SHOP/S", "--yes", "--account", owner, *cluster.urls, env=QUICK)
     assert (done.code, "without the lock" in done.out) == (0, False), done.out + done.err
-    scrape = await third.until(has_verified(2, unverified=1))
+    scrape = await second.until(has_verified(2, unverified=1))
+    assert [own["change"] for own in await second.events("operation")] == ["began", "ended"]
     assert scrape.findings("replica_diverged", "stream") == set()
     assert "Violation" not in (cluster[0].folder / "log").read_text()
 

@@ -11,7 +11,7 @@ from aiohttp import web
 from bench.fleet import Fleet
 from nats_balance.demo.servers import eventually
 from tests.support.exporter import daemon
-from tests.support.simulated import views_in
+from tests.support.simulated import editing, views_in
 
 LIMIT = 2**22
 
@@ -261,3 +261,12 @@ async def test_an_unnamed_peer_that_matches_no_name_is_one_peer(simulation):
     scrape = await simulation.watch(["nats-0", "nats-1"]).poll()
 
     assert scrape.by_server("server_up") == {"nats-0": 1, "nats-1": 1, "unknown-peer-abcd1234": 0}
+
+
+async def test_a_reservation_that_has_wrapped_below_zero_reads_as_none(simulation):
+    wrapped = editing("jsz", lambda reply: reply.update(reserved_storage=2**64 - 1))
+    simulation.edit = dict.fromkeys(simulation.urls, wrapped)
+
+    servers = (await simulation.snapshot()).servers
+
+    assert {(own.state, own.storage["file"].reserved) for own in servers} == {("ready", 0)}

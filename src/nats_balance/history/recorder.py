@@ -204,7 +204,8 @@ class History:
         found = {d.name: self._finders[d.name].update(d, evidence, self._lifecycle, now) for d in domains}
         everywhere = [self._excusing_moves(elected) for own in found.values() for elected in own]
         new = self._log.add(everywhere, now, config.checks.frequent_elections.window)
-        self._operations.note_poll(new, bool(moves.streams), min(self._last_poll, now), now)
+        is_repairing = any(cohort.sample.in_repair for domain in domains for cohort in domain.cohorts)
+        self._operations.note_poll(new, bool(moves.streams) or is_repairing, min(self._last_poll, now), now)
         self._last_poll = now
         return found
 

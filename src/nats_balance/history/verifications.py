@@ -1,9 +1,12 @@
 """What the exporter's verifications have shown, and which stream is next."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from nats_balance.config.schema import Config, matches_stream
 from nats_balance.config.verify import Verify
+from nats_balance.model.events import Event, Operation
 from nats_balance.model.memory import ByAccount, by_account, with_accounts
 from nats_balance.model.snapshot import Asset, Group, Snapshot
 from nats_balance.model.verification import DamagedCopy, StreamResult, Verification
@@ -56,6 +59,14 @@ class Verifications:
         """Return the listed stream that has been due for longest."""
         due = [(_due_at(self._records[asset], settings, now), asset) for asset in self._listed]
         return min((own for own in due if own[0] <= now), default=(0, None))[1]
+
+    def note_events(self, events: Iterable[Event]) -> None:
+        """Once a repair has ended, each damaged stream is due, because a run does not name its own."""
+        runs = (own for own in events if isinstance(own, Operation))
+        if any(run.command == "repair" and run.change == "ended" for run in runs):
+            self._records |= {
+                asset: replace(own, tried_at=None) for asset, own in self._records.items() if own.damaged
+            }
 
     def note(self, stream: Group, result: StreamResult, now: float) -> None:
         record = self._records.get(stream.asset)

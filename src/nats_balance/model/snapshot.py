@@ -511,7 +511,7 @@ class Snapshot(Struct, frozen=True):
     consumer_configs: tuple[ConsumerConfig, ...] = ()
     stream_logs: tuple[StreamLog, ...] = ()
     verifications: tuple[Verification, ...] | UnsetType = UNSET
-    """Only in an exporter that verifies, so no file has them."""
+    """Only from an exporter that verifies, so no file has them."""
 
     @property
     def doubts(self) -> list[Doubt]:

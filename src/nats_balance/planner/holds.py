@@ -8,6 +8,7 @@ from nats_balance.analysis.facts import DomainFacts
 from nats_balance.analysis.outage import groups_in
 from nats_balance.common.text import listing
 from nats_balance.model.snapshot import Asset, Group, Snapshot, StreamConfig, StreamLog
+from nats_balance.reconcile.damaged_copies import asset_of
 
 _KEEPS_POSITIONS = (2, 11)
 _CHECKS_BEFORE_LOGGING = (2, 12)
@@ -57,6 +58,7 @@ class Holds:
         """`unchanged_for` has the seconds for which a run has seen each stream's config as it is."""
         self._domain, self._unchanged_for = domain, unchanged_for or {}
         self._unhealthy = set() if for_repair else domain.accepted_and_unhealthy
+        self._damaged = {asset_of(own) for own in snapshot.verifications or () if own.damaged}
         self._on_every_move = hold_on_every_move(domain)
         releases = [server.release for server in domain.members.values() if server.release]
         self._oldest, self._newest = min(releases, default=()), max(releases, default=())
@@ -86,6 +88,11 @@ class Holds:
     def _for_its_state(self, stream: Group, config: StreamConfig) -> Hold | None:
         if stream.asset in self._unhealthy:
             return Hold("it is not healthy, so a move could copy from a damaged replica", "you repair it")
+        if config.replicas == 1 and stream.asset in self._damaged:
+            return Hold(
+                "its only copy is damaged, and a new one could stick there",
+                "you follow the guide to a damaged replica",
+            )
         if stream.asset.account in self._domain.expired_accounts:
             return Hold(
                 "its account has expired, so no other server could load it", "you renew the account's JWT"

@@ -78,6 +78,10 @@ def next_rebuild(situation: Situation) -> Rebuild:
     stream = safe_moves.layout.streams.get(asset)
     if stream is None:
         raise UnanswerableError(f"the config of {asset} could not be read")
+    if len(stream.members) != stream.config.replicas:
+        raise UnanswerableError(
+            f"{asset} does not have all its members; `nats-balance check` says what to do"
+        )
     if hold := safe_moves.lasting_hold(stream, source):
         raise UnanswerableError(f"a new copy of {asset} cannot be made now: {hold}")
     if not safe_moves.has_candidate(stream, source):

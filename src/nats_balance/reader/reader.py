@@ -184,6 +184,7 @@ class Reader:
                         self._current_poller(), since, config.timeout, self.clock
                     )
                     summary = self._history.with_announcements(summary, heard, wall)
+                    self.verifications.note_events(summary.events)
         self.latest = ClusterState(
             snapshot, domains, is_confirmed, summary, poll.errors, poll.problems, polling_seconds, began
         )

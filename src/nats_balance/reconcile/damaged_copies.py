@@ -1,6 +1,6 @@
 """Adds what reading the messages has found to the faults that the counts show."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -12,7 +12,7 @@ def asset_of(verification: Verification) -> Asset:
     return Asset(verification.domain, verification.account, verification.stream)
 
 
-def with_damaged_copies(snapshot: Snapshot, verifications: Iterable[Verification]) -> Snapshot:
+def with_damaged_copies(snapshot: Snapshot, verifications: Sequence[Verification]) -> Snapshot:
     damaged = {asset_of(own): own for own in verifications if own.damaged}
     if not damaged:
         return snapshot
@@ -20,7 +20,7 @@ def with_damaged_copies(snapshot: Snapshot, verifications: Iterable[Verification
         _with_faults(group, damaged[group.asset]) if group.asset in damaged else group
         for group in snapshot.groups
     )
-    return replace(snapshot, groups=tuple(groups))
+    return replace(snapshot, groups=tuple(groups), verifications=tuple(verifications))
 
 
 def _with_faults(stream: Group, verification: Verification) -> Group:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from nats_balance.analysis.health import fault_of
 from nats_balance.model.snapshot import Fault, Group
 from nats_balance.reader.cluster_state import ClusterState
@@ -26,11 +28,10 @@ class Members:
 
 def members_of(stream: Group, state: ClusterState) -> Members:
     ends = {copy.server: copy.last_seq for copy in stream.copies}
+    by_counts = replace(stream, faults=tuple(fault for fault in stream.faults if not fault.was_read))
     readable, unreadable, odd = [], {}, {}
     for name in stream.members:
-        fault = fault_of(stream, name)
-        if fault and fault.was_read:
-            fault = None
+        fault = fault_of(by_counts, name)
         if not state.is_ready(stream.asset, name):
             unreadable[name] = "is on a server that does not answer"
         elif fault and fault.kind in _NOT_READ:

@@ -14,7 +14,8 @@ _ELECTION_SECONDS = 20
 _LONGEST_TRY = 2
 """A group without a leader does not answer, so a request is repeated soon."""
 _PAUSE_BETWEEN_TRIES = 0.1
-_NOT_NOW = (10008, 10009, 10041)  # unavailable; not the leader, as JetStream says it and as Raft does
+# Unavailable; not the leader, as JetStream says it and as Raft does; the stream or consumer is offline.
+_NOT_NOW = (10008, 10009, 10041, 10118, 10119)
 _NO_SUCH_CONSUMER, _NO_SUCH_MESSAGE = 10014, 10037
 
 Config = dict[str, Any]
@@ -185,5 +186,5 @@ class StreamApi:
 
 
 def may_pass(error: ReadError) -> bool:
-    """Whether an election explains it."""
+    """Whether an election or a restart explains it."""
     return error.code in _NOT_NOW if isinstance(error, RefusalError) else error.reason == "timeout"
