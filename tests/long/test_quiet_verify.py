@@ -72,11 +72,18 @@ async def test_over_200_verifications_of_changing_streams_report_no_damage(lab, 
         await shop.add_stream(name, **{"subjects": [f"{name}.*"]} | config)
     changes = (change(shop, name, done) for name in streams if name != "MIRROR")
     work = asyncio.gather(*changes, elect(shop, streams, done))
+    scheduled = {"NATS_BALANCE_VERIFY_ENABLED": "true", "NATS_BALANCE_VERIFY_EVERY": "60s"}
+    config = lab.folder / "config.yaml"
+    config.write_text(json.dumps({"accounts": {"SHOP": {"url": cluster[0].client_url("shop")}}}))
+    exporter = lab.daemon(*cluster.urls, "--interval", "2s", "--config", config, env=scheduled)
     try:
         # Slowly too, so that much changes between two batches.
         for rate in ("0", "0", "8MiB", "8MiB", "2MiB") * 4:
             answer = await run_cli("verify", "--json", "--rate", rate, *cluster.urls, *login(cluster[0]))
             results += answer.json["streams"]
+        await exporter.until(
+            lambda scrape: scrape.value("verify_streams", status="identical") == len(streams)
+        )
     finally:
         work.cancel()
         with contextlib.suppress(asyncio.CancelledError):
@@ -86,4 +93,6 @@ async def test_over_200_verifications_of_changing_streams_report_no_damage(lab, 
     print(statuses, done)
     assert [own for own in results if own["status"] == "damaged"] == []
     assert statuses["identical", ""] >= 200, statuses
+    findings = await exporter.events("finding")
+    assert [own for own in findings if own["check"] in ("replica_diverged", "verify_overdue")] == []
     assert min(done[kind] for kind in ("writes", "deletes", "purges", "elections")) >= 20, done

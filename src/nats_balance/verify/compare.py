@@ -13,7 +13,8 @@ _MOST_DIFFERENCES = 5000
 """With that many a pass ends early, so that they can be read again and summed up."""
 
 Holders = tuple[str, ...]
-IsExpiring = Callable[[Message], bool]
+MayBeAbsent = Callable[[Message], bool]
+"""Whether it is no difference that some copies lack the message."""
 
 
 @dataclass(slots=True)
@@ -47,9 +48,9 @@ class Pass:
 
 
 class Comparison:
-    def __init__(self, readers: Sequence[CopyReader], gaps: Ranges, is_expiring: IsExpiring) -> None:
+    def __init__(self, readers: Sequence[CopyReader], gaps: Ranges, may_be_absent: MayBeAbsent) -> None:
         """It adds the sequences that no copy gives to `gaps`."""
-        self._readers, self._gaps, self._is_expiring = readers, gaps, is_expiring
+        self._readers, self._gaps, self._may_be_absent = readers, gaps, may_be_absent
         self._pass = Pass(readers[0].next)
         self._agreed = 0
         self._agreed_time: int | None = None
@@ -89,7 +90,7 @@ class Comparison:
                     versions[reader.messages.popleft()].append(reader.server)
                     self._pass.read[reader.server] += 1
             self._reach(sequence)
-            if len(versions) > 1 or not self._is_expiring(next(iter(versions))):
+            if len(versions) > 1 or not self._may_be_absent(next(iter(versions))):
                 self._note_difference(sequence, versions)
 
     def _reach(self, sequence: int) -> None:

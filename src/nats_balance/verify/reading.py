@@ -1,16 +1,18 @@
 """Reads parts of a stream from a fixed set of its copies."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 from nats_balance.common.clock import Clock
 from nats_balance.model.verification import Range
 from nats_balance.transport.system.stream_api import StreamApi
-from nats_balance.verify.compare import Comparison, Difference, IsExpiring, Pass
+from nats_balance.verify.compare import Comparison, Difference, Pass
 from nats_balance.verify.consumer_reader import ConsumerReader
 from nats_balance.verify.consumers import Consumers
+from nats_balance.verify.copy import Message
 from nats_balance.verify.leader_reader import LeaderReader
 from nats_balance.verify.pace import Pace
 from nats_balance.verify.ranges import Ranges
@@ -29,7 +31,7 @@ class Reading:
         consumers: Consumers | None,
         pace: Pace,
         clock: Clock,
-        is_expiring: IsExpiring,
+        is_expiring: Callable[[Message], bool],
     ) -> None:
         """Without `consumers`, the one server must be the leader."""
         self.servers = servers
@@ -37,11 +39,22 @@ class Reading:
         self._is_expiring = is_expiring
 
     async def read(
-        self, first: int, last: int, gaps: Ranges, on_progress: Callable[[int], None] = lambda _: None
+        self,
+        first: int,
+        last: int,
+        gaps: Ranges,
+        on_progress: Callable[[int], None] = lambda _: None,
+        only: Sequence[Difference] = (),
     ) -> Pass:
-        """It may end before `last`. Raises UnverifiableError and ReadError."""
+        """It may end before `last`. With `only`, no other message counts as missing.
+
+        Raises UnverifiableError and ReadError.
+        """
         api, consumers, clock = self._api, self._consumers, self._clock
         looked_at = clock.now()
+
+        def may_be_absent(message: Message) -> bool:
+            return self._is_expiring(message) or bool(only and not _containing(only, message.sequence))
 
         async def after_batch(sequence: int) -> None:
             nonlocal looked_at
@@ -53,7 +66,7 @@ class Reading:
 
         if consumers is None:
             leader = LeaderReader(self.servers[0], first, last, api, self._pace)
-            return await Comparison([leader], gaps, self._is_expiring).run(after_batch)
+            return await Comparison([leader], gaps, may_be_absent).run(after_batch)
         async with contextlib.AsyncExitStack() as stack:
             await stack.enter_async_context(consumers)
             await self._pace.before_batch()
@@ -64,15 +77,15 @@ class Reading:
             ]
             for reader in readers:
                 await stack.enter_async_context(reader.listening(placed[reader.server]))
-            return await Comparison(readers, gaps, self._is_expiring).run(after_batch)
+            return await Comparison(readers, gaps, may_be_absent).run(after_batch)
 
     async def still_differing(self, earlier: Sequence[Difference]) -> list[Difference]:
         """Read them again, and return what is left of them."""
         left: list[Difference] = []
         for first, last in spans([(own.first, own.last) for own in earlier]):
             while first <= last:
-                again = await self.read(first, last, Ranges(0))
-                left += _overlaps(earlier, again.differences)
+                again = await self.read(first, last, Ranges(0), only=earlier)
+                left += (_between_the_same_messages(own, earlier) for own in again.differences)
                 first = again.next
         return left
 
@@ -88,17 +101,12 @@ def spans(ranges: Sequence[Range]) -> list[Range]:
     return list(zip(firsts, lasts, strict=True))
 
 
-def _overlaps(earlier: Sequence[Difference], later: Sequence[Difference]) -> Iterator[Difference]:
-    """Yield the later ones, as far as the earlier ones had them too. Both are sorted."""
-    start = 0
-    for new in later:
-        while start < len(earlier) and earlier[start].last < new.first:
-            start += 1
-        end = start
-        while end < len(earlier) and earlier[end].first <= new.last:
-            end += 1
-        if old := earlier[start:end]:
-            first, last = max(new.first, old[0].first), min(new.last, old[-1].last)
-            count = min(new.count, sum(own.count for own in old))
-            # A reading of this part alone has not seen the messages around it.
-            yield replace(new, first=first, last=last, count=count, before=old[0].before, after=old[-1].after)
+def _containing(differences: Sequence[Difference], sequence: int) -> Difference | None:
+    index = bisect_right(differences, sequence, key=lambda own: own.first) - 1
+    return differences[index] if index >= 0 and sequence <= differences[index].last else None
+
+
+def _between_the_same_messages(new: Difference, earlier: Sequence[Difference]) -> Difference:
+    """A reading of one part has not seen the messages around it."""
+    start, end = _containing(earlier, new.first) or new, _containing(earlier, new.last) or new
+    return replace(new, before=start.before, after=end.after)

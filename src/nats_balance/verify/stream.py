@@ -77,11 +77,8 @@ class _Verification:
         starts = [copy.first_seq for copy in stream.copies if copy.messages and not is_alone]
         first = max(1, min(starts, default=before.state.first_seq))
         last = before.state.last_seq if is_alone else members.last_seq
-        blame, gaps, read = (
-            Blame(reading.servers, members.odd_by_counts, kept),
-            Ranges(MOST_GAPS),
-            Counter[str](),
-        )
+        blame = Blame(reading.servers, members.odd_by_counts, kept)
+        gaps, read = Ranges(MOST_GAPS), Counter[str]()
 
         def note_progress(sequence: int) -> None:
             self._around.on_progress((sequence - first) / (last + 1 - first))
@@ -118,9 +115,8 @@ class _Verification:
 
         reason = why_no_consumers(info, limit, len(servers))
         if not reason and (len(servers) > 1 or len(stream.members) == 1):
-            return Reading(
-                servers, api, Consumers(api, stream.members, info, limit), around.pace, around.clock, expires
-            ), ""
+            consumers = Consumers(api, stream.members, info, limit)
+            return Reading(servers, api, consumers, around.pace, around.clock, expires), ""
         leader = info.cluster.leader if info.cluster.leader in stream.members else stream.members[0]
         why_partial = f"only the copy on {leader} was read, because {reason}" if reason else ""
         reading = Reading([leader], api, None, around.pace, around.clock, expires)
