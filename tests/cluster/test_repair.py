@@ -271,11 +271,12 @@ async def test_what_two_copies_have_lost_is_not_dropped_from_the_third(lab):
 
 @lengthy
 @three_versions
-async def test_an_r1_consumer_keeps_its_pending_message_or_the_repair_is_refused(lab, version):
+@pytest.mark.parametrize("config", [{"ack_wait": 3600 * 10**9}, {"ack_policy": "none", "durable": False}])
+async def test_an_r1_consumer_keeps_its_position_or_the_repair_is_refused(lab, version, config):
     cluster = await lab.cluster()
     shop = await lab.client(cluster[:1])
     await corruption.stage(lab, shop, cluster, cluster[2], {"S": "flipped"})
-    await workload.add_consumer_on(shop, "n2", "S", "single", ack_wait=3600 * 10**9)
+    await workload.add_consumer_on(shop, "n2", "S", "single", **config)
     await workload.fetch(await shop.client.jetstream().pull_subscribe_bind("single", "S"), 1)
     before = await settings(shop, "S")
 
@@ -284,3 +285,52 @@ async def test_an_r1_consumer_keeps_its_pending_message_or_the_repair_is_refused
     assert done.code == (0 if version == "newest" else 3), done.out + done.err
     assert version == "newest" or "--accept SHOP/S" in done.err
     assert await settings(shop, "S") == before
+
+
+@lengthy
+@three_versions
+async def test_a_queue_is_not_rebuilt_from_a_copy_that_proves_short_once_it_is_read(lab):
+    cluster = await lab.cluster()
+    shop = await lab.client(cluster[:1])
+    flipped, short = await corruption.fill(shop, cluster, "S", replicas=2, retention="workqueue")
+    await corruption.forget_cached_blocks(cluster)
+    await shop.lead_from(flipped.name, "S")
+    corruption.flip_bit(flipped, "S", HIT)
+    corruption.truncate_block(short, "S", 1)
+
+    done = await repair(cluster, "S", "--yes")
+
+    assert (done.code, "no copy is good" in done.out) == (1, True), done.out + done.err
+    assert await damage.messages_on([flipped], "S") == [MESSAGES]
+
+
+@lengthy
+async def test_the_stalled_follower_of_a_pair_is_rebuilt(lab):
+    cluster = await lab.cluster()
+    shop = await lab.client(cluster[:1])
+    leader, follower = await corruption.fill(shop, cluster, "S", replicas=2)
+    await corruption.forget_cached_blocks(cluster)
+    await shop.lead_from(leader.name, "S")
+    corruption.truncate_block(follower, "S", 140)
+    await run_cli("verify", *cluster.urls, *login(cluster[0]), env=QUICK)
+
+    done = await repair(cluster, "S", "--yes")
+
+    assert done.code == 0, done.out + done.err
+    assert list((await corruption.wrong_by_copy(shop, "S", FIRST_MESSAGES)).values()) == [[], []]
+
+
+@lengthy
+@three_versions
+async def test_a_stream_on_all_of_five_servers_is_repaired(lab):
+    cluster = await lab.cluster(5)
+    shop = await lab.client(cluster[:1])
+    await corruption.stage(lab, shop, cluster, cluster[2], {"S": "flipped"}, replicas=5)
+    await add_consumers(shop, "S")
+    before = await settings(shop, "S")
+
+    done = await repair(cluster, "S", "--yes")
+
+    assert done.code == 0, done.out + done.err
+    assert await settings(shop, "S") == before
+    assert list((await corruption.wrong_by_copy(shop, "S", FIRST_MESSAGES)).values()) == [[]] * 5

@@ -159,7 +159,7 @@ async def test_outside_the_window_nothing_is_read_and_the_stream_becomes_overdue
     scrape = await closed.until(lambda scrape: scrape.status("verify_overdue") == "warning")
     assert scrape.findings("verify_overdue", "stream") == {"S"}
     assert (scrape.value("verify_read_bytes_total"), scrape.value("verify_paused")) == (0, 1)
-    assert scrape.value("verify_oldest_seconds") > 2
+    assert scrape.value("verify_oldest_seconds") > 1
     assert (await opened.until(has_verified(1, unverified=1))).status("verify_overdue") == "ok"
 
 

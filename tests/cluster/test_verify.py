@@ -231,3 +231,36 @@ async def test_it_gives_back_the_last_slot_and_leaves_no_consumer_when_it_is_kil
     done = await running
     assert done.code == 3
     assert await consumer_names(shop, "S") == ["application"]
+
+
+@both_versions
+async def test_a_loss_that_the_reading_itself_brings_to_light_is_damage(lab):
+    cluster = await lab.cluster()
+    shop = await lab.client(cluster[:1])
+    (of_head,) = await corruption.fill(shop, cluster, "head", replicas=1)
+    (of_tail,) = await corruption.fill(shop, cluster, "tail", replicas=1)
+    await corruption.fill(shop, cluster, "everywhere")
+    await corruption.forget_cached_blocks(cluster)
+    await shop.group("everywhere")
+    corruption.truncate_block(of_head, "head", 1)
+    corruption.truncate_block(of_tail, "tail", 140)
+    for server in cluster:
+        corruption.truncate_block(server, "everywhere", HIT)
+
+    found = by_stream(await verify(cluster, "--json"))
+
+    assert {own["status"] for result in found.values() for own in result["copies"]} == {"damaged"}
+    assert [found[name]["copies"][0]["missing"] for name in ("head", "tail", "everywhere")] == [30, 11, 21]
+
+
+@pytest.mark.lengthy
+@both_versions
+async def test_a_copy_whose_reader_gets_no_further_than_an_empty_block_is_damaged(lab):
+    cluster = await lab.cluster()
+    await corruption.fill(await lab.client(cluster[:1]), cluster, "S")
+    await corruption.forget_cached_blocks(cluster)
+    corruption.block_with(cluster[2], "S", HIT).write_bytes(b"")
+
+    found = by_stream(await verify(cluster, "--json", "--timeout", "5s"))
+
+    assert statuses(found["S"]) == {"n0": "good", "n1": "good", "n2": "damaged"}

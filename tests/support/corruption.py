@@ -184,3 +184,12 @@ def by_stream(finished):
 
 def statuses(result):
     return {copy["server"]: copy["status"] for copy in result["copies"]}
+
+
+async def forget_cached_blocks(cluster):
+    """Each server then meets damage that is done while it runs only when it next reads that block."""
+    for server in cluster:
+        server.stop()
+    for server in cluster:
+        server.start()
+    await until_formed(cluster)

@@ -107,6 +107,8 @@ SWAPPED, FORKED = copy(changed=MIDDLE, time=-900), copy(changed=MIDDLE, time=1)
             "c",
             False,
         ),
+        # One lost message cannot explain ten that only that copy has.
+        ((LOST, LOST, copy(lacks=[3])), "c", "", "c", True),
         ((GOOD, GOOD, SWAPPED), "", "", "c", False),
         ((GOOD, SWAPPED), "", "", "b", False),
         ((GOOD, SWAPPED, SWAPPED), "", "", "", True),
@@ -122,7 +124,7 @@ SWAPPED, FORKED = copy(changed=MIDDLE, time=-900), copy(changed=MIDDLE, time=1)
 )
 async def test_who_is_blamed(copies, odd_by_counts, kept, damaged, is_forked):
     named = dict(zip("abc", copies, strict=False))
-    blame = Blame(list(named), set(odd_by_counts), set(kept))
+    blame = Blame(list(named), set(odd_by_counts), set(kept), has_limits=True)
 
     blame.add((await compared(named))[0].differences)
 
@@ -153,7 +155,7 @@ def test_a_second_reading_skips_only_the_wide_stretches():
         ("1m", 0, True),
         ("1m40s", 0, False),
         ("60", 100, True),
-        ("never", 10, False),
+        ("Never", 10, False),
         ("soon", 0, False),
     ],
 )

@@ -1,5 +1,6 @@
 """Finds out, for each round of a repair, what is wrong with the stream and what a rebuild must allow for."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -15,6 +16,8 @@ from nats_balance.planner.repair import ConsumerSettings, Situation
 from nats_balance.planner.repair_targets import Targets, targets_of
 from nats_balance.reader.reader import Reader
 from nats_balance.verify.logins import Logins
+
+_MOST_READINGS = 3
 
 
 @dataclass(frozen=True)
@@ -70,13 +73,26 @@ class Diagnoser:
                 f"--keep: its copies are on {listing(stream.members)}, and not {self._keep}"
             )
         kept = [self._keep] if self._keep else self._good
-        family = self._reader.latest.family(self._asset)
-        (result,) = await verify_streams(self._reader, [stream], self._emit, kept, are_named=True)
+        family, result = await self._verify(kept)
         targets = targets_of(family, self._config(), self._with_earlier_damage(result), self._keep)
         self._good = set(targets.good)
         self._damaged |= set(result.servers("damaged"))
         mark = mark and replace(mark, good=tuple(targets.good))
         return Diagnosis(result, await self._situation(targets), mark)
+
+    async def _verify(self, kept: Collection[str]) -> tuple[list[Group], StreamResult]:
+        """A queue is judged by its counts, which must hold still: reading a corrupt block lowers them."""
+        reader = self._reader
+        for _ in range(_MOST_READINGS):
+            family, faults = reader.latest.family(self._asset), _faults_of(self._stream())
+            (result,) = await verify_streams(reader, [self._stream()], self._emit, kept, are_named=True)
+            self._damaged |= {own.server for own in result.copies if own.missing and own.status == "damaged"}
+            if not self._config().acks_remove:
+                return family, result
+            await reader.read_confirmed()
+            if _faults_of(self._stream()) == faults:
+                return family, result
+        raise UnanswerableError("the counts of its copies keep changing; run this again")
 
     async def refreshed(self, diagnosis: Diagnosis) -> Diagnosis:
         """Keep the verification, and take all else from the reader's latest state."""
@@ -86,7 +102,7 @@ class Diagnoser:
 
     def _with_earlier_damage(self, result: StreamResult) -> StreamResult:
         copies = (
-            replace(own, status="damaged") if own.server in self._damaged and not own.read_in_full else own
+            replace(own, status="damaged") if own.server in self._damaged and own.status == "unknown" else own
             for own in result.copies
         )
         return replace(result, copies=tuple(copies))
@@ -100,9 +116,10 @@ class Diagnoser:
         api = await self._logins.api(self._asset)
         for group in family if targets.to_rebuild else ():
             if group.asset.consumer and (info := await api.consumer_info(group.asset.consumer)):
-                awaits_acks = info.config.get("ack_policy") != "none"
+                is_passing = info.config.get("ack_policy") == "none" and not info.config.get("durable_name")
+                is_watcher = is_passing and bool(info.config.get("mem_storage"))
                 consumers[group.asset.consumer] = ConsumerSettings(
-                    info.config.get("num_replicas", 0), awaits_acks
+                    info.config.get("num_replicas", 0), is_watcher
                 )
         tiers, ages = list((await api.account_info()).tiers), self._config_ages.at(state)
         return Situation(
@@ -119,3 +136,7 @@ class Diagnoser:
             if config.asset == self._asset:
                 return config
         raise UnanswerableError(f"the config of {self._asset} could not be read")
+
+
+def _faults_of(stream: Group) -> set[tuple[str, str]]:
+    return {(fault.server, fault.kind) for fault in stream.faults}

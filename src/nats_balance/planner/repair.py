@@ -16,13 +16,14 @@ from nats_balance.planner.safe_moves import SafeMoves, StreamMove
 
 _HAS_METADATA = (2, 10)
 _HANDS_OVER_CONSUMERS = (2, 15)
-"""Before, an R1 consumer whose server is scaled away forgets what it awaits an acknowledgement for."""
+"""Before, an R1 consumer whose server is scaled away can lose its position, or its pending acks."""
 
 
 class ConsumerSettings(NamedTuple):
     replicas: int
     """0 where it follows its stream."""
-    awaits_acks: bool
+    is_watcher: bool
+    """It is ephemeral, in memory and without acks, so its client expects to lose it at any time."""
 
 
 @dataclass(frozen=True)
@@ -116,21 +117,25 @@ def _scaling(situation: Situation) -> tuple[int, list[str]]:
             "it must go down to one replica, and before NATS 2.12 the scale-up from there can elect an empty "
             "copy, above all under load"
         )
-    single = (own.asset.consumer for own in situation.family if own.asset.consumer and own.size == 1)
-    at_risk = [
-        name for name in single if name in situation.consumers and situation.consumers[name].awaits_acks
+    single = [own.asset.consumer for own in situation.family if own.asset.consumer and own.size == 1]
+    single = [
+        name for name in single if name in situation.consumers and situation.oldest < _HANDS_OVER_CONSUMERS
     ]
-    if at_risk and situation.oldest < _HANDS_OVER_CONSUMERS:
+    watchers = [name for name in single if situation.consumers[name].is_watcher]
+    if at_risk := [name for name in single if name not in watchers]:
         risks.append(
-            f"before NATS 2.15, scaling can make the R1 consumer {listing(at_risk, 3)} skip the messages "
-            "that it has delivered and that are not acknowledged; with more replicas it would not"
+            f"before NATS 2.15, scaling can make the R1 consumer {listing(at_risk, 3)} repeat messages, "
+            "or skip those that are not acknowledged; with more replicas it would not"
         )
     if risks and stream.asset not in situation.domain.record.accepted:
         raise UnanswerableError(
             f"{stream.asset} has no spare server, so it must be scaled down and up. "
             f"But {'. And '.join(risks)}. Add a server, or give --accept {stream.asset}"
         )
-    return replicas, [f"As was accepted, {risk}." for risk in risks]
+    risks = [f"As was accepted, {risk}." for risk in risks]
+    if watchers:
+        risks.append(f"{count(len(watchers), 'ordered consumer')} may start again, as at a server's restart.")
+    return replicas, risks
 
 
 def plan_repair(situation: Situation, result: StreamResult, rebuild: Rebuild | None) -> RepairPlan:
@@ -149,7 +154,7 @@ def plan_repair(situation: Situation, result: StreamResult, rebuild: Rebuild | N
             steps.append(
                 f"Move the copy on {damaged} to a spare server, which copies {copy} from the leader."
             )
-            risks.append(f"No good copy is dropped. The stream is no longer on {damaged} afterwards.")
+            risks.append("No good copy is dropped. The stream can end up on other servers than now.")
         else:
             steps.append(
                 f"Scale it down{f' to {rebuild.replicas}' if rebuild else ''} and up again, which "

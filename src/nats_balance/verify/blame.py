@@ -4,6 +4,7 @@ No rebuild may drop a message that could have been acknowledged, and that only o
 that is possible the copies count as forked, and the operator chooses.
 """
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
@@ -27,12 +28,19 @@ class Damage:
 
 
 class Blame:
-    def __init__(self, servers: Sequence[str], odd_by_counts: Collection[str], kept: Collection[str]) -> None:
-        """`kept` are the copies that the operator has chosen. They decide what evidence cannot."""
+    def __init__(
+        self, servers: Sequence[str], odd_by_counts: Collection[str], kept: Collection[str], has_limits: bool
+    ) -> None:
+        """`kept` are the copies that the operator has chosen. They decide what evidence cannot.
+
+        With `has_limits`, the stream removes old messages by their number or size.
+        """
         self.damage = {server: Damage() for server in servers}
         self.is_forked = False
         self._odd_by_counts, self.kept = set(odd_by_counts), set(kept)
         self._with_other_contents: set[str] = set()
+        self._has_limits = has_limits
+        self._lost = Counter[str]()
 
     def add(self, differences: Sequence[Difference]) -> None:
         """In rising order."""
@@ -44,7 +52,7 @@ class Blame:
         for own, lacking in absences:
             if not self._may_be_extra(own, lacking):
                 for server in lacking:
-                    self.damage[server].is_certain = True
+                    self._lost[server] += own.count
         for own, lacking in absences:
             self._for_absence(own, lacking)
 
@@ -95,8 +103,7 @@ class Blame:
                 self.damage[server].missing.add(own.first, own.last, own.count)
                 self.damage[server].is_certain = True
             return
-        # A copy that has lost messages keeps older ones in their place, under the stream's limits.
-        is_settled = bool(self.kept & lacking) or all(self.damage[server].is_certain for server in holders)
+        is_settled = bool(self.kept & lacking) or self._are_no_loss(own, holders)
         for server in holders:
             self.damage[server].extra.add(own.first, own.last, own.count)
             self.damage[server].is_certain |= is_settled
@@ -104,6 +111,15 @@ class Blame:
             self.is_forked = True
             for server in lacking:
                 self.damage[server].missing.add(own.first, own.last, own.count)
+
+    def _are_no_loss(self, own: Difference, holders: set[str]) -> bool:
+        """Whether the holders' other damage explains messages that only they have."""
+        if holders <= self._with_other_contents and all(map(own.is_out_of_place, own.versions)):
+            return True
+        # Under a limit, a copy that has lost messages keeps as many older ones in their place.
+        return self._has_limits and all(
+            self.damage[server].extra.count + own.count <= self._lost[server] for server in holders
+        )
 
     def _is_majority(self, servers: Collection[str]) -> bool:
         return 2 * len(servers) > len(self.damage)

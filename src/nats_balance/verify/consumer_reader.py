@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 
 from nats_balance.common.clock import Clock
 from nats_balance.transport.errors import ReadError
-from nats_balance.transport.system.stream_api import StreamApi, may_pass
+from nats_balance.transport.system.stream_api import ConsumerInfo, StreamApi, may_pass
 from nats_balance.verify.consumers import Consumer, Consumers
 from nats_balance.verify.copy import CopyReader, Message, UnverifiableError
 from nats_balance.verify.pace import Pace
@@ -112,15 +112,20 @@ class ConsumerReader(CopyReader):
 
     async def _explain_silence(self, deadline: float) -> None:
         """A pull also comes back empty at a corrupt block, and before a new consumer listens."""
-        if await self._ask_consumer():
+        info = await self._ask_consumer()
+        if info is None:
+            return
+        is_stuck = self._clock.now() > deadline
+        # NATS 2.10 gets no further than an empty block, so the rest is as good as missing.
+        if not info.num_pending or (is_stuck and info.num_waiting):
             self.next = self.last + 1
-        elif self._clock.now() > deadline and not self._is_broken:
-            raise UnverifiableError(f"{self.server} gives no message from sequence {self.next:,} on")
+        elif is_stuck:
+            raise UnverifiableError(f"our requests for messages do not reach {self.server}")
         else:
             await self._clock.sleep(_RETRY_SECONDS)
 
-    async def _ask_consumer(self) -> bool:
-        """Return whether it has delivered all that its copy can give."""
+    async def _ask_consumer(self) -> ConsumerInfo | None:
+        """None if it is gone, or some of its deliveries have not arrived."""
         try:
             info = await self._api.consumer_info(self._consumer.name)
         except ReadError as error:
@@ -132,7 +137,7 @@ class ConsumerReader(CopyReader):
             raise UnverifiableError("its members changed while it was read")
         if info is None or info.delivered.consumer_seq != self._deliveries:
             self._is_broken = True
-        return bool(info and not self._is_broken and not info.num_pending)
+        return None if self._is_broken else info
 
     async def _replace_consumer(self) -> None:
         self._replacements = self._replacements + 1 if self._replaced_at == self.next else 1

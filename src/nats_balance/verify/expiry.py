@@ -14,7 +14,7 @@ def is_expiring(message: Message, latest_clock: float, max_age: float, allows_tt
     """`latest_clock` is the time on the member whose clock is furthest ahead."""
     lifetimes = [max_age] if max_age else []
     if allows_ttl and (header := _TTL.search(message.headers or b"")):
-        if header[1] == b"never":
+        if header[1].strip().lower() == b"never":
             return False
         parts = _PART.findall(header[1])
         if ttl := sum(float(number) * _SECONDS.get(unit, 0) for number, unit in parts):

@@ -23,7 +23,7 @@ class Members:
     """With the reasons."""
     odd_by_counts: dict[str, Fault]
     last_seq: int
-    """Every readable copy has reached it, or differs from the others by its counts."""
+    """How far the copies are to be read at least, because the leader's may have lost its end."""
 
 
 def members_of(stream: Group, state: ClusterState) -> Members:

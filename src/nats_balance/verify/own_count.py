@@ -5,7 +5,7 @@ from typing import NamedTuple
 from nats_balance.model.verification import Range
 from nats_balance.transport.system.stream_api import State, StreamApi
 from nats_balance.verify.compare import MOST_GAPS
-from nats_balance.verify.ranges import Ranges, without
+from nats_balance.verify.ranges import Ranges, among, joined, without
 from nats_balance.verify.reading import Reading, spans
 
 _MOST_DELETED = 200_000
@@ -19,15 +19,15 @@ class Unreadable(NamedTuple):
 
 
 async def unreadable(gaps: Ranges, api: StreamApi, reading: Reading) -> list[Unreadable] | None:
-    """Return the gaps that no removal explains, read twice. None if the server's list was not asked for."""
-    found = await _unexplained(list(gaps), api, is_only_copy=len(reading.servers) == 1)
+    """Return the gaps that no removal explains, read twice. None if the server's list is too long."""
+    found = await _unexplained(list(gaps), api)
     if not found:
         return [] if found is not None and gaps.is_complete else None
     again = Ranges(MOST_GAPS)
     for first, last in spans(found):
         while first <= last:
             first = (await reading.read(first, last, again)).next
-    found = await _unexplained(list(again), api, is_only_copy=True)
+    found = await _unexplained(list(again), api)
     return None if found is None else [Unreadable(first, last, last + 1 - first) for first, last in found]
 
 
@@ -47,24 +47,17 @@ async def unreadable_by_count(before: State, api: StreamApi, reading: Reading) -
     return [Unreadable(before.first_seq, before.last_seq, lacking)] if lacking > 0 else []
 
 
-async def _unexplained(gaps: list[Range], api: StreamApi, is_only_copy: bool) -> list[Range] | None:
+async def _unexplained(gaps: list[Range], api: StreamApi) -> list[Range] | None:
     state = (await api.info()).state
-    inside = _inside(gaps, state)
-    if not (inside and state.holes):
-        return inside
-    # Where copies agree, the long list is worth asking for only if the figures do not add up.
-    adds_up = sum(last + 1 - first for first, last in inside) <= state.holes
-    if state.holes > _MOST_DELETED or (adds_up and not is_only_copy):
+    if state.holes > _MOST_DELETED:
         return None
     state = (await api.info(deleted_details=True)).state
     deleted = state.deleted or []
     if len(deleted) < state.holes:
         return None
-    # A server that meets a corrupt block lists its messages as deleted from then on.
-    lost = set(state.lost.msgs or ()) if state.lost else set()
-    return list(without(_inside(gaps, state), sorted(set(deleted) - lost)))
-
-
-def _inside(gaps: list[Range], state: State) -> list[Range]:
-    clipped = ((max(first, state.first_seq), min(last, state.last_seq)) for first, last in gaps)
-    return [(first, last) for first, last in clipped if first <= last] if state.messages else []
+    # No removal lowers the last sequence, so a gap beyond it is never explained.
+    start = state.first_seq if state.messages else state.last_seq + 1
+    counted = without(((max(first, start), last) for first, last in gaps if last >= start), sorted(deleted))
+    # A server that meets a corrupt block stops counting its messages, as if they were removed.
+    lost = sorted(state.lost.msgs or ()) if state.lost else []
+    return joined([*counted, *((own, own) for own in among(gaps, lost))])

@@ -40,3 +40,20 @@ def without(ranges: Iterable[Range], sequences: list[int]) -> Iterator[Range]:
             start = sequences[index] + 1
         if start <= last:
             yield start, last
+
+
+def among(ranges: Iterable[Range], sequences: list[int]) -> Iterator[int]:
+    """`sequences` must be sorted."""
+    for first, last in ranges:
+        yield from sequences[bisect_left(sequences, first) : bisect_left(sequences, last + 1)]
+
+
+def joined(ranges: Iterable[Range]) -> list[Range]:
+    """Sort them, and join those that touch."""
+    result: list[Range] = []
+    for first, last in sorted(ranges):
+        if result and first <= result[-1][1] + 1:
+            result[-1] = result[-1][0], max(last, result[-1][1])
+        else:
+            result.append((first, last))
+    return result

@@ -39,7 +39,7 @@ def result_of(
             # Counts only say who differs from the leader, so a reading that finds the cause overrules them.
             status, reason = "damaged", f"differs by its counts: {fault.detail}"
             is_forked |= not blame.kept and name in undecided and (damage is None or fault.kind == "surplus")
-        elif damage is None or why_partial or (len(blame.damage) == 1 and len(stream.members) > 1):
+        elif damage is None or why_partial or (len(blame.damage) == 1 and members.unreadable):
             status, reason = "unknown", members.unreadable.get(name, "")
         copies.append(_copy(name, status, reason, damage, read.get(name, 0)))
     asset = stream.asset

@@ -25,6 +25,7 @@ from nats_balance.verify.reading import Reading
 from nats_balance.verify.result import result_of, unverified
 
 _POLLS_TO_CATCH_UP = 5
+_LIMITS_BY_AMOUNT = ("max_msgs", "max_bytes", "max_msgs_per_subject")
 
 
 @dataclass(frozen=True)
@@ -76,8 +77,10 @@ class _Verification:
         is_alone = len(reading.servers) == 1
         starts = [copy.first_seq for copy in stream.copies if copy.messages and not is_alone]
         first = max(1, min(starts, default=before.state.first_seq))
-        last = before.state.last_seq if is_alone else members.last_seq
-        blame = Blame(reading.servers, members.odd_by_counts, kept)
+        # A copy that has not reached it yet differs at first, and is then waited for.
+        last = max(before.state.last_seq, 0 if is_alone else members.last_seq)
+        has_limits = any(before.config.get(limit, 0) > 0 for limit in _LIMITS_BY_AMOUNT)
+        blame = Blame(reading.servers, members.odd_by_counts, kept, has_limits)
         gaps, read = Ranges(MOST_GAPS), Counter[str]()
 
         def note_progress(sequence: int) -> None:
@@ -93,6 +96,8 @@ class _Verification:
             why_unproven = await self._compare_with_count(before, gaps, reading, blame, read.total())
             why_partial = why_partial or why_unproven
         await self._require_unchanged(before, is_alone)
+        if before.state.messages and not (read.total() or any(own.count for own in blame.damage.values())):
+            raise UnverifiableError("all its messages were removed before they could be read")
         return result_of(stream, members, blame, read, last, why_partial)
 
     async def _info(self) -> StreamInfo:

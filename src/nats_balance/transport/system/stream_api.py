@@ -72,6 +72,7 @@ class ConsumerInfo(_Reply):
     config: Config = {}
     delivered: wire.Delivered = wire.Delivered()
     num_pending: int = 0
+    num_waiting: int = 0
     cluster: wire.Cluster = msgspec.field(default_factory=wire.Cluster)
 
 
@@ -177,6 +178,8 @@ class StreamApi:
         reply = wire.decode(data, layout, "the JetStream API's reply")
         if reply.error:
             raise RefusalError(reply.error)
+        if isinstance(reply, StreamInfo) and reply.cluster.replicas and not reply.cluster.leader:
+            raise ReadError("timeout", "it has no leader")
         return reply
 
     def _subject(self, verb: str, names: tuple[str, ...]) -> tuple[str, str]:
