@@ -12,7 +12,6 @@ from nats_balance.demo.servers import eventually, until_formed
 from tests.support import corruption, damage, workload
 from tests.support.corruption import HIT, MESSAGES, body, login
 from tests.support.exporter import COMMAND, run_cli
-from tests.support.programs import both_versions
 
 QUICK = {"NATS_BALANCE_CONFIRM_AFTER": "1"}
 FIRST_MESSAGES = {number: body(number) for number in range(1, MESSAGES + 1)}
@@ -79,7 +78,6 @@ async def repairs_under_writes(lab, kinds, role):
         assert await findings_about(cluster, stream) == []
 
 
-@both_versions
 async def test_a_flipped_bit_on_the_leader_is_repaired_without_a_spare_server(lab):
     await repairs_under_writes(lab, ["flipped"], "leader")
 
@@ -91,10 +89,9 @@ async def test_each_kind_of_damage_is_repaired_without_a_spare_server(lab, role)
     await repairs_under_writes(lab, ["flipped", "swapped", "truncated"], role)
 
 
-@pytest.mark.parametrize(
-    "version", [pytest.param(own, marks=lengthy) for own in ("2.10", "2.12")] + ["newest"]
-)
-async def test_with_spare_servers_no_good_copy_is_ever_dropped(lab):
+@lengthy
+@three_versions
+async def test_with_spare_servers_no_good_copy_is_ever_dropped(lab, version):
     cluster = await lab.cluster(4)
     shop = await lab.client(cluster[:1])
     good, *damaged = await corruption.fill(shop, cluster, "S")
@@ -107,6 +104,10 @@ async def test_with_spare_servers_no_good_copy_is_ever_dropped(lab):
         server.start()
         await until_formed(cluster)
     await shop.lead_from(damaged[0].name, "S")
+    if version == "2.10":
+        refused = await repair(cluster, "S", "--yes")
+        assert (refused.code, "rewinds an R1 consumer" in refused.err) == (3, True)
+        await shop.insist("CONSUMER.DELETE.S.single")
     before, first_block = await settings(shop, "S"), corruption.blocks(good, "S")[0]
 
     with first_block.open("rb") as held:

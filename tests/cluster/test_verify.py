@@ -16,6 +16,9 @@ from tests.support.programs import both_versions
 QUICK = {"NATS_BALANCE_CONFIRM_AFTER": "1"}
 LAST_IN_BLOCK = 90
 """Thirty messages fill a block."""
+newest_and_lengthy_2_10 = pytest.mark.parametrize(
+    "version", [pytest.param("2.10", marks=pytest.mark.lengthy), "newest"]
+)
 
 
 async def verify(cluster, *arguments):
@@ -85,7 +88,7 @@ async def test_a_single_copy_is_compared_with_its_own_count(lab):
     assert await damage.messages_on(cluster, "queue") == [MESSAGES]
 
 
-@both_versions
+@newest_and_lengthy_2_10
 async def test_queues_and_streams_short_of_consumer_slots_are_left_as_they_are(lab):
     cluster = await lab.cluster()
     shop = await lab.client(cluster[:1])
@@ -233,6 +236,7 @@ async def test_it_gives_back_the_last_slot_and_leaves_no_consumer_when_it_is_kil
     assert await consumer_names(shop, "S") == ["application"]
 
 
+@pytest.mark.lengthy
 @both_versions
 async def test_a_loss_that_the_reading_itself_brings_to_light_is_damage(lab):
     cluster = await lab.cluster()

@@ -12,7 +12,7 @@ from nats_balance.executor.events import Emit
 from nats_balance.executor.verify import verify_streams
 from nats_balance.model.snapshot import Asset, Group, StreamConfig
 from nats_balance.model.verification import RepairMark, StreamResult, repair_mark
-from nats_balance.planner.repair import ConsumerSettings, Situation
+from nats_balance.planner.rebuild import ConsumerSettings, Situation
 from nats_balance.planner.repair_targets import Targets, targets_of
 from nats_balance.reader.reader import Reader
 from nats_balance.verify.logins import Logins

@@ -33,7 +33,8 @@ from nats_balance.executor.wait_for_moves import until_nothing_moves
 from nats_balance.model.snapshot import Asset, Group
 from nats_balance.model.verification import RepairMark
 from nats_balance.planner.plan import StepDown
-from nats_balance.planner.repair import Rebuild, RepairPlan, next_rebuild, plan_repair
+from nats_balance.planner.rebuild import Rebuild, next_rebuild
+from nats_balance.planner.repair import RepairPlan, plan_repair
 from nats_balance.reader.lock import LockHeldError
 from nats_balance.reader.reader import Reader
 from nats_balance.transport.errors import ReadError
