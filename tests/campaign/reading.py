@@ -11,6 +11,7 @@ from tests.support import corruption, damage
 
 IN_BLOCKS = ("A", "B")
 _INSIDE_A_PAYLOAD = 5000
+_UNDONE_BY_A_REBUILD = (faults.lost_block, faults.write_error)
 
 
 def flipped_bit(blocks, _other):
@@ -100,11 +101,18 @@ class ReadingEpisode(Episode):
         self._tally.counts[f"fault: {fault.__name__}"] += 1
         undo = await fault(world, victim, chance)
         await asyncio.sleep(chance.choice((0, 1, 3, 12)))
-        # With a route cut, a copy that is complete cannot always be made to lead.
-        if fault is not faults.cut_route:
-            await self._test_verify()
+        identical = await self._called_identical()
+        if fault is faults.write_error:
+            # A server that cannot write can neither take the lead nor hand it over, whatever it holds.
+            members = await world.members()
+            identical = [stream for stream in identical if victim.name not in members[stream]]
+        if fault in _UNDONE_BY_A_REBUILD:
+            await self._test_identical(identical)
         undo()
         self._start_all()
+        # Leaders can be moved only once the fault has ended, which changes no stored message.
+        if fault not in _UNDONE_BY_A_REBUILD and await world.becomes_formed():
+            await self._test_identical(identical)
         await asyncio.sleep(chance.choice((0, 1, 3, 8)))
         await self._test_verify()
 
@@ -114,13 +122,15 @@ class ReadingEpisode(Episode):
         answer = await self._ask("verify", "--json", "--rate=0", owner, targets=self._world.cluster.urls)
         return answer.json["streams"] if answer.out else []
 
+    async def _called_identical(self):
+        return [own["stream"] for own in await self._verify() if own["status"] == "identical"]
+
     async def _test_verify(self):
-        world, results = self._world, await self._verify()
+        await self._test_identical(await self._called_identical())
+
+    async def _test_identical(self, streams):
         # A stream that the fault has emptied is identical all the same.
-        intact = await world.intact()
-        identical = [
-            own["stream"] for own in results if own["status"] == "identical" and own["stream"] in intact
-        ]
-        self._tally.counts["streams called identical"] += len(identical)
-        if identical:
-            self._judge("identical", await consequences.of_identical(world, identical))
+        intact = await self._world.intact()
+        if streams := [own for own in streams if own in intact]:
+            self._tally.counts["streams called identical"] += len(streams)
+            self._judge("identical", await consequences.of_identical(self._world, streams))

@@ -1,5 +1,7 @@
 """Every dashboard query, in a real Prometheus that watches two systems with the same names."""
 
+import json
+
 from nats_balance.checks.model import STATUSES
 from nats_balance.demo.servers import eventually
 from tests.deploy.grafana import PANELS, View
@@ -31,7 +33,11 @@ async def test_every_query_returns_data_and_the_headlines_tell_the_truth(lab):
     for consumer in ("a", "b", "c"):
         await shop.add_consumer("ORDERS", consumer)
         await shop.lead_from("n0", "ORDERS", consumer)
-    copies = [lab.daemon(*eu.urls, "--interval", "1s") for _ in range(2)]
+    config = lab.folder / "verifying.yaml"
+    config.write_text(
+        json.dumps({"accounts": {"SHOP": {"url": eu[0].client_url("shop")}}, "verify": {"enabled": True}})
+    )
+    copies = [lab.daemon(*eu.urls, "--interval", "1s", "--config", config) for _ in range(2)]
     exporters = [(copy, {"cluster": "eu"}) for copy in copies]
     exporters.append((lab.daemon(*us.urls, "--interval", "1s"), {"cluster": "us"}))
     prometheus = await Prometheus.start(lab, exporters)
@@ -54,6 +60,7 @@ async def test_every_query_returns_data_and_the_headlines_tell_the_truth(lab):
     async with writing(shop, ["ORDERS"], writers=1):
         await eventually(lambda: view.values("Busiest streams"), "a message rate")
         await eventually(lambda: view.values("Fastest-growing accounts"), "an account's growth")
+        assert sum(await view.values("Streams by their last verification")) == 1
         empty_while_well = await view.without_data()
 
     eu.named("n2").kill()
