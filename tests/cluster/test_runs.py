@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import re
+from collections import Counter
 
 import pytest
 
@@ -38,7 +39,7 @@ async def test_of_three_runs_in_three_accounts_that_ask_in_the_same_moment_one_g
         async with contextlib.AsyncExitStack() as held:
             runs = (held.enter_async_context(Run(reader, "apply", print)) for reader in readers)
             outcomes = await asyncio.gather(*runs, return_exceptions=True)
-        assert sorted(map(type, outcomes), key=str) == [LockHeldError, LockHeldError, Run]
+        assert Counter(map(type, outcomes)) == {LockHeldError: 2, Run: 1}
         await eventually(is_free, "the servers to drop the subscriptions")
 
 
