@@ -24,3 +24,11 @@ tests:
               description: "If it comes to lead, acknowledged messages can be missing. Restart no other member until it is rebuilt."
               runbook_url: http://localhost:7778/runbooks/replica_diverged
       - {alertname: NatsReplicaDiverged, eval_time: 16m, exp_alerts: []}
+
+  - name: acknowledged messages that pile up during an upgrade raise no alert
+    interval: 1m
+    input_series:
+      - series: 'nats_balance_finding{job="nats-balance", instance="a", check="replica_diverged", nats_cluster="east", account="SHOP", stream="JOBS", kind="stream", server_name="n2", severity="info"}'
+        values: 1x30
+    alert_rule_test:
+      - {alertname: NatsReplicaDiverged, eval_time: 30m, exp_alerts: []}

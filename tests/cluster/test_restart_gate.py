@@ -62,8 +62,8 @@ async def test_an_upgrade_with_a_work_queue_can_be_finished_on_the_gates_word(la
             report, plan = await asyncio.gather(
                 run_cli("check", "--json", *cluster.urls), run_cli("plan", *cluster.urls)
             )
-            assert report.findings("replica_diverged", "server_name") == {("n2",)}
-            assert "every consumer has acknowledged" in report.json["headline"]
+            assert report.findings("replica_diverged", "server_name", "severity") == {("n2", "info")}
+            assert "every consumer has acknowledged" in str(report.check("replica_diverged"))
             assert (report.check("group_degraded")["status"], plan.code) == ("ok", 0)
             await shop.insist("STREAM.PURGE.JOBS", {"seq": 11})
             await damage.until_copies_hold(cluster, "JOBS", 2, 2, 2)

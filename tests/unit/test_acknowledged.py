@@ -101,3 +101,41 @@ async def test_sourcing_is_named_as_the_cause_only_on_versions_where_it_is_one(s
     (finding,) = report.check("replica_diverged")["findings"]
     assert ("APP/ARCHIVE sources from it" in finding["message"]) == is_named
     assert ("Rebuild that copy" in str(report.json)) != is_named
+
+
+async def test_holes_block_only_until_the_acks_have_passed_them_and_a_new_one_blocks_again(simulation):
+    simulation.fleet.accounts["APP"]["S"].consumers.clear()
+    simulation.fleet.accounts["APP"]["S"].add_consumer("worker")
+    now = {"floor": 60, "end": 100, "holes": 5}
+
+    def change(name, _poll, stream, _reply):
+        first, holes = (1, now["holes"]) if name == "nats-2" else (now["floor"] + 1, 0)
+        stream["state"] |= {
+            "first_seq": first,
+            "last_seq": now["end"],
+            "messages": now["end"] + 1 - first - holes,
+        }
+        for consumer in stream.get("consumer_detail", ()):
+            position = {"consumer_seq": now["floor"], "stream_seq": now["floor"]}
+            consumer |= {
+                "delivered": position,
+                "ack_floor": position,
+                "num_pending": now["end"] - now["floor"],
+            }
+
+    serve(simulation, change, retention="workqueue")
+    watcher = simulation.watch()
+
+    async def is_counted_on(**changes):
+        now.update(changes)
+        for _ in range(4):
+            scrape = await watcher.poll()
+        return scrape.status("group_degraded") == "ok"
+
+    assert not await is_counted_on()
+    assert not await is_counted_on(floor=99, end=150)
+    assert await is_counted_on(floor=100, end=200)
+    # Under a newer leader it removes what the others do, and keeps its surplus.
+    assert await is_counted_on(floor=150, holes=55)
+    assert not await is_counted_on(holes=56)
+    assert await is_counted_on(floor=200, end=300, holes=106)

@@ -146,6 +146,12 @@ class DomainFacts:
         return all(server.connected_servers == len(self.members) - 1 for server in self.members.values())
 
     @property
+    def is_upgrading_from_2_10(self) -> bool:
+        """A newer follower then keeps the acknowledged messages that an old leader removes."""
+        releases = [server.release for server in self.members.values() if server.release]
+        return bool(releases) and min(releases) < (2, 11) <= max(releases)
+
+    @property
     def moving_streams(self) -> list[Group]:
         cohorts = [cohort for cohort in self.cohorts if cohort.kind == "stream" and cohort.sample.move]
         return sorted((group for cohort in cohorts for group in cohort.groups), key=lambda group: group.asset)

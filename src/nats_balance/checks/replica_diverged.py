@@ -13,7 +13,7 @@ from nats_balance.checks.groups import (
     why_health_is_unknown,
     why_unconfirmed,
 )
-from nats_balance.checks.model import Check, Context, Finding, Verdict
+from nats_balance.checks.model import Check, Context, Finding, Severity, Verdict
 from nats_balance.checks.remedies import REMEDIES
 from nats_balance.model.snapshot import Fault
 from nats_balance.reconcile.damaged_copies import asset_of
@@ -43,7 +43,7 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
     if not cluster.clustered:
         return Verdict(_in_unreplicated_streams(context, cluster))
     findings = [
-        about(group.asset, "warning", _described(fault), _remedy(fault), fault.server)
+        about(group.asset, _severity(fault, context), _described(fault), _remedy(fault), fault.server)
         for cohort in cluster.replicated()
         for fault in cohort.sample.faults
         if fault.kind in _WORDS
@@ -86,6 +86,11 @@ def _in_unreplicated_streams(context: Context, cluster: ClusterFacts) -> list[Fi
     ]
 
 
+def _severity(fault: Fault, context: Context) -> Severity:
+    """Until an upgrade from NATS 2.10 has ended, acknowledged messages would only pile up again."""
+    return "info" if fault.kind == "keeps_acked" and context.domain.is_upgrading_from_2_10 else "warning"
+
+
 def _described(fault: Fault) -> str:
     words = f"{_WORDS[fault.kind].format(fault.server)}: {fault.detail}"
     if fault.sourced_by:
@@ -106,7 +111,8 @@ CHECK = Check(
     title="A copy differs from the others",
     fires_when=(
         "Warning: one server's copy lacks messages, holds others, is in another Raft group, has stalled, or "
-        "is not assigned to it. With `verify.enabled`, also what reading the messages has found"
+        "is not assigned to it. With `verify.enabled`, also what reading the messages has found. "
+        "Info: a copy keeps acknowledged messages during an upgrade from NATS 2.10"
     ),
     topic="groups",
     rank=40,

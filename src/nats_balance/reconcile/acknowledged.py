@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from nats_balance.common.text import count
 from nats_balance.model.snapshot import Asset, Copy, Fault, Group, StreamConfig
-from nats_balance.reconcile.inspection import Inspection
+from nats_balance.reconcile.inspection import Inspection, Surplus
 from nats_balance.reconcile.server_view import Acks
 
 _SOURCING_DRAINS_THE_LEADER = (2, 11), (2, 14)
@@ -42,6 +42,7 @@ def with_acks_considered(groups: dict[Asset, Group], inspection: Inspection) -> 
         if asset.consumer:
             consumers[asset.parent].append(group)
     for stream in queues:
+        _follow_surpluses(stream, inspection)
         config = inspection.stream_configs[stream.asset]
         acked = _acked(stream, config, consumers[stream.asset], inspection)
         faults = _explained(stream, acked, inspection) if acked else stream.faults
@@ -49,6 +50,31 @@ def with_acks_considered(groups: dict[Asset, Group], inspection: Inspection) -> 
             faults = tuple(replace(f, sourced_by=follower) if _is_about_messages(f) else f for f in faults)
         groups[stream.asset] = replace(stream, faults=faults)
     return groups
+
+
+def _follow_surpluses(stream: Group, inspection: Inspection) -> None:
+    """Remember since when each copy has lost nothing, judging by how much more it holds than the emptiest.
+
+    The copies are read at different moments, so each is compared with the others' figures of the other poll.
+    """
+    before = inspection.before(stream)
+    earlier = {copy.server: _removed(copy) for copy in before.copies} if before else {}
+    for copy in stream.copies:
+        key = stream.asset, inspection.members[copy.server].id
+        known = inspection.previous.surpluses.get(key)
+        if copy.server not in earlier:
+            continue
+        at_least = max(earlier.values()) - _removed(copy)
+        at_most = max(map(_removed, stream.copies)) - earlier[copy.server]
+        if known is None or at_most < known.messages:
+            known = Surplus(at_least, copy.last_seq)
+        inspection.remembered.surpluses[key] = Surplus(max(at_least, known.messages), known.since_sequence)
+
+
+def _may_lack(stream: Asset, copy: Copy, needed_from: int, inspection: Inspection) -> bool:
+    """Its holes could be a lost block, which matters until the acks have passed it."""
+    surplus = inspection.remembered.surpluses.get((stream, inspection.members[copy.server].id))
+    return bool(_holes(copy)) and (surplus is None or surplus.since_sequence >= needed_from)
 
 
 def _is_about_messages(fault: Fault) -> bool:
@@ -93,9 +119,9 @@ def _explained(stream: Group, acked: _Acked, inspection: Inspection) -> tuple[Fa
     fuller = [copy for copy in copies if _removed(copy) < most_removed]
     if not fuller:
         return stream.faults
-    # Holes in a copy that removes nothing could be a lost block.
     nothing_is_needed = acked.covers_every_subject and acked.up_to >= max(own.last_seq for own in earlier)
-    if not nothing_is_needed and any(map(_holes, fuller)):
+    needed_from = max(map(_start, earlier))
+    if not nothing_is_needed and any(_may_lack(stream.asset, own, needed_from, inspection) for own in fuller):
         purge = acked.up_to if acked.covers_every_subject else 0
         return tuple(
             replace(own, acked_up_to=purge) if _is_about_messages(own) else own for own in stream.faults
@@ -106,7 +132,7 @@ def _explained(stream: Group, acked: _Acked, inspection: Inspection) -> tuple[Fa
             copy.server,
             "keeps_acked",
             f"it holds {count(copy.messages, 'message')}, and another copy {fewest:,}",
-            acked_up_to=max(map(_start, earlier)) - 1,
+            acked_up_to=needed_from - 1,
         )
         for copy in fuller
     )

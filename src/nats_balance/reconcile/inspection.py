@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from nats_balance.common.debounce import Condition, Debouncer
 from nats_balance.model.snapshot import Asset, ConsumerConfig, Doubt, Group, Server, StreamConfig, Symptom
@@ -23,6 +23,15 @@ class ClusterCondition(Condition, frozen=True):
     server: str = ""
 
 
+class Surplus(NamedTuple):
+    """How many more messages one copy of a queue holds than the emptiest."""
+
+    messages: int
+    """At least."""
+    since_sequence: int
+    """Where the copy ended when that number last fell, or was first known."""
+
+
 @dataclass
 class PollMemory:
     """What one poll leaves for the next, over all domains."""
@@ -37,6 +46,8 @@ class PollMemory:
     """Their symptoms could be neither found again nor ruled out."""
     comparisons: dict[Condition, Comparison] = field(default_factory=dict)
     sequences_to_reach: dict[Condition, int] = field(default_factory=dict)
+    surpluses: dict[tuple[Asset, str], Surplus] = field(default_factory=dict)
+    """By stream and server id."""
 
 
 @dataclass
