@@ -151,7 +151,7 @@ filters:
 #forget_after: 1d
 
 # By account id: url and the keys of the nats section, or context; also fallback_urls and api_prefix. For
-# apply, verify and repair, and to compare what is assigned with what runs.
+# apply, roll, verify and repair, and to compare what is assigned with what runs.
 #accounts: {}
 
 # Reading and comparing the messages of each copy.
@@ -167,6 +167,26 @@ verify:
   #window:
   # Streams that `serve` does not verify: STREAM or ACCOUNT/STREAM patterns.
   #exclude_streams: []
+
+# For `nats-balance guard`, the Kubernetes webhook.
+guard:
+  # The namespace of the NATS pods. Default: any.
+  #namespace:
+  # Their StatefulSet. Default: a pod is guarded if a member has its name.
+  #statefulset:
+  # What a server's name has before the name of its pod.
+  #server_prefix:
+  # A Lease in that namespace, which keeps the turn. Without one, the turn is in memory, and the Kubernetes
+  # API is not used.
+  #lease:
+  # The token for the Kubernetes API.
+  #token_file: /var/run/secrets/kubernetes.io/serviceaccount/token
+  # The CA of the Kubernetes API.
+  #ca_file: /var/run/secrets/kubernetes.io/serviceaccount/ca.crt
+  # How long a pod keeps the turn after a yes, if its server does not stop.
+  #turn_timeout: 1m
+  # The API server's client certificate must have one of these as its common name or a SAN.
+  #client_names: []
 
 # Bounds on the load we cause and the input we accept.
 limits:

@@ -12,7 +12,7 @@ from nats_balance import __version__
 from nats_balance.checks.assessment import CHECKS
 from nats_balance.config.fields import specs
 from nats_balance.config.schema import Config
-from nats_balance.metrics.exposition import SECTIONS
+from nats_balance.metrics.exposition import DOCUMENTED
 from nats_balance.metrics.family import PREFIX
 from tools import released
 
@@ -23,7 +23,7 @@ _MARK = "<!-- `make generate` writes the rest of this page. -->\n"
 
 def _metrics_page(current: str) -> Iterator[str]:
     yield current.partition(_MARK)[0] + _MARK.rstrip()
-    for title, families in SECTIONS.items():
+    for title, families in DOCUMENTED.items():
         yield f"\n## {title}\n\n| Metric | Labels | Meaning |\n|---|---|---|"
         for family in families:
             yield (

@@ -45,10 +45,13 @@ def from_conda_forge(package: str) -> ProbePath:
         root = destination.parent.parent / "conda"
         command = ["micromamba", "create", "-qy", "-r", str(root), "-p", str(root / package)]
         command += ["--override-channels", "-c", "conda-forge", package]
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
-        if result.returncode:
-            raise UnavailableError(f"micromamba failed: {result.stderr.strip()}")
-        _link(root / package / "bin" / destination.name, destination)
+        program = root / package / "bin" / destination.name
+        # One package can hold several programs.
+        if not program.exists():
+            result = subprocess.run(command, capture_output=True, text=True, check=False)
+            if result.returncode:
+                raise UnavailableError(f"micromamba failed: {result.stderr.strip()}")
+        _link(program, destination)
 
     return install
 
@@ -68,7 +71,10 @@ def ways() -> dict[str, list[ProbePath]]:
         "amtool": [on_path("amtool"), from_debian("sid", "prometheus-alertmanager", "amtool")],
         "helm": [on_path("helm"), from_conda_forge("kubernetes-helm")],
         "kubectl": [from_conda_forge("kubernetes-client"), on_path("kubectl")],
-        "kube-apiserver": [on_path("kube-apiserver"), from_conda_forge("kubernetes-server")],
+        **{
+            name: [on_path(name), from_conda_forge("kubernetes-server")]
+            for name in ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
+        },
         "actionlint": [on_path("actionlint"), from_conda_forge("actionlint")],
         "etcd": [on_path("etcd"), from_conda_forge("etcd")],
         "docker-compose": [on_path("docker-compose"), from_conda_forge("docker-compose")],

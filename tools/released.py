@@ -17,17 +17,29 @@ from nats_balance.config.access import AccountLogin
 from nats_balance.config.fields import leaves
 from nats_balance.config.schema import Config
 from nats_balance.config.web import WebConfig
+from nats_balance.daemon.logs import make_logger
 from nats_balance.daemon.loop import PollLoop
-from nats_balance.metrics.exposition import SECTIONS
+from nats_balance.guard import routes as guard_routes
+from nats_balance.guard.admission import Admission
+from nats_balance.metrics.exposition import DOCUMENTED
 from nats_balance.metrics.family import PREFIX
 from nats_balance.model import events
+from nats_balance.reader.reader import Reader
 from nats_balance.report import details
-from nats_balance.report.answers import ApplyAnswer, PlanAnswer, RemovalAnswer, RestartAnswer, WhatIfAnswer
+from nats_balance.report.answers import (
+    ApplyAnswer,
+    PlanAnswer,
+    RemovalAnswer,
+    RestartAnswer,
+    RollAnswer,
+    WhatIfAnswer,
+)
 from nats_balance.report.model import Report
 from nats_balance.report.timeline import EventsAnswer
 from nats_balance.report.verification import VerifyAnswer
+from nats_balance.transport.connector import Connector
 from nats_balance.web.app import make_app
-from nats_balance.web.guard import Guard
+from nats_balance.web.security import PortSecurity
 
 ROOT = Path(__file__).parents[1]
 _JSON = {
@@ -37,6 +49,7 @@ _JSON = {
     "can-remove": RemovalAnswer,
     "plan": PlanAnswer,
     "apply": ApplyAnswer,
+    "roll": RollAnswer,
     "verify": VerifyAnswer,
     "stream": details.StreamAnswer,
     "server": details.ServerAnswer,
@@ -75,7 +88,7 @@ def _settings() -> Iterator[str]:
 
 
 def _metrics() -> Iterator[str]:
-    for families in SECTIONS.values():
+    for families in DOCUMENTED.values():
         for family in families:
             yield f"metric {PREFIX}{family.name} {family.type}"
             for label in family.labels:
@@ -84,8 +97,11 @@ def _metrics() -> Iterator[str]:
 
 def _routes() -> Iterator[str]:
     clock = Clock()
-    for resource in make_app(PollLoop(Config(), Config, clock), Guard(None), clock).router.resources():
+    for resource in make_app(PollLoop(Config(), Config, clock), PortSecurity(None), clock).router.resources():
         yield f"route {resource.canonical}"
+    admission = Admission(Reader(Config(), clock, Connector()), None, None, make_logger(Config()))
+    for resource in guard_routes.make_app(admission, PortSecurity(None)).router.resources():
+        yield f"route guard {resource.canonical}"
 
 
 def _json() -> Iterator[str]:

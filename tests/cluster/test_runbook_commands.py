@@ -14,11 +14,11 @@ pytestmark = pytest.mark.lengthy
 TEXT = "\n".join(file.read_text() for file in sorted(RUNBOOKS.glob("*.md"))).replace("\\\n", " ")
 IN_BLOCKS = re.findall(r"(?m)^ *nats-balance (.*)", TEXT)
 IN_SENTENCES = re.findall(r"`nats-balance ([^`]*LIVE_SERVER[^`]*)`", TEXT)
-# The guides to moving streams have tests of their own, which wait for the moves.
+# The guides to moving streams and to a roll have tests of their own.
 COMMANDS = sorted(
     line
     for line in {" ".join(line.partition(" > ")[0].split()) for line in IN_BLOCKS + IN_SENTENCES}
-    if not re.search(r"--evacuate|can-remove|nats-headless|WEB_FILE", line)
+    if not re.search(r"^roll|--evacuate|can-remove|nats-headless|WEB_FILE", line)
 )
 
 

@@ -39,7 +39,7 @@ class _Connection:
 
 
 class _Connector(InMemoryConnector):
-    async def connect(self, login, timeout, name=""):
+    async def connect(self, login, timeout, name="", via=None):
         return _Connection(self.system, login.url.user.value)
 
     async def server_id(self, login, timeout):

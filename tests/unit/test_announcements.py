@@ -144,3 +144,23 @@ def test_any_other_name_is_no_announcement(name):
 def test_an_announcement_of_a_later_release_is_understood():
     name = 'nats-balance {"run":"1","command":"roll","what":"step-down","group":["","A","S",""],"more":1}'
     assert announcement_in(name) == Announcement("1", "roll", "step-down", Asset("", "A", "S"))
+
+
+async def test_a_run_that_moves_to_another_connection_ends_only_with_that_one(watched):
+    _, run, watcher = watched
+
+    async def changes_after(what, connection):
+        run.close(Announcement("1-a", "roll", what, connection=connection).name)
+        elect_next(watched[0].fleet.accounts["APP"]["S0"])
+        await watcher.poll()
+        return [
+            event.change
+            for event in watcher.monitor.reader.latest.history.events
+            if event.type == "operation"
+        ]
+
+    assert await changes_after("first change", 0) == ["began"]
+    assert await changes_after("run", 1) == []
+    assert await changes_after("restart", 2) == []
+    assert await changes_after("run", 0) == []
+    assert await changes_after("run", 2) == ["ended"]

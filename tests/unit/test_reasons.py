@@ -1,12 +1,8 @@
 """What an answer or a finding says, and what `--accept` changes."""
 
-import re
-import subprocess
-
 import pytest
 
 from bench.fleet import Fleet
-from tests.shipped.files import RUNBOOKS
 from tests.support.copies import one_stream, serve
 from tests.support.exporter import run_here
 from tests.support.simulated import piled_up, refuse
@@ -140,16 +136,6 @@ async def test_an_r1_stream_is_unavailable_only_if_its_peers_miss_its_server_too
 async def test_one_address_as_the_only_way_to_all_servers_gets_a_note(targets, has_note):
     result = await run_here("check-config", *targets)
     assert (result.code, "is the only target" in result.err, "sys:sys" in result.err) == (0, has_note, False)
-
-
-@pytest.mark.parametrize(("refused", "deleted", "code"), [("none", 3, 0), ("nats-1", 1, 1)])
-def test_the_rolling_restart_guides_loop_fails_at_a_refusal(refused, deleted, code):
-    (loop,) = re.findall(
-        r"(?ms)^```sh\n(for pod .*?)^```", (RUNBOOKS / "guide_rolling_restart.md").read_text()
-    )
-    stand_ins = f'nats-balance() {{ [ "$4" != {refused} ]; }}; kubectl() {{ echo deleted; }}\n'
-    result = subprocess.run(["bash", "-c", stand_ins + loop], capture_output=True, text=True, check=False)
-    assert (result.stdout.count("deleted"), result.returncode) == (deleted, code)
 
 
 @pytest.mark.parametrize(("cuts", "cause"), [([], "out_of_touch"), ([{"nats-0", "nats-2"}], "cut_off")])

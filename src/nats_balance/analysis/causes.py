@@ -28,6 +28,7 @@ CauseKind = Literal[
     "new_peer",
     "empty_peer",
     "unwell",
+    "crashes",
 ]
 """
 expired: it does not run, and its account has expired.
@@ -42,6 +43,7 @@ old_peer, new_peer: a server before NATS 2.12 does not count the vote of a newer
 R2 memory stream elects no leader after one of its servers is upgraded.
 empty_peer: an R2 memory stream elects no leader, as one copy is empty and Raft counts a member that has left.
 unwell: its server has stalled in other groups. If that misses a scale-up, the new copies start empty.
+crashes: its server is too old for an entry that a newer leader of a mirror may send.
 """
 
 

@@ -70,6 +70,9 @@ def _why_domain_is_unhealthy(domain: DomainFacts, worked_on: Collection[Subject]
 
 
 def _is_healthy(cohort: Cohort, away: set[str]) -> bool:
+    # A pair has no quorum without one of its members.
+    if cohort.size == 2 and away.intersection(cohort.members):
+        return True
     if cohort.leader is None or cohort.healthy is None:
         return False
     return len(cohort.healthy | away.intersection(cohort.members)) >= cohort.size

@@ -9,6 +9,7 @@ from nats_balance.analysis.causes import Cause, causes_without
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import DomainFacts
 from nats_balance.analysis.memory_streams import MemoryStreams
+from nats_balance.analysis.old_mirrors import TURN_OFF, may_send_delete_ranges, old_mirrors
 from nats_balance.analysis.outage import count_groups, groups_in, keeps_quorum, outage, spare_members
 from nats_balance.analysis.what_if import doubts_about, gaps_in, may_risk_messages, risks_messages
 from nats_balance.common.text import listing
@@ -17,11 +18,12 @@ from nats_balance.model.snapshot import MARKS_EMPTY_VOTES, Cut, Group, Release, 
 _SCALES_IN_STEPS = (2, 15)
 """From this version, a meta leader leaves a scaling to the stream's leader, which an older one ignores."""
 
-Risk = Literal["no_quorum", "incomplete_leader", "in_memory", "upgrade", "expired", "stray"]
+Risk = Literal["no_quorum", "incomplete_leader", "in_memory", "upgrade", "old_follower", "expired", "stray"]
 """
 incomplete_leader: a copy that lacks messages could come to lead.
 in_memory: the server holds the only complete copy, in memory.
 upgrade: an R2 memory stream may elect no leader, if the server comes back on a newer version.
+old_follower: a newer server could come to lead a mirror, and crash an older one.
 expired: the server would not load the stream again.
 stray: the server may delete a copy that is not assigned to it.
 """
@@ -115,6 +117,7 @@ def judge_restart(
         notes=[
             *restart.stopped_notes(),
             *restart.upgrade_notes(),
+            *restart.mirror_notes(),
             *snapshot.notices,
             *_about_unknown_names(snapshot, domain),
         ],
@@ -128,6 +131,11 @@ class _Restart:
         self._ephemeral = {config.asset for config in snapshot.consumer_configs if not config.durable}
         self.memory = MemoryStreams(snapshot, domain, name)
         self.cohorts = [cohort for cohort in domain.cohorts if name in cohort.members]
+        self._mirrors = [
+            own
+            for own in old_mirrors(snapshot)
+            if own.stream.asset.domain == domain.name and name in own.stream.members
+        ]
         self._at_stake = [cohort for cohort in self.cohorts if not self._has_stopped_without_it(cohort)]
 
     def obstacles(self) -> Iterator[tuple[Obstacle, Group]]:
@@ -135,6 +143,14 @@ class _Restart:
         yield from ((Obstacle("in_memory", cause), stream) for stream, cause in self.memory.emptied())
         if self.memory.comes_back_new(self._to_version):
             yield from ((Obstacle("upgrade", cause), own) for own, cause in self.memory.with_an_old_peer())
+        for mirror in self._mirrors:
+            if (
+                mirror.has_gaps
+                and mirror.stream.leader in (self._name, None)
+                and set(mirror.senders) - self._lost
+            ):
+                followers = (Cause("crashes", name) for name in mirror.old if name != self._name)
+                yield from ((Obstacle("old_follower", cause), mirror.stream) for cause in followers)
         domain = self._domain
         if domain.expired_accounts and self._name not in domain.not_ready:
             streams = groups_in(cohort for cohort in self.cohorts if cohort.kind == "stream")
@@ -182,6 +198,15 @@ class _Restart:
         pairs = listing((stream.asset for stream, _ in self.memory.with_an_old_peer()), 3)
         note = f"If this is an upgrade to NATS 2.12 or later, ask again with --to-version: it stops {pairs}."
         return [note] if pairs else []
+
+    def mirror_notes(self) -> list[str]:
+        comes_back_new = may_send_delete_ranges(self._to_version)
+        if not any((own.senders or comes_back_new) and set(own.old) - self._lost for own in self._mirrors):
+            return []
+        return [
+            "A server on NATS 2.15 that leads a mirror can crash its followers before 2.14. To rule that "
+            f"out, upgrade to 2.14 first, or give the new servers {TURN_OFF} until all are upgraded."
+        ]
 
     def _in_raft_groups(self) -> Iterator[tuple[Obstacle, Group]]:
         for cohort in filter(None, [self._domain.meta, *self._at_stake]):

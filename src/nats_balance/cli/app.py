@@ -40,6 +40,8 @@ COMMANDS = {
     "apply": "Make those step-downs and stream moves.",
     "verify": "Read and compare the messages of each copy.",
     "repair": "Rebuild a stream's damaged copies from a verified one.",
+    "roll": "Restart or upgrade every server in turn.",
+    "guard": "Run the Kubernetes webhook that asks before a NATS pod is stopped.",
     "snapshot": "Save one poll to a file.",
     "check-config": "Check the settings and the files they name.",
 }

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from nats_balance.executor import events
 from nats_balance.executor.step_down import StepDownTask
 from nats_balance.executor.tasks import State, Task
-from nats_balance.model.snapshot import Asset
+from nats_balance.model.snapshot import Asset, Server
 from nats_balance.report.answers import ApplyAnswer, StepRow, names_of
 
 
@@ -44,8 +44,9 @@ class ApplyResult:
         assert isinstance(task.subject, Asset)
         self._add(task.subject, "step_down" if isinstance(task, StepDownTask) else "move", *task.way, why_not)
 
-    def _skip(self, steps: Iterable[events.Step], reason: str) -> None:
+    def _skip(self, steps: Iterable[events.Step | Server], reason: str) -> None:
         for step in steps:
+            assert not isinstance(step, Server)
             self.note(events.Skipped.of(step, reason))
 
     def _add(

@@ -8,7 +8,7 @@ from nats_balance.analysis.restart import RestartVerdict
 from nats_balance.cli.exits import BY_ANSWER, CannotTellError, Finished
 from nats_balance.cli.exporter import ForGates, with_exporters_knowledge
 from nats_balance.cli.invocation import Invocation
-from nats_balance.cli.options import AsJson, seconds, with_shared_options
+from nats_balance.cli.options import AsJson, seconds, version, with_shared_options
 from nats_balance.cli.output import print_json
 from nats_balance.common.text import span
 from nats_balance.model.snapshot import Release, release_of
@@ -49,9 +49,7 @@ def can_restart(
         kubectl delete pod nats-1
     """
     timeout = seconds(wait, "--wait")
-    release = release_of(to_version or "")
-    if to_version is not None and not release:
-        raise CannotTellError(f"--to-version: expected a version such as 2.12.8, and not {to_version!r}")
+    release = release_of(version(to_version))
     invocation = with_exporters_knowledge(invocation.unfiltered(), exporter)
     if not timeout:
         state = invocation.state()

@@ -8,19 +8,20 @@ from rich.live import Live
 from rich.text import Text
 
 from nats_balance.common.clock import Clock
-from nats_balance.common.text import count, listing, printable, size
+from nats_balance.common.text import count, listing, printable, size, span
 from nats_balance.executor import events
 from nats_balance.model.snapshot import Asset
 from nats_balance.planner.move_plan import placement_tag_reminder
 from nats_balance.planner.safe_moves import StreamMove
 from nats_balance.report.plans import print_leader_moves, print_move_plan
+from nats_balance.report.roll import print_outcomes, print_roll_plan
 from nats_balance.report.terminal import say
 from nats_balance.report.verification import print_repair_plan, print_result, reading_progress
 from nats_balance.report.wording import copy_progress
 
 _LINE_EVERY_SECONDS = 10
 """In a log, which cannot be redrawn."""
-_VERIFYING = "verifying"
+_VERIFYING, _WAITING = "verifying", "waiting"
 
 
 class EventPrinter:
@@ -66,7 +67,8 @@ class EventPrinter:
             case events.StepDownsPlanned(plan):
                 print_leader_moves(plan, out)
             case events.TaskProgressed(task, waiting):
-                later = f"; then {count(len(waiting), 'move')}, {_size_of(waiting)}" if waiting else ""
+                moves = [step for step in waiting if isinstance(step, StreamMove)]
+                later = f"; then {count(len(moves), 'move')}, {_size_of(moves)}" if moves else ""
                 self._show_progress(task, f"{task.title}: {task.progress}{later}")
             case events.TaskEnded(task, number, total):
                 self._end_progress(task)
@@ -75,7 +77,7 @@ class EventPrinter:
                     out, f"{line}. {task.note}" if task.note else line, "" if task.has_succeeded else "yellow"
                 )
             case events.TaskLeftRunning(task):
-                say(out, f"{task.title}: still moving. NATS carries on with it.", "yellow")
+                say(out, f"{task.title}: {task.if_interrupted}.", "yellow")
             case events.Stopped(reason, succeeded, total, waiting):
                 say(out, f"Stopped after {succeeded} of {total}: {reason}.", "bold red")
                 if streams := dict.fromkeys(
@@ -104,6 +106,26 @@ class EventPrinter:
                 print_repair_plan(plan, out)
             case events.RepairEnded(text):
                 say(out, text, "bold")
+            case events.RollPlanned(plan, command):
+                self._end_progress(_WAITING)
+                print_roll_plan(plan, command, out)
+            case events.Waiting(reason, seconds_left):
+                line = f"Waiting, {span(round(seconds_left))} left. {reason}"
+                if _WAITING not in self._lines and not out.is_terminal:
+                    say(out, line)
+                self._show_progress(_WAITING, line)
+            case events.LeadersMoved(purpose, number, total, has_ended=False):
+                self._end_progress(_WAITING)
+                self._show_progress(purpose, f"{purpose}: {number:,} of {total:,}")
+            case events.LeadersMoved(purpose, number, total):
+                self._end_progress(purpose)
+                say(out, f"{purpose}: {number:,} of {count(total, 'step-down')} landed.")
+            case events.RestartBegun(server):
+                self._end_progress(_WAITING)
+                say(out, f"Restarting {server.name}.")
+            case events.RollEnded(outcomes):
+                self._end_progress(*self._lines)
+                print_outcomes(outcomes, out)
 
     def _sum_up_moves(self, ended: events.MovesEnded) -> None:
         moves = f"{count(len(ended.made), 'stream move')}, copying {_size_of(ended.made)}"

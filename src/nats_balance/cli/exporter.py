@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, TypeVar
 from urllib.parse import quote
@@ -47,16 +47,31 @@ def with_exporters_knowledge(invocation: Invocation, url: str | None) -> Invocat
     if url is None:
         return invocation
     config = invocation.config
-    report, _ = asyncio.run(fetch_answer(config, url, ["report"], {}, _Report))
-    if not report.servers:
-        raise CannotTellError(
-            "the exporter has read no server yet, so its maintenance list is not known, nor any damaged copy"
-        )
+    report = asyncio.run(_fetch_report(config, url))
     names = [
         f"{row.domain}/{row.name}" if row.domain else row.name for row in report.servers if row.maintenance
     ]
     config = replace(config, maintenance=(*config.maintenance, *names))
     return replace(invocation, config=config, known_damage=report.damaged_streams)
+
+
+def damage_fetcher(config: Config, url: str) -> Callable[[], Awaitable[list[Verification]]]:
+    """For a command that runs for long, and so must ask again."""
+    _parse(url, config)
+
+    async def fetch() -> list[Verification]:
+        return (await _fetch_report(config, url)).damaged_streams
+
+    return fetch
+
+
+async def _fetch_report(config: Config, url: str) -> _Report:
+    report, _ = await fetch_answer(config, url, ["report"], {}, _Report)
+    if not report.servers:
+        raise CannotTellError(
+            "the exporter has read no server yet, so its maintenance list is not known, nor any damaged copy"
+        )
+    return report
 
 
 def ask_exporter(

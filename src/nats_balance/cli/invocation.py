@@ -48,6 +48,10 @@ class Invocation:
         """Drop the filters, because a stream that is filtered out can lose its quorum all the same."""
         return replace(self, config=replace(self.config, filters=Filters()))
 
+    def following_restarts(self) -> "Invocation":
+        """Try a server that hangs again soon. The pause before that grows from the interval."""
+        return replace(self, config=replace(self.config, interval=min(self.config.interval, 1)))
+
     @contextlib.asynccontextmanager
     async def reader(self) -> AsyncIterator["Reader"]:
         from nats_balance.reader.reader import Reader

@@ -21,6 +21,7 @@ from nats_balance.config.fields import specs
 from nats_balance.config.loader import FILE_VARIABLE, ConfigInputs
 from nats_balance.config.schema import LOG_FORMATS, LOG_LEVELS, Config
 from nats_balance.config.values import duration, stream_names
+from nats_balance.model.snapshot import release_of
 from nats_balance.transport.connector import Connector
 
 Command = Callable[..., None]
@@ -54,7 +55,8 @@ _FLAGS = {
     "log_format": ("--log-format", "FORMAT"),
 }
 _ALIASES = {"listen": ("--web.listen-address",)}
-_FOR_SERVING = ("listen", "web_config_file", "state_dir", "interval")
+_FOR_LISTENING = ("listen", "web_config_file")
+_FOR_SERVING = (*_FOR_LISTENING, "state_dir", "interval")
 _COMPLETIONS = {"log_level": lambda: LOG_LEVELS, "log_format": lambda: LOG_FORMATS}
 _TARGETS_HELP = (
     "host:8222, http(s)://host:8222, dns+http(s)://name:8222, nats://user:password@host:4222 or tls://..."
@@ -68,6 +70,13 @@ def seconds(text: str, flag: str) -> float:
         raise CannotTellError(f"{flag}: {error}") from None
 
 
+def version(text: str | None) -> str:
+    """Return the value of --to-version, as a server would give it. Empty if there is none."""
+    if text is not None and not release_of(text.strip()):
+        raise CannotTellError(f"--to-version: expected a version such as 2.12.8, and not {text!r}")
+    return (text or "").strip().removeprefix("v")
+
+
 def split_names(values: list[str] | None) -> list[str]:
     """Return an option's values, given by repeating it or with commas."""
     return [name.strip() for value in values or () for name in value.split(",") if name.strip()]
@@ -76,6 +85,7 @@ def split_names(values: list[str] | None) -> list[str]:
 def with_shared_options(
     *,
     serves: bool = False,
+    listens: bool = False,
     reads: bool = True,
     takes_accounts: bool = False,
     takes_accept: bool = False,
@@ -93,7 +103,7 @@ def with_shared_options(
                 prepare(arguments)
             command(_invocation(arguments, *typer_context.obj), **arguments)
 
-        shared = _shared_parameters(serves, reads)
+        shared = _shared_parameters(_FOR_SERVING if serves else _FOR_LISTENING if listens else (), reads)
         if takes_accounts:
             shared = {"accounts": _Accounts} | shared
         if takes_accept:
@@ -116,7 +126,7 @@ def with_shared_options(
     return decorate
 
 
-def _shared_parameters(serves: bool, reads: bool) -> dict[str, Any]:
+def _shared_parameters(shown: tuple[str, ...], reads: bool) -> dict[str, Any]:
     known = specs(Config)
     shared: dict[str, Any] = {}
     if reads:
@@ -148,7 +158,7 @@ def _shared_parameters(serves: bool, reads: bool) -> dict[str, Any]:
                 *_ALIASES.get(key, ()),
                 metavar=metavar,
                 help=text,
-                hidden=key in _FOR_SERVING and not serves,
+                hidden=key in _FOR_SERVING and key not in shown,
                 autocompletion=_COMPLETIONS.get(key),
             ),
         ]

@@ -150,6 +150,7 @@ class ViewBuilder:
             zone=zone_of(tags, jsz.config.unique_tag),
             can_choose_leader=jsz.api.level >= 1,
             api_level=jsz.api.level,
+            sends_delete_ranges=(varz.feature_flags or {}).get("js_raft_delete_range", False),
         )
         view = ServerView(
             server,

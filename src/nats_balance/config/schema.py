@@ -7,6 +7,7 @@ from pathlib import Path
 from nats_balance.config.access import AccountLogin, Login, NatsLogin
 from nats_balance.config.checks import Checks
 from nats_balance.config.fields import named, section, setting, several
+from nats_balance.config.guard import Guard
 from nats_balance.config.targets import Target, parse_targets
 from nats_balance.config.values import (
     Address,
@@ -162,9 +163,10 @@ class Config:
     accounts: dict[str, AccountLogin] = named(
         AccountLogin,
         "By account id: url and the keys of the nats section, or context; also fallback_urls and api_prefix. "
-        "For apply, verify and repair, and to compare what is assigned with what runs.",
+        "For apply, roll, verify and repair, and to compare what is assigned with what runs.",
     )
     verify: Verify = section(Verify, "Reading and comparing the messages of each copy.")
+    guard: Guard = section(Guard, "For `nats-balance guard`, the Kubernetes webhook.")
     limits: Limits = section(Limits, "Bounds on the load we cause and the input we accept.")
     checks: Checks = section(Checks, "Thresholds.")
 

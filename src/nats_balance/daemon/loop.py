@@ -174,6 +174,9 @@ class PollLoop:
     def timeline(self) -> TimelineView:
         return self._journal.view(self.monitor.config.limits)
 
+    def note_web_config(self, is_current: bool) -> None:
+        self.monitor.update_stats(web_config_is_current=is_current)
+
     def note_failure(self, part: str, error: Exception) -> None:
         self.monitor.note_failures([Failed(part, error)])
         self._log_failures()

@@ -11,6 +11,7 @@ from nats_balance.planner.holds import Hold
 from nats_balance.planner.move_plan import HeldCopy, MovePlan
 from nats_balance.planner.plan import Plan, StepDown
 from nats_balance.planner.repair import RepairPlan
+from nats_balance.planner.roll import RollPlan, ServerOutcome
 from nats_balance.planner.safe_moves import StreamMove
 
 Step = StreamMove | StepDown
@@ -93,7 +94,7 @@ class StepDownsPlanned:
 @dataclass(frozen=True)
 class TaskProgressed:
     task: Task
-    waiting: Sequence[Step]
+    waiting: Sequence[Step | Server]
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ class Stopped:
     reason: str
     succeeded: int
     total: int
-    waiting: Sequence[Step]
+    waiting: Sequence[Step | Server]
 
 
 @dataclass(frozen=True)
@@ -168,6 +169,42 @@ class RepairEnded:
     text: str
 
 
+@dataclass(frozen=True)
+class RollPlanned:
+    plan: RollPlan
+    command: str
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """For the cluster, before a roll can begin or go on."""
+
+    reason: str
+    seconds_left: float
+
+
+@dataclass(frozen=True)
+class LeadersMoved:
+    """A roll makes too many step-downs for a line each."""
+
+    purpose: str
+    number: int
+    total: int
+    has_ended: bool = False
+
+
+@dataclass(frozen=True)
+class RestartBegun:
+    server: Server
+
+
+@dataclass(frozen=True)
+class RollEnded:
+    outcomes: Sequence[ServerOutcome]
+    can_be_resumed: bool
+    """The same command would leave out the servers that this run has restarted."""
+
+
 Event = (
     Notice
     | HeldBack
@@ -190,5 +227,10 @@ Event = (
     | Verified
     | RepairPlanned
     | RepairEnded
+    | RollPlanned
+    | Waiting
+    | LeadersMoved
+    | RestartBegun
+    | RollEnded
 )
 Emit = Callable[[Event], None]

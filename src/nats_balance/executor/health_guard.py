@@ -12,8 +12,6 @@ from nats_balance.reader.reader import Reader
 SETTLE_SECONDS = 15
 """Our own step-down or move unsettles a group for a moment."""
 _SHORTEST_REST = 0.25
-_REST_PER_POLLING_SECOND = 4
-"""Polling a large system takes a while, and must not keep its servers busy."""
 
 
 class ClusterUnhealthy(Condition, frozen=True):
@@ -41,13 +39,13 @@ class HealthGuard:
     async def read(self, *, confirmed: bool) -> ClusterState:
         """Read the cluster. Unlike watch(), never raises StopError."""
         state = await (self.reader.read_confirmed() if confirmed else self.reader.read())
-        self._rested_at = self.reader.clock.now() + state.polling_seconds * _REST_PER_POLLING_SECOND
+        self._rested_at = self.reader.clock.now() + state.rest_seconds
         return state
 
     async def watch(self, worked_on: Collection[Subject], *, confirmed: bool) -> ClusterState:
         """Read the cluster. Raises StopError if it has lost a server, or has been unhealthy for a while."""
         state = await self._read_with_all_members(worked_on, confirmed)
-        self._stop_if_lasting(why_unhealthy(state.domains, {*worked_on, *self._left_out}))
+        self._stop_if_lasting(self._why_worse(state, worked_on))
         return state
 
     async def until_healthy(
@@ -59,7 +57,7 @@ class HealthGuard:
         """
         while True:
             state = await self._read_with_all_members(worked_on, confirmed=True)
-            reason = why_unhealthy(state.domains, {*worked_on, *self._left_out})
+            reason = self._why_worse(state, worked_on)
             if not reason and next_stream and state.group(next_stream):
                 reason = state.why_incomplete(next_stream)
             self._stop_if_lasting(reason)
@@ -91,6 +89,9 @@ class HealthGuard:
             if name not in worked_on and ready.get(name) != server.id
         )
         return next((server.name for server in lost), "")
+
+    def _why_worse(self, state: ClusterState, worked_on: Collection[Subject]) -> str:
+        return why_unhealthy(state.domains, {*worked_on, *self._left_out})
 
     def _stop_if_lasting(self, reason: str) -> None:
         self._debouncer.next_poll(self.reader.clock.now())

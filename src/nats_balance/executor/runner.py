@@ -6,11 +6,12 @@ from typing import Protocol
 from nats_balance.executor.events import Emit, Step, Stopped, TaskEnded, TaskLeftRunning, TaskProgressed
 from nats_balance.executor.health_guard import HealthGuard
 from nats_balance.executor.tasks import State, StopError, Task
+from nats_balance.model.snapshot import Server
 
 
 class Scheduler(Protocol):
     @property
-    def waiting(self) -> Sequence[Step]:
+    def waiting(self) -> Sequence[Step | Server]:
         """The steps that have not begun."""
 
     async def next(self, running: Sequence[Task]) -> Task | None:

@@ -68,12 +68,12 @@ class StepDownTask(Task):
         for attempt in range(tries + 1):
             # Before every step-down, because the subject names no account.
             info = await self._info(leaving)
-            if info and info.cluster.leader != self.move.target and 0 < attempt < tries:
+            if info and not self.move.is_met_by(info.cluster.leader) and 0 < attempt < tries:
                 info = await self._info_after_pause()
             if info is None:
                 await self._require_gone()
                 return State.GONE
-            if info.cluster.leader == self.move.target:
+            if self.move.is_met_by(info.cluster.leader):
                 return State.DONE if attempt else State.ALREADY_THERE
             if attempt < tries:
                 leaving = info.cluster.leader if await self._step_down() else None
@@ -158,7 +158,7 @@ class StepDownTask(Task):
                     trouble += ", or no import leads there"
             elif not _is_same_group(info, self.move.group):
                 return None
-            elif info.cluster.leader != target and not self._is_fit(info.cluster, target):
+            elif not self.move.is_met_by(info.cluster.leader) and not self._is_fit(info.cluster, target):
                 trouble = f"has no healthy replica on {target}"
             elif info.cluster.leader != leaving or self._clock.now() > deadline - _ELECTION_SECONDS / 2:
                 return info

@@ -75,4 +75,4 @@ class StepDownScheduler:
 
     def _is_led_elsewhere(self, step: StepDown) -> bool:
         group = self._guard.reader.latest.group(step.group.asset)
-        return group is not None and group.leader not in (None, step.target)
+        return group is not None and group.leader is not None and not step.is_met_by(group.leader)

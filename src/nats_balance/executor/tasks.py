@@ -25,14 +25,32 @@ class State(Enum):
     DAMAGED = "moved, but not intact"
     CANCELLED = "cancelled"
     LEFT_RUNNING = "still moving"
+    RESTARTING = "restarting"
+    RESTARTED = "restarted"
+    FAILED = "failed"
 
 
 _ENDS_OF_A_MOVE = {State.GONE, State.MISSED, State.REFUSED, State.CANCELLED, State.LEFT_RUNNING}
 _NEXT = {
-    State.PLANNED: {State.REQUESTED, State.ALREADY_THERE, State.GONE, State.REFUSED, State.CANCELLED},
+    State.PLANNED: {
+        State.REQUESTED,
+        State.RESTARTING,
+        State.ALREADY_THERE,
+        State.GONE,
+        State.REFUSED,
+        State.CANCELLED,
+    },
     State.REQUESTED: {State.COPYING, State.DONE, State.SCALED, *_ENDS_OF_A_MOVE},
     State.COPYING: {State.CONFIRMING, State.DAMAGED, *_ENDS_OF_A_MOVE},
-    State.CONFIRMING: {State.COPYING, State.DONE, State.DAMAGED, *_ENDS_OF_A_MOVE},
+    State.RESTARTING: {State.CONFIRMING, State.FAILED},
+    State.CONFIRMING: {
+        State.COPYING,
+        State.DONE,
+        State.DAMAGED,
+        State.RESTARTED,
+        State.FAILED,
+        *_ENDS_OF_A_MOVE,
+    },
 }
 
 
@@ -51,7 +69,7 @@ class Task(ABC):
 
     @property
     def has_succeeded(self) -> bool:
-        return self.state in (State.DONE, State.SCALED, State.ALREADY_THERE, State.GONE)
+        return self.state in (State.DONE, State.SCALED, State.RESTARTED, State.ALREADY_THERE, State.GONE)
 
     def become(self, state: State, note: str = "") -> None:
         assert state is self.state or state in _NEXT[self.state], f"{self.state} cannot lead to {state}"
@@ -69,6 +87,11 @@ class Task(ABC):
     @property
     def progress(self) -> str:
         return self.state.value
+
+    @property
+    def if_interrupted(self) -> str:
+        """What becomes of it once the operation has been interrupted."""
+        return "still moving. NATS carries on with it"
 
     @abstractmethod
     async def start(self) -> None: ...

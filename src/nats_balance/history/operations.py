@@ -32,6 +32,7 @@ class OperationChange(NamedTuple):
 class _Run:
     last_sign: float
     step_downs: int = 0
+    connection: int = 0
 
 
 @dataclass
@@ -98,14 +99,19 @@ class OperationLog:
         said, changes = heard.announcement, list[OperationChange]()
         if said.what == "run":
             # A run that changed nothing has not begun, and so does not end.
-            run = self._runs.pop(said.run, None)
-            return [OperationChange(said.run, said.command, "ended", heard.at, run.step_downs)] if run else []
+            run = self._runs.get(said.run)
+            if run is None or said.connection != run.connection:
+                return []
+            del self._runs[said.run]
+            return [OperationChange(said.run, said.command, "ended", heard.at, run.step_downs)]
         if said.run not in self._runs and len(self._runs) < _MOST_RUNS:
             self._runs[said.run] = _Run(heard.at)
             changes.append(OperationChange(said.run, said.command, "began", heard.at, 0))
-        if said.group and (run := self._runs.get(said.run)):
-            run.last_sign, run.step_downs = heard.at, run.step_downs + 1
-            self._step_downs[said.group].append(heard.at)
+        if run := self._runs.get(said.run):
+            run.last_sign, run.connection = heard.at, said.connection
+            if said.group:
+                run.step_downs += 1
+                self._step_downs[said.group].append(heard.at)
         return changes
 
     def _take_step_downs(self, elected: GroupElections) -> int:

@@ -1,5 +1,6 @@
 """Renders every family in Prometheus's text format."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from prometheus_client import Metric, ProcessCollector, generate_latest
@@ -9,6 +10,7 @@ from nats_balance.metrics import (
     capacity,
     exporter,
     groups,
+    guard,
     load,
     losses,
     servers,
@@ -16,7 +18,7 @@ from nats_balance.metrics import (
     verdicts,
     verification,
 )
-from nats_balance.metrics.family import PREFIX, Family, MetricInputs
+from nats_balance.metrics.family import PREFIX, Description, MetricInputs, Sample
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 SECTIONS = {
@@ -30,6 +32,7 @@ SECTIONS = {
     "Verdicts": verdicts.FAMILIES,
     "The exporter": exporter.FAMILIES,
 }
+DOCUMENTED: Mapping[str, Sequence[Description]] = {**SECTIONS, "The guard": guard.FAMILIES}
 _PROCESS = ProcessCollector(registry=None)
 
 
@@ -46,17 +49,22 @@ def render(inputs: MetricInputs, failures: Failures) -> bytes:
     for families in SECTIONS.values():
         for family in families:
             with failures.contained(f"metric {family.name}"):
-                metrics.append(_metric(family, inputs))
+                metrics.append(_metric(family, family.samples(inputs)))
     with failures.contained("process metrics"):
         metrics += _PROCESS.collect()
     return generate_latest(_Collector([metric for metric in metrics if metric.samples]))
 
 
-def _metric(family: Family, inputs: MetricInputs) -> Metric:
+def render_samples(samples: Mapping[Description, Iterable[Sample]]) -> bytes:
+    metrics = [*(_metric(family, own) for family, own in samples.items()), *_PROCESS.collect()]
+    return generate_latest(_Collector([metric for metric in metrics if metric.samples]))
+
+
+def _metric(family: Description, samples: Iterable[Sample]) -> Metric:
     name = PREFIX + family.name
     metric = Metric(name.removesuffix("_total"), family.help, family.type)
     # Through a dict, because one repeated series would spoil the whole scrape.
-    for values, value in dict(family.samples(inputs)).items():
+    for values, value in dict(samples).items():
         if value is not None:
             labels = {
                 label: text for label, text in zip(family.labels, values, strict=True) if text is not None

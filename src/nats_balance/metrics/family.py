@@ -62,12 +62,18 @@ class MetricInputs:
 
 
 @dataclass(frozen=True)
-class Family:
+class Description:
     name: str
     labels: tuple[str, ...]
     help: str
-    samples: Callable[[MetricInputs], Iterable[Sample]]
 
     @property
     def type(self) -> Literal["counter", "gauge"]:
         return "counter" if self.name.endswith("_total") else "gauge"
+
+
+@dataclass(frozen=True)
+class Family(Description):
+    """One of the exporter's."""
+
+    samples: Callable[[MetricInputs], Iterable[Sample]]

@@ -15,12 +15,26 @@ from nats_balance.model.snapshot import Asset
 _PREFIX = "nats-balance "
 
 
+class RollProgress(Struct, frozen=True):
+    """How far a roll has come. The next one goes on from there, if this one does not end."""
+
+    key: str
+    """A digest of its command and of the servers' names."""
+    left: tuple[int, ...]
+    """Positions among the sorted names. The first has its turn. Empty once the roll has ended."""
+    process: str = ""
+    """The id that the first had before its restart."""
+
+
 class Announcement(Struct, frozen=True, omit_defaults=True):
     run: Annotated[str, Meta(pattern=r"\A[0-9a-f-]{1,40}\Z")]
     command: Annotated[str, Meta(pattern=r"\A[a-z-]{1,20}\Z")]
-    what: Literal["run", "first change", "step-down"]
+    what: Literal["run", "first change", "step-down", "restart"]
     """The connection that says `run` stays open for as long as the run lasts, however that ends."""
     group: Asset | None = None
+    connection: int = 0
+    """Which of its `run` connections is meant. A roll opens another before it stops the server of one."""
+    progress: RollProgress | None = None
 
     @property
     def name(self) -> str:

@@ -318,6 +318,8 @@ class Server(Struct, frozen=True, omit_defaults=True):
     maintenance: bool = False
     """From the config of whoever reads the snapshot."""
     api_level: Count = 0
+    sends_delete_ranges: bool = False
+    """As a mirror's leader, it skips a gap with a Raft entry that crashes a follower before NATS 2.14."""
     # The rest is known only while it is ready.
     storage: dict[Storage, Usage] = {}
     replicas: dict[Kind, Count] = {}

@@ -8,6 +8,7 @@ from nats_balance.analysis.facts import ClusterFacts, DomainFacts
 from nats_balance.analysis.leaders import can_choose_leaders
 from nats_balance.analysis.load import hottest_group, led_rates
 from nats_balance.analysis.lookup import find_server, require_a_view
+from nats_balance.analysis.old_mirrors import old_mirrors
 from nats_balance.analysis.outage import count_groups
 from nats_balance.analysis.readiness import require_healthy
 from nats_balance.checks.assessment import CHECKS
@@ -27,6 +28,11 @@ _MOST_OF_IT = 0.8
 class StepDown:
     group: Group
     target: str
+    to_any: bool = False
+    """Any other member will do, because the leader only has to leave."""
+
+    def is_met_by(self, leader: str) -> bool:
+        return leader != self.group.leader if self.to_any else leader == self.target
 
 
 @dataclass(frozen=True)
@@ -118,7 +124,14 @@ def make_plan(
 
 
 def finished(plan: Plan, snapshot: Snapshot) -> Plan:
-    """Put the step-downs in order, and say whether their targets can be chosen."""
+    """Put the step-downs that are safe in order, and say whether their targets can be chosen."""
+    if mixed := {own.stream.asset for own in old_mirrors(snapshot) if own.senders}:
+        if staying := [move.group.asset for move in plan.moves if move.group.asset in mixed]:
+            plan.notes.append(
+                f"The leaders of {listing(staying)} stay until the upgrade has ended: a mirror's leader on "
+                "NATS 2.15 can crash its followers before 2.14."
+            )
+        plan.moves = [move for move in plan.moves if move.group.asset not in mixed]
     plan.moves.sort(key=lambda move: (move.group.asset.kind != "stream", move.group.asset))
     moving = {move.group.asset.domain for move in (*plan.moves, *plan.meta_moves)}
     plan.can_choose_leaders = can_choose_leaders(snapshot.servers, moving)

@@ -10,6 +10,8 @@ from nats_balance.analysis.facts import ClusterFacts, DomainFacts
 from nats_balance.history.summary import HistorySummary
 from nats_balance.model.snapshot import Asset, Group, Snapshot, why_in_doubt
 
+_REST_PER_BUSY_SECOND = 4
+
 
 # Python 3.11's asyncio.run() makes a repr of its result, which takes 40 MiB more for 200 servers.
 @dataclass(frozen=True, repr=False)
@@ -28,6 +30,13 @@ class ClusterState:
     """How long its polls took, without the pauses between them."""
     began: float = 0
     """When the first of them did."""
+    busy_seconds: float = 0
+    """Like `polling_seconds`, without the timeouts, in which a server that hangs was only waited for."""
+
+    @property
+    def rest_seconds(self) -> float:
+        """How long to pause before the next reading, so that a large system's servers are not kept busy."""
+        return self.busy_seconds * _REST_PER_BUSY_SECOND
 
     def domain_of(self, asset: Asset) -> DomainFacts | None:
         return next((domain for domain in self.domains if domain.name == asset.domain), None)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
 from msgspec import structs
@@ -15,6 +15,7 @@ from nats_balance.common.failures import Failures
 from nats_balance.config.schema import Config, Filters
 from nats_balance.history.recorder import History
 from nats_balance.history.verifications import Verifications
+from nats_balance.model.announcement import HeardAnnouncements
 from nats_balance.model.snapshot import ServerName, Snapshot
 from nats_balance.model.verification import Verification
 from nats_balance.reader.cluster_state import ClusterState
@@ -31,6 +32,13 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 1.5
 _LEAST_POLLS_TO_GIVE_UP = 4
 """A large system takes long to poll, and a condition needs three polls to be confirmed."""
 _TIMEOUT_IN_CONFIRM_AFTERS = 3
+
+
+@dataclass
+class _Reading:
+    began: float
+    polling_seconds: float = 0
+    busy_seconds: float = 0
 
 
 class Reader:
@@ -64,9 +72,8 @@ class Reader:
 
     async def read(self) -> ClusterState:
         """Poll once. What was right at the previous poll and has only just changed still reads as right."""
-        began = self.clock.now()
-        poll = await self._current_poller().poll()
-        return await self._conclude(poll, began, self.clock.now() - began, is_confirmed=False)
+        reading = _Reading(self.clock.now())
+        return await self._conclude(await self._poll(reading), reading, is_confirmed=False)
 
     async def read_confirmed(self) -> ClusterState:
         """Poll until no doubt is open.
@@ -74,19 +81,17 @@ class Reader:
         If time runs out first, the state is not confirmed, and its domains list the doubts. No gate says yes
         to such a state, and no plan is made from it.
         """
-        deadline, pause, polls, polling_seconds = None, _FIRST_PAUSE, 0, 0.0
-        first_began = self.clock.now()
+        deadline, pause, polls, reading = None, _FIRST_PAUSE, 0, _Reading(self.clock.now())
         while True:
-            began, polls = self.clock.now(), polls + 1
-            poll = await self._current_poller().poll(confirmation_poll=polls)
+            polls += 1
+            poll = await self._poll(reading, confirmation_poll=polls)
             now = self.clock.now()
-            polling_seconds += now - began
             if deadline is None:
                 deadline = now + _TIMEOUT_IN_CONFIRM_AFTERS * self.config.confirm_after
             is_confirmed = not poll.snapshot.doubts
             is_out_of_time = now >= deadline and polls >= _LEAST_POLLS_TO_GIVE_UP
             if is_confirmed or is_out_of_time:
-                return await self._conclude(poll, first_began, polling_seconds, is_confirmed)
+                return await self._conclude(poll, reading, is_confirmed)
             await self.clock.sleep(pause)
             pause = min(pause * 2, _LONGEST_PAUSE)
 
@@ -97,6 +102,10 @@ class Reader:
 
     async def ask_each_server(self, ask: Callable[[str, Endpoint], Awaitable[T]]) -> list[T]:
         return await self._current_poller().ask_each_server(ask)
+
+    async def announcements(self, since: float) -> HeardAnnouncements:
+        """Return what runs have announced on the servers that answered the last poll."""
+        return await read_announcements(self._current_poller(), since, self.config.timeout, self.clock)
 
     def time_the_servers(self) -> None:
         """Watch for stalls between the polls, from the next one on."""
@@ -162,9 +171,16 @@ class Reader:
                 self._poller.resume(self._for_next_poller)
         return self._poller
 
-    async def _conclude(
-        self, poll: Poll, began: float, polling_seconds: float, is_confirmed: bool
-    ) -> ClusterState:
+    async def _poll(self, reading: _Reading, confirmation_poll: int = 0) -> Poll:
+        began = self.clock.now()
+        poll = await self._current_poller().poll(confirmation_poll)
+        seconds = self.clock.now() - began
+        reading.polling_seconds += seconds
+        has_waited = poll.errors["timeout"] and seconds >= self.config.timeout
+        reading.busy_seconds += seconds - self.config.timeout if has_waited else seconds
+        return poll
+
+    async def _conclude(self, poll: Poll, reading: _Reading, is_confirmed: bool) -> ClusterState:
         """Analyse the last poll of a reading, and add it to the history."""
         timing = await self._take_timing(poll.snapshot)
         await self._close_replaced()
@@ -180,13 +196,19 @@ class Reader:
                 )
                 since = self._history.wants_announcements_since
                 if since is not None and self.answering_servers:
-                    heard = await read_announcements(
-                        self._current_poller(), since, config.timeout, self.clock
-                    )
+                    heard = await self.announcements(since)
                     summary = self._history.with_announcements(summary, heard, wall)
                     self.verifications.note_events(summary.events)
         self.latest = ClusterState(
-            snapshot, domains, is_confirmed, summary, poll.errors, poll.problems, polling_seconds, began
+            snapshot,
+            domains,
+            is_confirmed,
+            summary,
+            poll.errors,
+            poll.problems,
+            reading.polling_seconds,
+            reading.began,
+            reading.busy_seconds,
         )
         return self.latest
 

@@ -1,10 +1,11 @@
-"""The JSON of the gates, `plan` and `apply`. It is public: fields may only be added."""
+"""The JSON of the gates, `plan`, `apply` and `roll`. It is public: fields may only be added."""
 
 from typing import Literal
 
 from msgspec import Struct, field
 
 from nats_balance.model.snapshot import Asset, Kind, Storage
+from nats_balance.planner.roll import RollStatus
 
 
 class GroupRow(Struct):
@@ -162,3 +163,22 @@ class ApplyAnswer(Struct):
     done: list[StepRow] = []
     skipped: list[StepRow] = []
     stopped: str | None = None
+
+
+class RolledServerRow(Struct):
+    server: str
+    domain: str
+    status: RollStatus
+    reason: str | None
+    """Why it was skipped, or its restart is unfinished."""
+    state: Literal["healthy", "unhealthy", "down"]
+    version: str | None
+    blocking: list[ReasonRow]
+    """This and the next two are from before the first restart."""
+    interrupted: list[GroupRow]
+    rewound: list[GroupRow]
+
+
+class RollAnswer(Struct):
+    servers: list[RolledServerRow]
+    stopped: str | None

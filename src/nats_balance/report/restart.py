@@ -32,7 +32,7 @@ def restart_json(verdict: RestartVerdict, moment: Moment) -> RestartAnswer:
         already_degraded=verdict.already_degraded,
         margin=verdict.margin,
         first_step=_first_step(verdict),
-        reasons=[_row(reason) for reason in reasons_for(verdict.obstacles, verdict.server)],
+        reasons=reason_rows(verdict),
         accepted=[_row(reason) for reason in reasons_for(verdict.accepted, verdict.server)],
         rewound=group_rows(verdict.rewound),
         in_maintenance=verdict.in_maintenance,
@@ -40,6 +40,10 @@ def restart_json(verdict: RestartVerdict, moment: Moment) -> RestartAnswer:
         taken_at=moment.taken_at,
         saved=moment.saved,
     )
+
+
+def reason_rows(verdict: RestartVerdict) -> list[ReasonRow]:
+    return [_row(reason) for reason in reasons_for(verdict.obstacles, verdict.server)]
 
 
 def _first_step(verdict: RestartVerdict) -> str | None:
@@ -77,6 +81,8 @@ def restart_summary(verdict: RestartVerdict) -> str:
         return f"No: a copy that lacks messages could come to lead {count(len(exposed), 'group')}."
     if pairs := verdict.at_risk("upgrade"):
         return f"No: upgrading {name} could leave {count(len(pairs), 'memory stream')} without a leader."
+    if mirrors := verdict.at_risk("old_follower"):
+        return f"No: without {name}, the next leader of {count(len(mirrors), 'mirror')} could crash a server."
     return f"No: after a restart, {name} might not have {count(len(verdict.blocking), 'stream')} any more."
 
 
@@ -86,6 +92,13 @@ def restart_progress(verdict: RestartVerdict) -> str:
     for reason in reasons_for(verdict.obstacles, verdict.server)[:3]:
         sentences.append(f"{reason.reason}: {listing((group.asset for group in reason.groups), 3)}.")
     return " ".join([*sentences, *verdict.doubts])
+
+
+def restart_refusal(verdict: RestartVerdict) -> str:
+    """The same, with the first step to take."""
+    steps = (reason.step for reason in reasons_for(verdict.obstacles, verdict.server))
+    step = _first_step(verdict) or next(steps, "`nats-balance check` says what is wrong.")
+    return f"{restart_progress(verdict).rstrip('.')}. Next: {step}"
 
 
 def print_restart(verdict: RestartVerdict, moment: Moment, out: Console) -> None:
@@ -103,12 +116,7 @@ def print_restart(verdict: RestartVerdict, moment: Moment, out: Console) -> None
     if first_step := _first_step(verdict):
         say(out, f"  First: {first_step}", "bold")
     _print_reasons(verdict, out)
-    listed = {group.asset for group in (*verdict.blocking, *verdict.emptied, *verdict.rewound)}
-    pausing = [group for group in verdict.interrupted if group.asset not in listed]
-    print_groups("would pause, being R1 or R2, which does not block", pausing, STYLES["warning"], out)
-    print_groups(
-        "would lose its position, being kept only in memory", verdict.rewound, STYLES["warning"], out
-    )
+    print_costs(verdict, out)
     print_doubts(verdict.doubts, out)
     if verdict.safe is None and not moment.saved:
         say(
@@ -131,9 +139,19 @@ def _print_reasons(verdict: RestartVerdict, out: Console) -> None:
     if streams and not verdict.meta_blocks:
         flags = shell_line(*(f"--accept={stream}" for stream in streams[:3])) + " ..." * (len(streams) > 3)
         say(out, f"As a last resort, take the risk with {flags}")
+
+
+def print_costs(verdict: RestartVerdict, out: Console) -> None:
+    """Print what the restart does even after a yes."""
     for reason in reasons_for(verdict.accepted, verdict.server)[:MOST_SHOWN]:
         say(out, f"Accepted, and at stake. {reason.reason}:", STYLES["warning"])
         print_members(reason.groups, out)
+    listed = {group.asset for group in (*verdict.blocking, *verdict.emptied, *verdict.rewound)}
+    pausing = [group for group in verdict.interrupted if group.asset not in listed]
+    print_groups("would pause, being R1 or R2, which does not block", pausing, STYLES["warning"], out)
+    print_groups(
+        "would lose its position, being kept only in memory", verdict.rewound, STYLES["warning"], out
+    )
 
 
 def _print_margin(verdict: RestartVerdict, out: Console) -> None:

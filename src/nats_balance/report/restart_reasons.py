@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from nats_balance.analysis.causes import Cause, CauseKind
+from nats_balance.analysis.old_mirrors import TURN_OFF
 from nats_balance.analysis.restart import Obstacle, Risk
 from nats_balance.checks.remedies import RENEW, REPAIR
 from nats_balance.model.snapshot import Group, Server
@@ -26,6 +27,7 @@ _RISKS: dict[Risk, str] = {
     "incomplete_leader": "a copy that lacks messages could come to lead",
     "in_memory": "the only complete copy is in the memory of {server}, and every message would be lost",
     "upgrade": "these R2 memory streams may elect no leader if {server} comes back as NATS 2.12 or later",
+    "old_follower": "it could crash once a newer server takes over these mirrors",
     "expired": "the account has expired, so {server} would not load these streams again",
     "stray": "{server} holds messages in a copy that is not assigned to it, and may delete that",
 }
@@ -97,6 +99,11 @@ _CAUSES: dict[CauseKind, tuple[str, str]] = {
         "Do not scale or move it now, because its new copies could start empty. Ask again with --wait 10m. "
         "If it stays so, stop its publishers, let its consumers read it to the end, and empty it with "
         "`nats stream purge STREAM`.",
+    ),
+    "crashes": (
+        "{other} runs a version before NATS 2.14",
+        "Upgrade {other} first. If that gets a no too, restart the upgraded servers with {turn_off} in their "
+        "config, and keep that until all are upgraded.",
     ),
     "in_repair": (
         "A repair has lowered its number of replicas",
@@ -191,4 +198,4 @@ def _step_for(cause: Cause, group: Group) -> str:
         step = f"{_MORE_REPLICAS} To return to two afterwards, set 1 first, which starts a new Raft group."
     elif not group.asset.stream and cause.kind == "dropped":
         step = "Bring back the members that are missing, or add servers: fewer than three can spare none."
-    return step.format(other=cause.server, purge=purge)
+    return step.format(other=cause.server, purge=purge, turn_off=TURN_OFF)

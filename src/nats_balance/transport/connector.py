@@ -9,6 +9,7 @@ from nats_balance.common.failures import Failures
 from nats_balance.config.access import AccountLogin
 from nats_balance.config.schema import Config
 from nats_balance.config.targets import Target
+from nats_balance.config.values import Address
 
 # Each client library is slow to import, and most invocations need only one. So the imports are late.
 if TYPE_CHECKING:
@@ -45,11 +46,13 @@ class Connector:
 
         return HttpSource(target, config, traffic, large_replies)
 
-    async def connect(self, login: AccountLogin, timeout: float, name: str = "nats-balance") -> "Connection":
-        """Log in to an account, at the first of its URLs that answers. Raises ReadError."""
+    async def connect(
+        self, login: AccountLogin, timeout: float, name: str = "nats-balance", via: Address | None = None
+    ) -> "Connection":
+        """Log in to an account, at the first of its URLs that answers or else `via`. Raises ReadError."""
         from nats_balance.transport.system import nats_client
 
-        return await nats_client.at_any_url(login, partial(nats_client.connect, name=name), timeout)
+        return await nats_client.at_any_url(login, partial(nats_client.connect, name=name, via=via), timeout)
 
     async def server_id(self, login: AccountLogin, timeout: float) -> str:
         """Return the id of the server that a login's URLs lead to. Raises ReadError."""

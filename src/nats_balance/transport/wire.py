@@ -253,6 +253,7 @@ class Varz(Struct):
     """In percent of one core."""
     cores: Count = 0
     gomaxprocs: Count = 0
+    feature_flags: dict[str, bool] | None = None
 
 
 class PulseMeta(Struct, gc=False):

@@ -3,16 +3,13 @@
 from typing import Protocol
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
 from prometheus_client.exposition import gzip_accepted
 
 from nats_balance.common.clock import Clock
 from nats_balance.metrics.exposition import CONTENT_TYPE
-from nats_balance.web.guard import Guard
 from nats_balance.web.page import runbook_pages
 from nats_balance.web.page_handlers import PageHandlers, Shown, html
-
-_PROBES = ("/healthz", "/readyz")
+from nats_balance.web.security import PortSecurity
 
 
 class State(Shown, Protocol):
@@ -25,32 +22,7 @@ class State(Shown, Protocol):
     def note_failure(self, part: str, error: Exception) -> None: ...
 
 
-def make_app(state: State, guard: Guard, clock: Clock) -> web.Application:
-    @web.middleware
-    async def protect(request: web.Request, handler: Handler) -> web.StreamResponse:
-        # The probes tell nothing about NATS, and a kubelet has no password.
-        if request.path not in _PROBES:
-            if not guard.allows_connection(request):
-                refusal = web.Response(
-                    text="this connection's certificate or TLS version is not allowed\n", status=403
-                )
-                refusal.force_close()
-                return refusal
-            if not await guard.allows_user(request):
-                raise web.HTTPUnauthorized(headers={"WWW-Authenticate": 'Basic realm="nats-balance"'})
-        try:
-            response = await handler(request)
-        except web.HTTPException:
-            raise
-        except Exception as error:
-            state.note_failure("route", error)
-            response = web.Response(text="this failed inside the exporter; see its log\n", status=500)
-        if guard.is_outdated(request):
-            response.force_close()
-        response.headers.update({"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"})
-        response.headers.update(guard.config.http_server_config.headers)
-        return response
-
+def make_app(state: State, security: PortSecurity, clock: Clock) -> web.Application:
     async def metrics(request: web.Request) -> web.Response:
         headers = {"Content-Type": CONTENT_TYPE, "Vary": "Accept-Encoding"}
         if gzip_accepted(request.headers.get("Accept-Encoding", "")):
@@ -83,7 +55,7 @@ def make_app(state: State, guard: Guard, clock: Clock) -> web.Application:
     async def to_runbooks(_: web.Request) -> web.Response:
         raise web.HTTPFound("runbooks/")
 
-    app = web.Application(middlewares=[protect])
+    app = web.Application(middlewares=[security.middleware(state.note_failure)])
     routes = {
         "/metrics": metrics,
         "/api/report": report,

@@ -36,6 +36,17 @@ class Connection(Client):
         """In the server's words, in lower case."""
         self._raw_handlers: dict[int, OnRawMessage] = {}
 
+    @property
+    def server_id(self) -> str:
+        return str(self._server_info.get("server_id", ""))
+
+    @property
+    def other_servers(self) -> list[Address]:
+        """Those that the server has advertised."""
+        return [
+            Address(url.hostname, url.port) for url in self.discovered_servers if url.hostname and url.port
+        ]
+
     def may_not_subscribe(self, start_of_subject: str) -> bool:
         return any(f'subscription to "{start_of_subject.lower()}' in refusal for refusal in self.refusals)
 

@@ -151,9 +151,8 @@ class Reconnector:
         self._others = self._learned_over(self._client)
         return True
 
-    def _learned_over(self, client: Client) -> list[Address]:
-        urls = client.discovered_servers
-        found = [Address(url.hostname, url.port) for url in urls if url.hostname and url.port]
+    def _learned_over(self, client: nats_client.Connection) -> list[Address]:
+        found = client.other_servers
         if self._via:
             found.append(self._via)
         return list(dict.fromkeys([*found, *self._learned]))

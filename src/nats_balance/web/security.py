@@ -4,19 +4,21 @@ import asyncio
 import base64
 import hashlib
 import ssl
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import bcrypt
 from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
 
 from nats_balance.config.values import ConfigError
 from nats_balance.config.web import load_web_config
 
-REREAD_SECONDS = 1
+_PROBES = ("/healthz", "/readyz")
 
 
-class Guard:
+class PortSecurity:
     """Like the exporter-toolkit, it picks up new certificates, users and TLS settings without a restart."""
 
     def __init__(self, file: Path | None) -> None:
@@ -32,7 +34,35 @@ class Guard:
             self.tls.options |= ssl.OP_NO_TICKET
             self.tls.num_tickets = 0
 
-    def allows_connection(self, request: web.Request) -> bool:
+    def middleware(self, note_failure: Callable[[str, Exception], None]) -> Middleware:
+        @web.middleware
+        async def protect(request: web.Request, handler: Handler) -> web.StreamResponse:
+            # The probes tell nothing about NATS, and a kubelet has no password.
+            if request.path not in _PROBES:
+                if not self._allows_connection(request):
+                    refusal = web.Response(
+                        text="this connection's certificate or TLS version is not allowed\n", status=403
+                    )
+                    refusal.force_close()
+                    return refusal
+                if not await self._allows_user(request):
+                    raise web.HTTPUnauthorized(headers={"WWW-Authenticate": 'Basic realm="nats-balance"'})
+            try:
+                response = await handler(request)
+            except web.HTTPException:
+                raise
+            except Exception as error:
+                note_failure("route", error)
+                response = web.Response(text="this failed inside the exporter; see its log\n", status=500)
+            if self._is_outdated(request):
+                response.force_close()
+            response.headers.update({"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"})
+            response.headers.update(self.config.http_server_config.headers)
+            return response
+
+        return protect
+
+    def _allows_connection(self, request: web.Request) -> bool:
         """The handshake has checked most of this, but perhaps under the settings before a change."""
         connection: ssl.SSLObject | None = request.get_extra_info("ssl_object")
         if connection is None or self._context is None:
@@ -45,12 +75,12 @@ class Guard:
         allowed = self.config.tls_server_config.client_allowed_sans
         return not allowed or any(name in allowed for _, name in certificate.get("subjectAltName", ()))
 
-    def is_outdated(self, request: web.Request) -> bool:
+    def _is_outdated(self, request: web.Request) -> bool:
         """Its handshake was made with earlier certificates."""
         connection = request.get_extra_info("ssl_object")
         return connection is not None and connection.context is not self._context
 
-    async def allows_user(self, request: web.Request) -> bool:
+    async def _allows_user(self, request: web.Request) -> bool:
         users = self.config.basic_auth_users
         if not users:
             return True

@@ -1,0 +1,1 @@
+"""The Kubernetes admission webhook, which asks before a NATS pod is stopped."""
