@@ -41,14 +41,17 @@ test-long: $(VENV)/.dev
 	$(BIN)/pytest -n 6 --dist worksteal -m "not hungry" tests/long --ignore $(TIMER_TEST) $(ARGS) || [ $$? = 5 ]; \
 	rest=$$?; wait $$timer && exit $$rest
 
-# Alerts end to end, the chart on an API server, the image and the container backend.
+# Alerts end to end, the chart on an API server, the image, the container backend, and restarts.
 # The alerts mostly wait, so the rest runs meanwhile.
+test-deploy: RESTART_TESTS = tests/deploy/test_guard.py tests/deploy/test_upgrade.py
 test-deploy: $(VENV)/.dev
 	$(GET) nats-server
 	$(GET) --optional prometheus promtool alertmanager amtool helm kubectl kube-apiserver etcd docker-compose actionlint
+	$(GET) --optional nats-server-2.10 kube-controller-manager kube-scheduler
 	$(BIN)/pytest -n 4 --dist load --maxschedchunk 1 tests/deploy/test_chain.py $(ARGS) & chain=$$!; \
-	$(BIN)/pytest tests/deploy --ignore tests/deploy/test_chain.py $(ARGS); rest=$$?; \
+	$(BIN)/pytest tests/deploy $(addprefix --ignore=,tests/deploy/test_chain.py $(RESTART_TESTS)) $(ARGS); rest=$$?; \
 	wait $$chain && exit $$rest
+	$(BIN)/pytest -n 3 --dist load --maxschedchunk 1 $(RESTART_TESTS) $(ARGS)
 
 # One after the other, also with -j: each tier keeps two cores busy.
 test-all:

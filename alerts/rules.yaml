@@ -2,8 +2,8 @@
 #
 # The comment under an alert's name is its row in that page; `make generate` copies it.
 # Thresholds live in the exporter's config; these rules add patience, severity and text.
-# The Helm chart narrows the two job matchers, job!="" and job=~".*nats-balance.*", to its own
-# release, so every selector needs one of them.
+# The Helm chart narrows the job matchers job!="", job=~".*nats-balance.*" and, for the guard,
+# job=~".*nats-balance.*-guard" to its own release, so every selector needs one of them.
 groups:
   # One group, so that each alert reads what was recorded in the same evaluation.
   - name: nats-balance
@@ -15,7 +15,7 @@ groups:
       - record: system:nats_balance_up:max
         expr: |
           max without (instance, pod, node, pod_template_hash, replica, prometheus_replica) (
-            up{job=~".*nats-balance.*"}
+            up{job=~".*nats-balance.*", job!~".*-guard"}
             or (up{job!=""} and on (job, instance) last_over_time(nats_balance_build_info{job!=""}[1d]))
           )
 
@@ -585,7 +585,7 @@ groups:
 
       - alert: NatsReplicaDiverged
         # One copy differs from the others, and will not catch up
-        expr: system:nats_balance_finding:max{job!="", check="replica_diverged"}
+        expr: system:nats_balance_finding:max{job!="", check="replica_diverged", severity="warning"}
         for: 10m
         keep_firing_for: 2m
         labels:
@@ -1142,3 +1142,42 @@ groups:
             The rules take them for copies, so one system can hide another's outage. Give each system
             its own job or nats_system label.
           runbook_url: http://localhost:7778/runbooks/systems_mixed
+
+      # The guard, which is a job of its own.
+
+      - alert: NatsBalanceGuardDown
+        # No copy of the guard can be scraped, or its target has gone
+        expr: |
+          max without (instance, pod, node, pod_template_hash, replica, prometheus_replica) (
+            max_over_time(up{job=~".*nats-balance.*-guard"}[1d])
+          )
+          unless on (cluster, namespace, job, nats_system) (
+            min_over_time(up{job=~".*nats-balance.*-guard"}[2m]) == 1 and up{job=~".*nats-balance.*-guard"}
+          )
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.job }}: the guard is down
+          description: >-
+            Drains and rollouts stop NATS pods without asking. With failurePolicy Fail, they cannot stop any.
+          runbook_url: http://localhost:7778/runbooks/guard_down
+
+      - alert: NatsPodHeld
+        # The guard has been denying the eviction or the rollout of a pod
+        expr: |
+          max without (instance, pod, node, pod_template_hash, replica, prometheus_replica) (
+            nats_balance_guard_held_seconds{job=~".*nats-balance.*-guard"}
+          )
+        for: 30m
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.job }}: the pod of {{ $labels.server_name }} has been held for 30 minutes
+          description: >-
+            A drain or a rollout is waiting, because stopping that server is not safe. The guard's log has the
+            reason.
+          runbook_url: http://localhost:7778/runbooks/pod_held

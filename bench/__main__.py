@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bench.by_load import cpu_by_load
 from bench.commands import cost_of, seconds_to_answer
+from bench.guard import answers
 from bench.hanging import with_all_but_one_hanging
 from bench.processes import measure, serving
 from bench.real_servers import CONSUMERS_EACH, STREAMS, server_cpu
@@ -24,7 +25,7 @@ FLEETS = {
     "1x-one-account": ("one-account", 1),
     "10x-one-account": ("one-account", 10),
 }
-PARTS = [*FLEETS, "state", "wide", "hanging", "start", "timing", "load", "real", "verify"]
+PARTS = [*FLEETS, "state", "guard", "wide", "hanging", "start", "timing", "load", "real", "verify"]
 POLLS = {1: 12, 10: 6}
 PROGRAM = Path(".tools/bin/nats-server").absolute()
 MIB = 2**20
@@ -78,6 +79,17 @@ async def state(name: str, broker: str, folder: Path) -> None:
             )
 
 
+async def guard(name: str, broker: str) -> None:
+    async with serving(*FLEETS[name], broker) as urls:
+        found = [answer async for answer in answers(urls)]
+    seconds = [own for own, _ in found]
+    print(
+        f"\nThe guard at {name}: median {statistics.median(seconds):.1f} s, slowest {max(seconds):.1f} s; "
+        f"{' '.join('yes' if is_allowed else 'no' for _, is_allowed in found)}",
+        flush=True,
+    )
+
+
 async def wide(broker: str) -> None:
     print("\nServers with 80 groups each, while skew findings hold")
     for size in (25, 50, 100, 200):
@@ -122,6 +134,8 @@ async def main(parts: list[str]) -> None:
                 await reference(fleet, broker.client_url("shop"))
             for fleet in ("1x", "10x") if "state" in parts else ():
                 await state(fleet, broker.client_url("shop"), folder / fleet)
+            for fleet in ("1x", "10x") if "guard" in parts else ():
+                await guard(fleet, broker.client_url("shop"))
             if "wide" in parts:
                 await wide(broker.client_url("shop"))
         finally:

@@ -111,6 +111,8 @@ prometheusRule:
   # PromQL matchers for this release's series. Defaults to the job and namespace that its
   # ServiceMonitor gives them.
   selector: ""
+  # The same for the guard's series.
+  guardSelector: ""
   # runbook_url is the base, a slash, the runbook's name and the suffix. The default is the
   # exporter's own copy, through kubectl port-forward.
   runbookBaseUrl: http://localhost:7778/runbooks
@@ -161,6 +163,41 @@ apply:
   #   BANK: {apiPrefix: JS.BANK.API}
   # For this job's pods alone, beside the top-level extraEnv.
   extraEnv: []
+
+# A webhook that holds a NATS pod's eviction or rollout until its server can restart. It is a
+# Deployment of its own, and needs Kubernetes 1.30.
+guard:
+  enabled: false
+  # With one, a drain of its node leaves the NATS pods unguarded.
+  replicaCount: 2
+  # While no guard answers, Ignore lets NATS pods go. Fail holds a rollout, and ends a drain.
+  failurePolicy: Ignore
+  # How long the API server waits. The guard answers within half of that.
+  timeoutSeconds: 10
+  # Defaults to the NATS release's full name.
+  statefulSet: ""
+  # As config.serverNamePrefix in the NATS chart.
+  serverNamePrefix: ""
+  # The guard's Role names this many pods of that StatefulSet, and no others.
+  maxPods: 16
+  # Of its Service.
+  port: 443
+  # An exporter whose verification the guard keeps to. With verify.enabled and no web.existingSecret,
+  # it is this release's.
+  exporter: ""
+  # By default the chart makes a certificate for ten years, and `helm upgrade` keeps it. A tool that
+  # only renders the chart, such as Argo CD, cannot do that, so use cert-manager there.
+  certManager:
+    enabled: false
+    # By default the chart makes an Issuer.
+    issuerRef: {}
+  # Answer only the API server, which must be set up to give a client certificate.
+  clientCertificate:
+    # Holds the CA of that certificate.
+    existingSecret: ""
+    caKey: ca.crt
+    # Its common name, or a SAN. Empty allows any certificate of that CA.
+    names: []
 
 resources:
   requests:

@@ -31,6 +31,10 @@ class Manifests(list):
     def apply_pod(self):
         return self.one("CronJob", "-apply")["spec"]["jobTemplate"]["spec"]["template"]
 
+    @property
+    def guard_pod(self):
+        return self.one("Deployment", "-guard")["spec"]["template"]
+
     def materialise(self, pod, secrets, root):
         """Writes the pod's volumes under `root`, and returns its arguments with the paths moved there."""
         (container,) = pod["spec"]["containers"]

@@ -40,6 +40,12 @@ apply:
     SHOP: {existingSecret: logins, credsKey: shop.creds}
     BANK: {url: "tls://bank.example.com", existingSecret: bank, user: bank, passwordKey: password}
   extraEnv: [{name: NATS_BALANCE_LOG_LEVEL, value: debug}]
+guard:
+  enabled: true
+  failurePolicy: Fail
+  serverNamePrefix: east-
+  exporter: http://nats-balance
+  clientCertificate: {existingSecret: api-server, names: [kube-apiserver]}
 commonLabels: {team: messaging}
 podLabels: {tier: monitoring}
 podAnnotations: {example.com/note: "1"}

@@ -1,10 +1,13 @@
-"""A real kube-apiserver on loopback. It has no controllers and no nodes, so no pod starts."""
+"""A real kube-apiserver on loopback. It has controllers and nodes only if they are started."""
 
 import json
 import os
 import secrets
+import ssl
 import subprocess
+from pathlib import Path
 
+import aiohttp
 import trustme
 import yaml
 
@@ -27,7 +30,7 @@ class Kubernetes:
         }
 
     @classmethod
-    async def start(cls, lab):
+    async def start(cls, lab, *api_server_flags):
         self, folder = cls(lab.folder), lab.folder
         etcd, peer = (f"http://127.0.0.1:{lab.ports.take()}" for _ in range(2))
         port, token, authority = lab.ports.take(), secrets.token_hex(), trustme.CA()
@@ -37,6 +40,14 @@ class Kubernetes:
         authority.cert_pem.write_to_path(folder / "ca.pem")
         (folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
         self._write_kubeconfig(f"https://127.0.0.1:{port}", folder / "ca.pem", token)
+        self.port, self.authority_file = port, folder / "ca.pem"
+        self._session = await lab.stack.enter_async_context(
+            aiohttp.ClientSession(
+                f"https://127.0.0.1:{port}",
+                connector=aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=self.authority_file)),
+                headers={"Authorization": f"Bearer {token}"},
+            )
+        )
         commands = {
             "etcd": [
                 f"--data-dir={folder / 'etcd'}",
@@ -58,6 +69,7 @@ class Kubernetes:
                 "--service-cluster-ip-range=192.0.2.0/24",
                 "--endpoint-reconciler-type=none",
                 "--authorization-mode=RBAC",
+                *api_server_flags,
             ],
         }
         # Older etcd builds refuse to start on Arm without this.
@@ -71,6 +83,38 @@ class Kubernetes:
 
         await eventually(ready, "the API server")
         return self
+
+    async def start_controllers(self, lab, nodes):
+        """Those that evictions and a StatefulSet's rollout need, and the scheduler."""
+        commands = {
+            "kube-controller-manager": [
+                "--controllers=statefulset,disruption,serviceaccount",
+                "--use-service-account-credentials",
+            ],
+            "kube-scheduler": [],
+        }
+        for name, flags in commands.items():
+            shared = (f"--kubeconfig={self._kubeconfig}", "--leader-elect=false", "--secure-port=0")
+            program = need(name, only_on_x86=True)
+            lab.stack.enter_context(running(lab.folder / f"{name}.log", program, *shared, *flags))
+        room = {"cpu": "4", "memory": "8Gi", "pods": "20"}
+        status = {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]}
+        for name in (f"node-{number}" for number in range(nodes)):
+            await self.api("POST", "/api/v1/nodes", {"metadata": {"name": name}, "status": status})
+            await self.api("PATCH", f"/api/v1/nodes/{name}", {"spec": {"taints": None}})
+
+    async def api(self, method, path, body=None):
+        """None if the object has gone or been replaced."""
+        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        async with self._session.request(method, path, json=body, headers={"Content-Type": kind}) as reply:
+            assert reply.ok or reply.status in (404, 409, 422), await reply.text()
+            return await reply.json() if reply.ok else None
+
+    def shell(self, line):
+        """Run a line as a user would paste it."""
+        path = f"{Path(self._kubectl[0]).parent}{os.pathsep}{self._environment['PATH']}"
+        environment = self._environment | {"PATH": path}
+        return subprocess.run(["sh", "-c", line], env=environment, capture_output=True, text=True, check=True)
 
     def _write_kubeconfig(self, server, authority, token):
         config = {

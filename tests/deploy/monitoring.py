@@ -91,16 +91,22 @@ class Prometheus:
         self.address = address
 
     @classmethod
-    async def start(cls, lab, exporters, alertmanager=None):
-        """`exporters` holds each daemon with its target labels."""
+    async def start(cls, lab, exporters, alertmanager=None, guard=None):
+        """`exporters` holds each daemon with its target labels. `guard` is one more such pair."""
         self = cls(f"127.0.0.1:{lab.ports.take()}")
-        targets = [
-            {"targets": [f"127.0.0.1:{daemon.port}"], "labels": labels} for daemon, labels in exporters
-        ]
+        jobs = {"nats-balance": exporters, "nats-balance-guard": [guard] if guard else []}
         config = {
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
             "rule_files": [str(_written(lab.folder / "rules.yaml", hurried_rules()))],
-            "scrape_configs": [{"job_name": "nats-balance", "static_configs": targets}],
+            "scrape_configs": [
+                {
+                    "job_name": job,
+                    "static_configs": [
+                        {"targets": [f"127.0.0.1:{daemon.port}"], "labels": labels} for daemon, labels in own
+                    ],
+                }
+                for job, own in jobs.items()
+            ],
         }
         if alertmanager:
             config["alerting"] = {

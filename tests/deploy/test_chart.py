@@ -80,16 +80,17 @@ def test_a_new_config_restarts_the_pods():
 
 def test_a_packaged_chart_holds_the_shipped_rules_and_dashboards(tmp_path):
     run(helm(), "package", CHART, "--destination", tmp_path)
-    values = {"dashboards": {"enabled": True}, "prometheusRule": {"enabled": True}}
+    values = {part: {"enabled": True} for part in ("dashboards", "prometheusRule", "guard")}
     manifests = render(values, chart=next(tmp_path.glob("*.tgz")))
 
     shelf = manifests.one("ConfigMap", "-dashboards")
     assert shelf["metadata"]["labels"]["grafana_dashboard"] == "1"
     assert {name: json.loads(text) for name, text in shelf["data"].items()} == dashboards()
-    narrowed = re.sub(
-        r'job!=""|job=~".*?"', f'job="nats-balance", namespace="{NAMESPACE}"', RULES.read_text()
-    )
-    assert manifests.one("PrometheusRule")["spec"] == yaml.safe_load(narrowed)
+    exporter, guard = (f'job="nats-balance{own}", namespace="{NAMESPACE}"' for own in ("", "-guard"))
+    text = RULES.read_text().replace('job=~".*nats-balance.*-guard"', guard)
+    narrowed = yaml.safe_load(re.sub(r'job!=""|job=~".*?"', exporter, text))
+    alerts_in(narrowed)["NatsBalanceGuardDown"]["expr"] += f"or on () absent(up{{{guard}}})"
+    assert manifests.one("PrometheusRule")["spec"] == narrowed
 
 
 def test_the_rendered_rules_fire_for_their_own_release_alone(tmp_path):
@@ -121,7 +122,11 @@ def test_alerts_can_be_overridden_one_by_one():
         },
     )
     alerts = alerts_in(document)
-    assert set(alerts_in(read_yaml(RULES))) - set(alerts) == {"NatsMetaSizeEven"}
+    assert set(alerts_in(read_yaml(RULES))) - set(alerts) == {
+        "NatsMetaSizeEven",
+        "NatsBalanceGuardDown",
+        "NatsPodHeld",
+    }
     changed = alerts["NatsLeaderImbalance"]
     assert (changed["for"], changed["keep_firing_for"]) == ("2h", "0s")
     assert changed["labels"] == {"severity": "info", "team": "capacity"}
@@ -133,7 +138,8 @@ def test_alerts_can_be_overridden_one_by_one():
 
 def test_the_longest_release_name_gives_valid_names():
     manifests = render(EVERYTHING, release="r" * 53)
-    assert len(manifests.one("Service", "")["metadata"]["name"]) <= 63
+    services = {item["metadata"]["name"] for item in manifests if item["kind"] == "Service"}
+    assert [len(name) <= 63 for name in services] == [True, True]
     assert len(manifests.one("CronJob", "-apply")["metadata"]["name"]) <= 52
 
 
@@ -150,6 +156,8 @@ def test_the_longest_release_name_gives_valid_names():
         ({"apply": {"enabled": True}}, "at least one account"),
         ({"verify": {"enabled": True}}, "at least one account in accounts"),
         ({"web": {"tls": True}}, "web.existingSecret"),
+        ({"guard": {"enabled": True, "failurePolicy": "fail"}}, "failurePolicy"),
+        ({"guard": {"enabled": True, "clientCertificate": {"names": ["a"]}}}, "existingSecret"),
     ],
 )
 def test_a_mistake_in_the_values_is_refused(values, hint):
@@ -175,3 +183,46 @@ def test_the_state_is_on_an_empty_dir_or_a_claim(state, volumes, claims):
 
 def test_two_copies_cannot_share_a_claim():
     assert "needs replicaCount 1" in refusal({"replicaCount": 2, "state": {"persistence": {"enabled": True}}})
+
+
+def test_only_the_guard_has_access_to_the_api_and_it_gets_no_accounts_login():
+    manifests = render(EVERYTHING | {"accounts": EVERYTHING["apply"]["accounts"]})
+    guard = manifests.guard_pod
+
+    pods = (manifests.exporter_pod, manifests.apply_pod, guard)
+    assert [pod["spec"]["automountServiceAccountToken"] for pod in pods] == [False, False, True]
+    assert "shop.creds" not in json.dumps([guard, config_of(manifests, "-guard")])
+    assert not manifests.one("Service")["spec"]["selector"].items() <= guard["metadata"]["labels"].items()
+    assert (
+        manifests.one("Service", "-guard")["spec"]["selector"].items() <= guard["metadata"]["labels"].items()
+    )
+    assert {manifests.one(kind, "-guard")["metadata"]["namespace"] for kind in ("Role", "Lease")} == {"nats"}
+    settings = configure(**config_of(manifests, "-guard")).guard
+    assert (settings.namespace, settings.statefulset, settings.server_prefix) == ("nats", "bus-nats", "east-")
+
+
+@pytest.mark.parametrize("issuer", [{}, {"kind": "ClusterIssuer", "name": "company"}])
+def test_cert_manager_issues_the_certificate_that_the_guard_mounts_and_the_webhook_trusts(issuer):
+    manifests = render({"guard": {"enabled": True, "certManager": {"enabled": True, "issuerRef": issuer}}})
+    certificate = manifests.one("Certificate", "-guard")["spec"]
+    webhook = manifests.one("ValidatingWebhookConfiguration", NAMESPACE)
+
+    assert {"name": "guard-tls", "secret": {"secretName": certificate["secretName"]}} in manifests.guard_pod[
+        "spec"
+    ]["volumes"]
+    assert certificate["dnsNames"] == [f"nats-balance-guard.{NAMESPACE}.svc"]
+    assert certificate["issuerRef"] == (issuer or {"kind": "Issuer", "name": "nats-balance-guard"})
+    assert webhook["metadata"]["annotations"] == {
+        "cert-manager.io/inject-ca-from": f"{NAMESPACE}/nats-balance-guard"
+    }
+    assert "caBundle" not in webhook["webhooks"][0]["clientConfig"]
+    kinds = [item["kind"] for item in manifests]
+    assert (kinds.count("Secret"), kinds.count("Issuer")) == (0, 0 if issuer else 2)
+
+
+def test_the_guard_keeps_to_the_exporters_verification():
+    values = {"guard": {"enabled": True}, "verify": {"enabled": True}, "accounts": {"SHOP": {"user": "shop"}}}
+
+    arguments = render(values).guard_pod["spec"]["containers"][0]["args"]
+
+    assert f"--exporter=http://nats-balance.{NAMESPACE}.svc:7778" in arguments

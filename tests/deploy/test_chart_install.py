@@ -8,7 +8,10 @@ from tests.deploy.kubernetes import Kubernetes
 from tests.shipped.files import CHART, outside_schema
 
 STRICTLY = ("apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "--filename=-")
-KINDS = "deployment,service,configmap,cronjob,pdb,networkpolicy,servicemonitor,prometheusrule"
+KINDS = (
+    "deployment,service,configmap,cronjob,pdb,networkpolicy,servicemonitor,prometheusrule,"
+    "serviceaccount,role,rolebinding,lease,secret,validatingwebhookconfiguration"
+)
 
 
 @pytest.fixture
@@ -22,6 +25,7 @@ async def kubernetes(lab):
     restricted = (f"pod-security.kubernetes.io/{mode}=restricted" for mode in ("enforce", "warn"))
     kubernetes.kubectl("label", "namespace", NAMESPACE, *restricted)
     kubernetes.kubectl("create", "serviceaccount", "default")
+    kubernetes.kubectl("create", "namespace", EVERYTHING["nats"]["namespace"])
     return kubernetes
 
 
@@ -33,7 +37,9 @@ def as_pod(template):
 def installed(kubernetes):
     return sorted(
         (item["kind"], item["metadata"]["name"])
-        for item in kubernetes.get(KINDS, "--selector=app.kubernetes.io/instance=nats-balance")["items"]
+        for item in kubernetes.get(
+            KINDS, "--all-namespaces", "--selector=app.kubernetes.io/instance=nats-balance"
+        )["items"]
     )
 
 
@@ -60,6 +66,7 @@ async def test_it_installs_and_upgrades_with_everything_on(kubernetes):
         return notes, kubernetes.get("deployment", "nats-balance")
 
     notes, first = deploy("install", EVERYTHING)
+    kubernetes.kubectl(*STRICTLY, input=as_pod(everything.guard_pod))
     assert "dns+https://bus-nats-headless.nats.svc:8222" in notes
     assert "port-forward service/nats-balance 7778:80" in notes
 

@@ -7,6 +7,7 @@ from nats_balance.demo.servers import eventually
 from tests.deploy.grafana import PANELS, View
 from tests.deploy.monitoring import Prometheus
 from tests.shipped.files import dashboards
+from tests.support.reviews import Webhook, eviction
 from tests.support.workload import writing
 
 OK, INFO, UNKNOWN, _, CRITICAL = range(len(STATUSES))
@@ -40,7 +41,8 @@ async def test_every_query_returns_data_and_the_headlines_tell_the_truth(lab):
     copies = [lab.daemon(*eu.urls, "--interval", "1s", "--config", config) for _ in range(2)]
     exporters = [(copy, {"cluster": "eu"}) for copy in copies]
     exporters.append((lab.daemon(*us.urls, "--interval", "1s"), {"cluster": "us"}))
-    prometheus = await Prometheus.start(lab, exporters)
+    guard = lab.daemon(*eu.urls, subcommand="guard")
+    prometheus = await Prometheus.start(lab, exporters, guard=(guard, {"cluster": "eu"}))
 
     view, other = View(prometheus, cluster="eu", nats_cluster="nats"), View(prometheus, cluster="us")
     for dashboard in dashboards().values():
@@ -64,6 +66,8 @@ async def test_every_query_returns_data_and_the_headlines_tell_the_truth(lab):
         empty_while_well = await view.without_data()
 
     eu.named("n2").kill()
+    await Webhook(guard.url).until(eviction("n1"), "n2 is not up")
+    await eventually(lambda: view.values("Pods held"), "a pod that is held")
     await view.until(
         {
             "Is it healthy?": [CRITICAL],

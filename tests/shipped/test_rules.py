@@ -3,7 +3,7 @@ import re
 import pytest
 
 from nats_balance.checks.assessment import CHECKS
-from nats_balance.metrics.exposition import SECTIONS
+from nats_balance.metrics.exposition import DOCUMENTED
 from nats_balance.metrics.family import PREFIX
 from tests.shipped.files import CASES, RULES, alerts_in, labels_of, read_yaml, rules_in, run
 from tests.support.programs import need
@@ -42,7 +42,10 @@ def test_every_check_has_its_rule_and_its_cases(check):
 
 
 def test_rules_read_only_series_and_checks_that_exist():
-    known = {PREFIX + family.name for families in SECTIONS.values() for family in families} | {"up", "ALERTS"}
+    known = {PREFIX + family.name for families in DOCUMENTED.values() for family in families} | {
+        "up",
+        "ALERTS",
+    }
     # These carry their own last value forward, so they are read before they are written.
     known |= {
         "system:nats_balance_finding:max",
@@ -58,5 +61,5 @@ def test_rules_read_only_series_and_checks_that_exist():
 
 def test_every_selector_has_a_job_matcher_for_the_chart_to_narrow():
     for rule in rules_in(DOCUMENT):
-        rest = re.sub(r'[\w:]+\{(job!=""|job=~"\.\*nats-balance\.\*")', "", rule["expr"])
+        rest = re.sub(r'[\w:]+\{(job!=""|job=~"\.\*nats-balance\.\*(-guard)?")', "", rule["expr"])
         assert not re.search(r"nats_balance_|\bup\b|\{", rest), rule

@@ -19,6 +19,8 @@ from tools.dashboards.queries import (
     highest,
     lowest,
     lowest_in_step,
+    of_the_guard,
+    recent_rise,
     recent_rise_while_exported,
     share_over_fair_share,
     storage_fill,
@@ -144,5 +146,20 @@ def dashboard() -> Dashboard:
                 legend="config",
                 words={0: ("REFUSED", "orange"), 1: ("OK", "green")},
             ).height(8),
+        ],
+        "The guard, on Kubernetes",
+        [
+            graph(
+                "Pods held",
+                "How long the guard has been denying the eviction or the rollout of each pod. Empty while it "
+                "holds none, or is not installed.",
+                {"{{server_name}}": of_the_guard(highest("guard_held_seconds"))},
+                unit="s",
+            ),
+            graph(
+                "The guard's answers",
+                "In the last 15 minutes, by all copies together. A drain asks every 5 s while it is held.",
+                {"{{decision}}": of_the_guard(recent_rise("guard_decisions_total", among_copies="sum"))},
+            ),
         ],
     )

@@ -24,6 +24,11 @@ def selector(metric: str, *matchers: str) -> str:
     return f"nats_balance_{metric}{{{', '.join([*system, in_cluster, *matchers])}}}"
 
 
+def of_the_guard(expression: str) -> str:
+    """The guard is a job of its own, named after the exporter's."""
+    return expression.replace('job="$job"', 'job="$job-guard"')
+
+
 def highest(metric: str, *matchers: str, over: str = "") -> str:
     """The highest value among the copies, and among the labels in `over`."""
     return across_copies("max", selector(metric, *matchers), over)
@@ -45,8 +50,8 @@ def _in_step(operator: str, series: str) -> str:
     return f"({operator}_over_time({series}[$__interval]) or {series})"
 
 
-def recent_rise(counter: str) -> str:
-    return across_copies("max", f"round(increase({selector(counter)}[15m]))")
+def recent_rise(counter: str, among_copies: str = "max") -> str:
+    return across_copies(among_copies, f"round(increase({selector(counter)}[15m]))")
 
 
 def recent_rise_while_exported(counter: str) -> str:

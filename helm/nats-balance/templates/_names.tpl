@@ -3,13 +3,18 @@
 {{- .Values.fullnameOverride | default $name | trunc 63 | trimSuffix "-" -}}
 {{- end }}
 
-{{/* A CronJob's name may have 52 characters. A hash keeps long names apart. */}}
-{{- define "nats-balance.applyName" -}}
-{{- $name := include "nats-balance.fullname" . -}}
-{{- if gt (len $name) 46 -}}
-{{- $name = printf "%s-%s" ($name | trunc 39 | trimSuffix "-") (sha256sum $name | trunc 6) -}}
+{{/* Takes the root, a suffix of five letters and the greatest length. A hash keeps long names apart. */}}
+{{- define "nats-balance.suffixedName" -}}
+{{- $name := include "nats-balance.fullname" (first .) -}}
+{{- if gt (len $name) (sub (last .) 6) -}}
+{{- $name = printf "%s-%s" ($name | trunc (int (sub (last .) 13)) | trimSuffix "-") (sha256sum $name | trunc 6) -}}
 {{- end -}}
-{{- $name }}-apply
+{{- $name }}-{{ index . 1 }}
+{{- end }}
+
+{{/* A CronJob's name may have 52 characters. */}}
+{{- define "nats-balance.applyName" -}}
+{{- include "nats-balance.suffixedName" (list . "apply" 52) -}}
 {{- end }}
 
 {{/* The name is not "nats", or the NATS chart's Services would select these pods. */}}

@@ -1,7 +1,6 @@
-{{/* What the exporter's pods and the apply job's share. */}}
+{{/* What all of the release's pods share. */}}
 {{- define "nats-balance.pod" -}}
-automountServiceAccountToken: false
-{{- /* A Service named nats-balance-* would set variables that read as settings. */}}
+{{- /* A Service named nats-balance-* would set variables that read as settings. */ -}}
 enableServiceLinks: false
 {{- with .Values.podSecurityContext }}
 securityContext: {{- toYaml . | nindent 2 }}
@@ -11,6 +10,18 @@ securityContext: {{- toYaml . | nindent 2 }}
 {{ toYaml (dict $key .) }}
 {{- end }}
 {{- end }}
+{{- end }}
+
+{{/* Takes the labels of the copies that should be on different nodes. */}}
+{{- define "nats-balance.apart" -}}
+affinity:
+  podAntiAffinity:
+    preferredDuringSchedulingIgnoredDuringExecution:
+      - weight: 100
+        podAffinityTerm:
+          topologyKey: kubernetes.io/hostname
+          labelSelector:
+            matchLabels: {{- . | nindent 14 }}
 {{- end }}
 
 {{- define "nats-balance.container" -}}

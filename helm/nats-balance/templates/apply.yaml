@@ -38,6 +38,7 @@ spec:
           {{- end }}
         spec:
           restartPolicy: Never
+          automountServiceAccountToken: false
           {{- include "nats-balance.pod" . | nindent 10 }}
           containers:
             - name: apply

@@ -34,16 +34,10 @@ spec:
       annotations:
         {{- merge $annotations (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
+      automountServiceAccountToken: false
       {{- include "nats-balance.pod" . | nindent 6 }}
       {{- if not .Values.affinity }}
-      affinity:
-        podAntiAffinity:
-          preferredDuringSchedulingIgnoredDuringExecution:
-            - weight: 100
-              podAffinityTerm:
-                topologyKey: kubernetes.io/hostname
-                labelSelector:
-                  matchLabels: {{- include "nats-balance.exporterLabels" . | nindent 20 }}
+      {{- include "nats-balance.apart" (include "nats-balance.exporterLabels" .) | nindent 6 }}
       {{- end }}
       {{- with .Values.topologySpreadConstraints }}
       topologySpreadConstraints: {{- toYaml . | nindent 8 }}

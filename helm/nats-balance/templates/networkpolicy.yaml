@@ -1,3 +1,4 @@
+{{- $guard := include "nats-balance.guardValues" . | fromJson }}
 {{- if .Values.networkPolicy.enabled -}}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -13,7 +14,12 @@ spec:
     - ports:
         - {port: 7778, protocol: TCP}
       {{- with .Values.networkPolicy.from }}
-      from: {{- toYaml . | nindent 8 }}
+      from:
+        {{- toYaml . | nindent 8 }}
+        {{- if and $guard.enabled $guard.exporter }}
+        - podSelector:
+            matchLabels: {{- include "nats-balance.guardLabels" $ | nindent 14 }}
+        {{- end }}
       {{- end }}
   egress:
     - ports:

@@ -2,13 +2,20 @@
 {{- if $values.enabled }}
 {{- /* Narrowed to this release, so that several releases do not each alert on every system. */}}
 {{- $selector := $values.selector | default (printf "job=%q, namespace=%q" (include "nats-balance.fullname" .) .Release.Namespace) }}
+{{- $hasGuard := (.Values.guard | default dict).enabled }}
+{{- $guardSelector := $values.guardSelector | default (printf "job=%q, namespace=%q" (include "nats-balance.guardName" .) .Release.Namespace) }}
 {{- $overrides := $values.alerts | default dict }}
 {{- $document := .Files.Get "files/rules.yaml" | fromYaml }}
 {{- $names := list }}
 {{- range $group := required "files/rules.yaml is missing; it is a symbolic link to alerts/rules.yaml" $document.groups }}
   {{- $kept := list }}
   {{- range $rule := $group.rules }}
-    {{- $_ := set $rule "expr" ($rule.expr | replace `job!=""` $selector | replace `job=~".*nats-balance.*"` $selector) }}
+    {{- $isGuards := contains `job=~".*nats-balance.*-guard"` $rule.expr }}
+    {{- $_ := set $rule "expr" ($rule.expr | replace `job!=""` $selector | replace `job=~".*nats-balance.*"` $selector | replace `job=~".*nats-balance.*-guard"` $guardSelector) }}
+    {{- if eq ($rule.alert | default "") "NatsBalanceGuardDown" }}
+      {{- /* Here it is known that there should be one. */}}
+      {{- $_ = set $rule "expr" (printf "%sor on () absent(up{%s})" $rule.expr $guardSelector) }}
+    {{- end }}
     {{- $override := dict }}
     {{- if $rule.alert }}
       {{- $names = append $names $rule.alert }}
@@ -19,7 +26,7 @@
       {{- with $override.for }}{{ $_ = set $rule "for" . }}{{ end }}
       {{- with $override.keepFiringFor }}{{ $_ = set $rule "keep_firing_for" . }}{{ end }}
     {{- end }}
-    {{- if dig "enabled" true $override }}{{ $kept = append $kept $rule }}{{ end }}
+    {{- if and (dig "enabled" true $override) (or $hasGuard (not $isGuards)) }}{{ $kept = append $kept $rule }}{{ end }}
   {{- end }}
   {{- $_ := set $group "rules" $kept }}
 {{- end }}

@@ -1,9 +1,5 @@
 {{- $monitor := .Values.serviceMonitor }}
-{{- if $monitor.enabled }}
-{{- $relabelings := $monitor.relabelings | default list }}
-{{- with $monitor.system }}
-{{- $relabelings = prepend $relabelings (dict "action" "replace" "targetLabel" "nats_system" "replacement" (replace "$" "$$" .)) }}
-{{- end -}}
+{{- if $monitor.enabled -}}
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
@@ -16,10 +12,8 @@ spec:
   endpoints:
     - port: http
       scheme: {{ ternary "https" "http" .Values.web.tls }}
-      {{- with $relabelings }}
-      relabelings: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- range $key := list "interval" "scrapeTimeout" "metricRelabelings" "tlsConfig" "basicAuth" }}
+      {{- include "nats-balance.scrape" . | trim | nindent 6 }}
+      {{- range $key := list "tlsConfig" "basicAuth" }}
       {{- with get $monitor $key }}
       {{- toYaml (dict $key .) | nindent 6 }}
       {{- end }}
