@@ -11,7 +11,7 @@ from nats_balance.demo.servers import eventually, until_formed
 from tests.support import damage
 from tests.support.credentials import Operator, write_creds
 from tests.support.exporter import run_cli
-from tests.support.programs import both_versions
+from tests.support.programs import both_versions, both_versions_in_full
 from tests.support.workload import publish, until_established
 
 
@@ -66,7 +66,7 @@ class Tenant:
         return run_cli(*question, "--json", *self.cluster.urls)
 
 
-@both_versions
+@both_versions_in_full
 async def test_an_expired_account_is_critical_and_blocks_restarts_until_it_is_renewed(lab):
     tenant = await Tenant().start(lab)
     cluster, watcher = tenant.cluster, lab.watch(tenant.cluster.urls)

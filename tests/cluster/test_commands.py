@@ -137,7 +137,10 @@ async def test_promtool_is_content_and_a_real_prometheus_scrapes(lab):
     assert (await eventually(stored, "Prometheus to scrape"))[0]["value"][1] == "7"
 
 
-@pytest.mark.parametrize(("version", "how"), [("newest", signal.SIGINT), ("2.9", signal.SIGTERM)])
+@pytest.mark.parametrize(
+    ("version", "how"),
+    [("newest", signal.SIGINT), pytest.param("2.9", signal.SIGTERM, marks=pytest.mark.lengthy)],
+)
 async def test_the_demo_shows_real_problems_and_leaves_nothing_behind(lab, how):
     scratch = lab.folder / "tmp"
     scratch.mkdir()

@@ -9,7 +9,7 @@ from tests.support import damage
 from tests.support.exporter import run_cli
 from tests.support.gate import gate, names, reasons, restart
 from tests.support.partition import Network
-from tests.support.programs import both_versions, server_program
+from tests.support.programs import both_versions, both_versions_in_full, server_program
 from tests.support.scaling import scale_down_to, scale_up_from, set_replicas
 from tests.support.workload import (
     acknowledge,
@@ -123,7 +123,7 @@ async def test_a_server_that_does_not_run_its_half_of_a_memory_stream_may_restar
     await damage.until_copies_hold(cluster[:2], "PAIR", 10, 10)
 
 
-@both_versions
+@both_versions_in_full
 async def test_either_half_of_a_memory_stream_without_a_leader_may_restart_if_they_are_equal(lab):
     cluster = lab.servers(5)
     for server in cluster[3:]:

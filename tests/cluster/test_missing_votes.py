@@ -106,9 +106,8 @@ async def leader_of_consumer(servers):
     return None
 
 
-@pytest.mark.parametrize(
-    "version", ["2.10", *(pytest.param(own, marks=pytest.mark.lengthy) for own in ("2.11", "2.12"))]
-)
+@pytest.mark.lengthy
+@pytest.mark.parametrize("version", ["2.10", "2.11", "2.12"])
 async def test_a_follower_that_ignores_a_leader_with_a_shorter_log_is_not_counted_on(lab):
     cluster = await lab.cluster()
     emptied, ahead = cluster.without("n2"), cluster.named("n2")

@@ -12,11 +12,11 @@ import pytest
 from nats_balance.demo.servers import eventually
 from tests.support.balancing import accounts, pile_up
 from tests.support.exporter import COMMAND, run_cli
-from tests.support.programs import ROOT
+from tests.support.programs import ROOT, both_versions_in_full
 from tests.support.workload import ask_the_api, leaders, publish, writing
 
 
-@pytest.mark.parametrize("version", ["2.10", "newest"])
+@both_versions_in_full
 async def test_apply_reaches_the_even_spread_under_load_and_loses_nothing(lab):
     cluster = await lab.cluster()
     shop, bank = await pile_up(lab, cluster, consumers=6), await pile_up(lab, cluster, 3, "bank")
@@ -227,6 +227,7 @@ async def test_what_if_predicts_what_killing_those_servers_does(lab):
     await watcher.until(lambda scrape: scrape.value("meta_has_leader") == 0)
 
 
+@pytest.mark.lengthy
 async def test_a_rolling_restart_gated_by_can_restart_keeps_every_quorum(lab):
     cluster = await lab.cluster()
     shop, streams = await lab.client(cluster), ["A", "B", "C"]
@@ -254,7 +255,7 @@ async def test_a_rolling_restart_gated_by_can_restart_keeps_every_quorum(lab):
             server.start()
 
 
-@pytest.mark.parametrize("version", ["2.10", "newest"])
+@both_versions_in_full
 async def test_a_copy_that_stalled_on_a_full_server_blocks_a_restart(lab):
     cluster = lab.servers(3)
     cluster[2].settings["jetstream"]["max_file_store"] = 2**20

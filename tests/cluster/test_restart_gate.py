@@ -9,7 +9,7 @@ from tests.support import damage
 from tests.support.exporter import run_cli
 from tests.support.gate import gate, names, reasons, restart
 from tests.support.partition import Network
-from tests.support.programs import both_versions, server_program
+from tests.support.programs import both_versions, both_versions_in_full, server_program
 from tests.support.scaling import scale_down_to, scale_up_from
 from tests.support.workload import (
     acknowledge,
@@ -71,7 +71,7 @@ async def test_an_upgrade_with_a_work_queue_can_be_finished_on_the_gates_word(la
     assert await unreadable(shop, "JOBS", range(31, 37)) == []
 
 
-@both_versions
+@both_versions_in_full
 async def test_two_streams_damaged_on_two_servers_block_all_and_are_rebuilt_without_a_restart(lab):
     cluster = await lab.cluster()
     shop = await lab.client(cluster[:1])

@@ -12,6 +12,10 @@ VERSIONS = {"2.9": "nats-server-2.9", "2.10": "nats-server-2.10", "newest": "nat
 """Those that Debian builds."""
 
 both_versions = pytest.mark.parametrize("version", ["2.10", "newest"])
+both_versions_in_full = pytest.mark.parametrize(
+    "version", [pytest.param("2.10", marks=pytest.mark.lengthy), "newest"]
+)
+"""`make test` runs only the newest."""
 
 
 def missing(reason, only_on_x86=False):
