@@ -35,7 +35,7 @@ pytestmark = [pytest.mark.timeout(400), pytest.mark.parametrize("version", ["2.1
     [(False, COMMAND), (True, COMMAND), (False, REVERSED)],
     ids=["at once", "killed and run again", "reversed ranking"],
 )
-async def test_a_server_is_emptied_and_removed_and_nothing_is_lost(lab, is_killed, command):
+async def test_a_server_is_emptied_and_removed_and_nothing_is_lost(lab, version, is_killed, command):
     cluster = lab.servers(5)
 
     async def fill(shop):
@@ -46,7 +46,7 @@ async def test_a_server_is_emptied_and_removed_and_nothing_is_lost(lab, is_kille
     victim = cluster.named((await shop.group("R1"))["leader"])
     shop = await lab.client(cluster.without(victim.name))
     ledger = Ledger(shop, MIXED)
-    await ledger.add_consumers()
+    await ledger.add_consumers(with_singles=version != "2.10")
     target = cluster[4].client_url("sys")
     arguments = (target, "--evacuate", victim.name, "--account", f"SHOP={cluster[4].client_url('shop')}")
     question = ("can-remove", target, "--server", victim.name, "--json")
@@ -95,7 +95,7 @@ async def until_a_move_shows(cluster):
     await eventually(has_an_extra_member, "a move to begin")
 
 
-async def test_a_new_server_with_no_tags_gets_its_share(lab):
+async def test_a_new_server_with_no_tags_gets_its_share(lab, version):
     cluster = lab.servers(4)
     for server in cluster:
         del server.settings["server_tags"]
@@ -107,7 +107,7 @@ async def test_a_new_server_with_no_tags_gets_its_share(lab):
 
     shop = await grown(lab, cluster, 3, fill)
     ledger = Ledger(shop, streams)
-    await ledger.add_consumers()
+    await ledger.add_consumers(with_singles=version != "2.10")
     owner = ("--account", f"SHOP={cluster[0].client_url('shop')}")
 
     async with ledger.under_load():
@@ -178,11 +178,11 @@ async def test_the_next_run_waits_for_the_move_of_one_that_was_killed(lab):
 
 
 @pytest.mark.parametrize("replicas", [3, 1])
-async def test_when_the_destination_dies_it_stops_and_loses_nothing(lab, replicas):
+async def test_when_the_destination_dies_it_stops_and_loses_nothing(lab, version, replicas):
     cluster, _, network = await slow_cluster(lab, seconds=20, replicas=replicas)
     shop = await lab.client(cluster.without("n3"))
     ledger = Ledger(shop, {"BIG": {"replicas": replicas}})
-    await ledger.add_consumers()
+    await ledger.add_consumers(with_singles=version != "2.10")
     arguments = (cluster[1].client_url("sys"), "--evacuate", "n0")
 
     async with ledger.under_load():

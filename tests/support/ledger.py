@@ -34,11 +34,11 @@ class Ledger:
         self._ended = asyncio.Event()
         self._subscriptions = {}
 
-    async def add_consumers(self):
+    async def add_consumers(self, with_singles=True):
         """A replicated one for each stream, and an R1 one beside it where the stream allows that."""
         for stream, config in self._streams.items():
             wanted = {"worker": {}}
-            if "retention" not in config and config.get("replicas") != 1:
+            if with_singles and "retention" not in config and config.get("replicas") != 1:
                 wanted["single"] = {"num_replicas": 1}
             for name, settings in wanted.items():
                 await self._account.add_consumer(stream, name, ack_wait=2 * 10**9, **settings)

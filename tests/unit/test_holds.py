@@ -97,7 +97,7 @@ def test_removed_messages_matter_only_if_the_log_can_hold_them():
         (1, ("last", "n0", 0), "stays"),
         (1, ("last", "n0", 1), "moves"),
         (1, ("new", "n0", 0), "moves"),
-        (3, ("new", "n0", 1), "stays"),
+        (3, ("new", "n0", 0), "stays"),
         (3, ("new", "n1", 1), "moves"),
         (3, ("all", "n0", 0), "moves"),
         (3, ("ephemeral", "n0", 0), "moves"),
@@ -107,6 +107,14 @@ def test_by_consumer(replicas, consumer, expected):
     assert verdict("2.10.29", replicas=replicas, consumer=consumer) == expected
     assert verdict("2.10.29", replicas=replicas, consumer=consumer, accept=True) == "moves"
     assert verdict("2.11.0", replicas=replicas, consumer=consumer) == "moves"
+
+
+def test_an_r1_durable_with_a_position_holds_its_stream_back_before_2_12():
+    def on(version, server="n0", **options):
+        return verdict(version, consumer=("all", server, 5), **options)
+
+    assert [on("2.10.29"), on("2.11.17"), on("2.12.0")] == ["stays", "stays", "moves"]
+    assert [on("2.11.17", "n1"), on("2.11.17", accept=True), on("2.11.17", replicas=1)] == ["moves"] * 3
 
 
 @pytest.mark.parametrize(

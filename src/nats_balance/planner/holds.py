@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from nats_balance.analysis.facts import DomainFacts
 from nats_balance.analysis.outage import groups_in
 from nats_balance.common.text import listing
-from nats_balance.model.snapshot import Asset, Group, Snapshot, StreamConfig, StreamLog
+from nats_balance.model.snapshot import MARKS_EMPTY_VOTES, Asset, Group, Snapshot, StreamConfig, StreamLog
 from nats_balance.reconcile.damaged_copies import asset_of
 
 _KEEPS_POSITIONS = (2, 11)
@@ -57,6 +57,7 @@ class Holds:
     ) -> None:
         """`unchanged_for` has the seconds for which a run has seen each stream's config as it is."""
         self._domain, self._unchanged_for = domain, unchanged_for or {}
+        self._is_for_repair = for_repair
         self._unhealthy = set() if for_repair else domain.accepted_and_unhealthy
         self._damaged = {asset_of(own) for own in snapshot.verifications or () if own.damaged}
         self._on_every_move = hold_on_every_move(domain)
@@ -71,17 +72,18 @@ class Holds:
             group.asset.parent for c in domain.cohorts if c.kind == "consumer" for group in c.groups
         }
         policies = {own.asset: own.deliver_policy for own in snapshot.consumer_configs if own.durable}
-        self._late_starters: dict[Asset, list[tuple[Group, str]]] = defaultdict(list)
-        """By stream: its R1 durables that do not start at the first message, with their deliver policies."""
+        self._single_durables: dict[Asset, list[tuple[Group, str]]] = defaultdict(list)
+        """By stream: its R1 durables, with their deliver policies."""
         for group in groups_in(c for c in domain.cohorts if c.kind == "consumer" and not c.replicated):
-            if (policy := policies.get(group.asset, "")) not in ("", "all"):
-                self._late_starters[group.asset.parent].append((group, policy))
+            if group.asset in policies:
+                self._single_durables[group.asset.parent].append((group, policies[group.asset] or "all"))
 
     def of(self, stream: Group, config: StreamConfig, source: str) -> Hold | None:
         """Return what keeps the stream's copy on `source` from moving. A lasting hold comes first."""
         hold = self._on_every_move or self._for_its_state(stream, config)
         if not hold and stream.asset not in self._domain.record.accepted:
             hold = self._for_a_limit(stream, config) or self._for_a_consumer(stream, config, source)
+            hold = hold or self._for_a_position(stream, config, source)
             hold = hold or self._for_its_only_copy(stream, config)
         return hold or self._for_its_log(stream, config) or self._for_its_leader(stream, config, source)
 
@@ -127,8 +129,8 @@ class Holds:
     def _for_a_consumer(self, stream: Group, config: StreamConfig, source: str) -> Hold | None:
         if self._oldest >= _KEEPS_POSITIONS:
             return None
-        for consumer, policy in self._late_starters.get(stream.asset, ()):
-            if config.replicas > 1 and source in consumer.members:
+        for consumer, policy in self._single_durables.get(stream.asset, ()):
+            if config.replicas > 1 and policy != "all" and source in consumer.members:
                 return Hold(
                     f"on NATS 2.10, a move can make its R1 consumer {consumer.asset.consumer} skip messages, "
                     f"because that has the deliver policy {policy}",
@@ -139,6 +141,18 @@ class Holds:
                     f"on NATS 2.10, a move would rewind its consumer {consumer.asset.consumer} to the first "
                     "message, because that has the deliver policy last and has fetched nothing",
                     f"that consumer fetches a message, or you give --accept {stream.asset}",
+                )
+        return None
+
+    def _for_a_position(self, stream: Group, config: StreamConfig, source: str) -> Hold | None:
+        # A repair names this risk itself, because it may scale the stream instead.
+        if self._oldest >= MARKS_EMPTY_VOTES or config.replicas == 1 or self._is_for_repair:
+            return None
+        for consumer, _ in self._single_durables.get(stream.asset, ()):
+            if consumer.messages and source in consumer.members:
+                return Hold(
+                    f"before NATS 2.12, a move can rewind its R1 consumer {consumer.asset.consumer}",
+                    f"you give that consumer more replicas, or give --accept {stream.asset}",
                 )
         return None
 
