@@ -310,3 +310,19 @@ async def test_a_standalone_server_is_upgraded_once(lab):
     assert (upgraded.code, again.code, operator.asked) == (0, 0, ["alone"])
     assert version == (await cluster[0].get("varz"))["version"]
     assert statuses(again) == {"alone": ("skipped", "healthy")}
+
+
+@lengthy
+async def test_a_server_that_an_unfinished_roll_skipped_does_not_pass_for_restarted(lab):
+    cluster, operator = await start(lab, lab.servers(3))
+    first, second, third = await expected_order(cluster)
+
+    async def fail(_):
+        return 1
+
+    operator.instead[third] = fail
+    arguments = ("--yes", *cluster.urls, *accounts(cluster, "shop"))
+    assert (await operator.roll(*arguments, "--skip", first)).code == 1
+    assert (await operator.roll(*arguments)).code == 0
+
+    assert operator.asked == [second, third, first, third]

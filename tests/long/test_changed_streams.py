@@ -116,7 +116,7 @@ async def contents(cluster):
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("version", ["2.10", "2.11", "2.12", "newest"])
-async def test_a_stream_is_held_back_or_else_moves_intact(lab):
+async def test_a_stream_is_held_back_or_else_moves_intact(lab, version):
     cluster = lab.servers(4)
     for server in (cluster[0], cluster[3]):
         server.settings["server_tags"].append("ends")
@@ -156,7 +156,8 @@ async def test_a_stream_is_held_back_or_else_moves_intact(lab):
         {row["stream"] for row in plan["held_back"] if bool(row["to"]) == own} for own in (True, False)
     )
     print("waiting", sorted(waiting), "staying", sorted(staying))
-    assert {f"R{replicas}_{kind}" for replicas in (1, 3) for kind in ORDINARY} <= set(free)
+    may_rewind = {"R3_ALL", "R3_FILTERED"} if version in ("2.10", "2.11") else set()
+    assert {f"R{replicas}_{kind}" for replicas in (1, 3) for kind in ORDINARY} - set(free) == may_rewind
     assert "R3_TRANSFORMED" in waiting
 
     # By hand and at once, while the logs are still as the plan saw them.

@@ -61,7 +61,7 @@ class _Roll:
         reader, restart = self._reader, self._options.restart
         state = await self._until_settled()
         await self._run.reconnect()
-        log = ProgressLog(restart.command, members_of(state.domains))
+        log = ProgressLog(restart, members_of(state.domains))
         skipped = await self._servers_to_skip(state, log)
         plan = plan_roll(state.snapshot, state.domains, restart.to_version, skipped, reader.config.accounts)
         restart.command.require_usable(server.name for server in plan.servers)
@@ -118,8 +118,9 @@ class _Roll:
             upgraded = (server for server in members_of(state.domains) if runs_version(server, version))
             skipped = {server.full_name: f"it runs {server.version} already" for server in upgraded}
         elif not options.restart_all:
-            reason = "an unfinished roll with this command has dealt with it, and --all is not given"
-            skipped = dict.fromkeys(await log.restarted_before(self._reader), reason)
+            reason = "an unfinished roll with this command has restarted it, and --all is not given"
+            await log.resume(self._reader)
+            skipped = dict.fromkeys(log.restarted, reason)
         named = (find_server(state.domains, name) for name in options.skip)
         return skipped | {server.full_name: "it is named in --skip" for server in named}
 

@@ -37,6 +37,7 @@ class RollScheduler:
         self._clock, self._confirm_after = guard.reader.clock, guard.reader.config.confirm_after
 
     async def next(self, running: Sequence[Task]) -> Task | None:
+        self._log.restarted.update(task.server.full_name for task in self.started)
         state = await self._guard.until_healthy()
         await self._run.reconnect()
         if not self.waiting:

@@ -19,9 +19,11 @@ class RollProgress(Struct, frozen=True):
     """How far a roll has come. The next one goes on from there, if this one does not end."""
 
     key: str
-    """A digest of its command and of the servers' names."""
+    """A digest of its command, its version and the servers' names."""
+    restarted: tuple[int, ...]
+    """Positions among the sorted names."""
     left: tuple[int, ...]
-    """Positions among the sorted names. The first has its turn. Empty once the roll has ended."""
+    """The first has its turn. Empty once the roll has ended."""
     process: str = ""
     """The id that the first had before its restart."""
 
