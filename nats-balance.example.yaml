@@ -174,7 +174,8 @@ guard:
   #namespace:
   # Their StatefulSet. Default: a pod is guarded if a member has its name.
   #statefulset:
-  # What a server's name has before the name of its pod.
+  # What a server's name has before the name of its pod. If another domain has the same names, begin it with
+  # DOMAIN/.
   #server_prefix:
   # A Lease in that namespace, which keeps the turn. Without one, the turn is in memory, and the Kubernetes
   # API is not used.

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from nats_balance.demo.servers import eventually
 from tests.support.busy import busy
 from tests.support.damage import freeze, thaw
 from tests.support.ledger import Ledger
@@ -76,3 +77,17 @@ async def test_a_busy_and_healthy_cluster_gets_a_yes_each_time(lab):
         ]
 
     assert [answer.reason for answer in answers if not answer.allowed] == []
+
+
+async def test_a_server_that_came_back_without_its_cluster_may_go_again(lab):
+    cluster = await lab.cluster(3, prefix="nats-")
+    _, guard = await guard_of(lab, cluster)
+    broken = cluster[2]
+    await guard.until(deletion(broken.name))
+    await asyncio.to_thread(broken.stop)
+    del broken.settings["cluster"]
+    broken.start()
+    await eventually(lambda: broken.get("healthz"), "it to run alone")
+
+    await guard.until(deletion(broken.name))
+    assert not (await guard.ask(deletion("nats-1"))).allowed

@@ -10,7 +10,7 @@ from nats_balance.demo.servers import eventually, join, until_formed
 from tests.support.balancing import accounts, pile_up
 from tests.support.damage import own_copy, wipe
 from tests.support.exporter import run_cli
-from tests.support.lab import Cluster, pods
+from tests.support.lab import Cluster, link_by_gateways, pods
 from tests.support.ledger import Ledger
 from tests.support.programs import server_program
 from tests.support.rolling import LAME_DUCK, QUICK, Operator, statuses, stop_gently
@@ -139,13 +139,16 @@ async def test_it_stops_and_says_what_state_each_server_is_in(lab, fault):
         "fails": f"the command for {second} exited with 7",
         "hangs": "took more than 20 s",
         "does nothing": "is still the same process",
-        "leaves it down": f"{second} has had 25 s (--wait), and it has not come back",
-        "another dies": f"the cluster got worse: {first} has stopped",
+        "leaves it down": f"{second} has had 25 s (--wait), and it does not answer yet",
+        "another dies": f"the cluster got worse: no data from {first}",
     }[fault]
     assert (result.code, reason in result.json["stopped"]) == (1, True), result.err
     assert operator.asked == [first, second]
     found = statuses(result)
-    assert [found[name][0] for name in (first, second, third)] == ["restarted", "unfinished", "not_begun"]
+    assert (found[first][0], found[third][0]) == ("restarted", "not_begun")
+    # A server can recover before the other's silence has lasted.
+    is_done = found[second][0] == "restarted" and fault == "another dies"
+    assert is_done or found[second][0] == "unfinished"
     assert [name for name in found if found[name][1] == "down"] == [
         own.name for own in cluster if not own.running
     ]
@@ -154,12 +157,12 @@ async def test_it_stops_and_says_what_state_each_server_is_in(lab, fault):
 
     # Without a login the servers remember nothing, so its last line says what to add.
     advice = result.err.split()[-1]
-    assert advice == f"--skip={first}"
+    assert advice == f"--skip={first}" + f",{second}" * is_done
     for server in cluster:
         if not server.running:
             server.start()
     again = await operator.roll(*arguments, advice)
-    assert (again.code, sorted(operator.asked[2:])) == (0, sorted([second, third])), again.err
+    assert (again.code, sorted(operator.asked[2:])) == (0, sorted([second, third][is_done:])), again.err
 
 
 def read_if_there(file):
@@ -326,3 +329,82 @@ async def test_a_server_that_an_unfinished_roll_skipped_does_not_pass_for_restar
     assert (await operator.roll(*arguments)).code == 0
 
     assert operator.asked == [second, third, first, third]
+
+
+@lengthy
+@pytest.mark.parametrize("fault", ["its command fails after the stop", "the last server crashes"])
+async def test_after_a_stop_the_next_run_restarts_just_what_the_command_has_not_dealt_with(lab, fault):
+    cluster, operator = await start(lab, lab.servers(3))
+    first, second, third = await expected_order(cluster)
+    is_failure = fault == "its command fails after the stop"
+
+    async def go_wrong(server):
+        if is_failure:
+            await stop_gently(server)
+            return 100
+        cluster.named(third).kill()
+        return await operator.restart(server)
+
+    operator.instead[second] = go_wrong
+    arguments = ("--yes", *cluster.urls, f"--account=SHOP={cluster.named(first).client_url('shop')}")
+    assert (await operator.roll(*arguments)).code == 1
+    cluster.named(second if is_failure else third).start()
+    again = await operator.roll(*arguments)
+
+    assert again.code == 0, again.err
+    assert sorted(operator.asked[2:]) == sorted([second, third] if is_failure else [third]), again.err
+
+
+@lengthy
+async def test_the_next_run_waits_for_the_command_that_a_killed_one_has_left(lab):
+    cluster, operator = await start(lab, lab.servers(3))
+    order, killed, goes_on = await expected_order(cluster), asyncio.Event(), asyncio.Event()
+
+    async def take_long(server):
+        first.kill()
+        killed.set()
+        await goes_on.wait()
+        return await operator.restart(server)
+
+    operator.instead[order[0]] = take_long
+    arguments = ("--yes", *cluster.urls, *accounts(cluster.without(order[0]), "shop"))
+    first = operator.start_roll(*arguments)
+    await killed.wait()
+    refused = await operator.roll(*arguments, "--wait=3s")
+    second = asyncio.create_task(operator.roll(*arguments))
+    goes_on.set()
+
+    assert (refused.code, f"still running for {order[0]}" in refused.err) == (3, True)
+    assert (await second).code == 0
+    assert (sorted(operator.asked), operator.unhealthy_when_asked) == (cluster.names, [])
+
+
+@lengthy
+async def test_it_waits_blind_while_its_only_way_in_is_away(lab):
+    cluster = lab.servers(3)
+    for server in cluster:
+        server.settings["cluster"]["no_advertise"] = True
+    cluster, operator = await start(lab, cluster)
+
+    async def come_back_late(server):
+        await stop_gently(server)
+        # Longer than the cluster may be unhealthy.
+        await asyncio.sleep(25)
+        server.start()
+        return 0
+
+    operator.instead["n0"] = come_back_late
+    result = await operator.roll("--yes", cluster[0].client_url("sys"))
+
+    assert (result.code, sorted(operator.asked)) == (0, cluster.names), result.err
+
+
+@lengthy
+async def test_a_supercluster_is_rolled_through_the_system_account(lab):
+    clusters = {name: lab.servers(3, name, prefix=name[0]) for name in ("east", "west")}
+    link_by_gateways(lab, clusters)
+    cluster, operator = await start(lab, Cluster([*clusters["east"], *clusters["west"]]))
+
+    result = await operator.roll("--yes", cluster[0].client_url("sys"))
+
+    assert (result.code, sorted(operator.asked)) == (0, cluster.names), result.err

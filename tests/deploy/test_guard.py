@@ -272,3 +272,17 @@ async def test_the_api_server_is_known_by_its_client_certificate(lab):
     assert (await stranger.request("POST", "/admit", json=eviction("nats-1")))[0] == 403
     assert (await system.evict("nats-0")).returncode == 0
     assert (await stranger.decisions())["allowed"] == 1
+
+
+async def test_after_a_scale_down_the_turn_ends_with_the_retirement_although_the_pod_lingers(lab):
+    system = await with_guard(lab, copies=1, size=4)
+    await system.kubectl(
+        "patch", "pod", "nats-3", '--patch={"metadata": {"finalizers": ["example.com/stuck"]}}'
+    )
+    await system.kubectl("scale", "statefulset/nats", "--replicas=3")
+    guard = system.copies[0].webhook
+    await guard.until(eviction("nats-0", dryRun=True), "nats-3 has the turn. nats-3 does not answer")
+
+    await (await lab.client(system.cluster[:3], "sys")).insist("SERVER.REMOVE", {"peer": "nats-3"})
+
+    await guard.until(eviction("nats-0", dryRun=True))

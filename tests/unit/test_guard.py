@@ -154,6 +154,7 @@ async def test_a_prefix_is_taken_off_and_a_missing_one_lets_no_pod_pass(start):
         await start(guard={"statefulset": "s", "server_prefix": "nat"}),
     )
 
+    assert "kubectl -n messaging delete pod s-1" in (await missing.ask(eviction("s-1"))).reason
     assert "set guard.server_prefix" in (await missing.ask(eviction("s-1"))).reason
     assert (await given.ask(eviction("s-1", dryRun=True))).reason == "nats-balance: nats-1 can restart."
 
@@ -270,3 +271,19 @@ async def test_settings_that_would_guard_less_than_they_say_are_refused(simulati
     result = await run_here("guard", *simulation.urls.values(), "--listen=127.0.0.1:0", env=env)
 
     assert (result.code, cause in result.err) == (3, True), result.err
+
+
+async def test_a_namesake_in_another_domain_never_stands_for_the_pod(simulate, simulation, start):
+    edge = await simulate(piled_up(streams=1))
+    edge.fleet.cluster, edge.fleet.servers["nats-1"].dead = "edge", True
+    for name in edge.fleet.servers:
+        edge.fleet.servers[name].starts = 7
+        edge.edit[name] = lambda page, reply: page == "jsz" and reply["config"].update(domain="edge")
+    targets = [*edge.urls.values(), *simulation.urls.values()]
+
+    unsure = await start(targets=targets, guard={"statefulset": "nats"})
+    sure = await start(targets=targets, guard={"statefulset": "nats", "server_prefix": "/"})
+
+    await unsure.until(deletion("nats-1"), "in several domains")
+    await sure.until(deletion("nats-1"))
+    assert (await sure.decisions()).keys() & {"allowed", "already_down"} == {"allowed"}

@@ -1,8 +1,14 @@
-"""What `roll` refuses before it reads or restarts anything."""
+"""What `roll` refuses before it restarts anything, and how it runs the command."""
+
+import os
 
 import pytest
 
-from tests.support.exporter import run_here
+from nats_balance.common.failures import UserError
+from nats_balance.executor.restart_command import RestartCommand, has_running_command
+from nats_balance.model.snapshot import Server
+from tests.support.exporter import run_cli, run_here
+from tests.support.rolling import QUICK
 from tests.support.simulated import piled_up
 
 
@@ -42,3 +48,35 @@ async def test_a_name_that_would_read_as_an_option_is_never_passed(simulate):
     result = await run_here("roll", "--yes", *simulation.urls.values(), "--restart", "true {server}")
 
     assert (result.code, "would read as an option" in result.err) == (3, True), result
+
+
+def test_one_name_in_two_domains_is_refused():
+    with pytest.raises(UserError, match="several domains are named nats-0"):
+        RestartCommand("true {server}").require_usable(["nats-0", "nats-1", "nats-0"])
+
+
+def test_a_command_shows_as_running_and_can_print_after_the_roll_has_gone(tmp_path):
+    gate, done = tmp_path / "gate", tmp_path / "done"
+    os.mkfifo(gate)
+    server = Server("n0", "", "east", "ready", id=f"TEST{os.getpid()}")
+    running = RestartCommand(f"sh -ec 'cat {gate}; echo starting {{server}}; touch {done}'").start(server)
+    running.close()
+
+    assert has_running_command(server)
+    gate.write_text("stopping\n")
+    assert (running.process.wait(), done.exists(), has_running_command(server)) == (0, True, False)
+
+
+async def test_what_a_failed_command_has_printed_is_shown_as_text(simulate, tmp_path):
+    simulation = await simulate(piled_up())
+    script = tmp_path / "restart"
+    script.write_text("#!/bin/sh\nprintf 'no \\033[2Jspace'>&2; exit 100\n")
+    script.chmod(0o755)
+
+    result = await run_cli("roll", "--yes", *simulation.urls.values(), "--restart", script, env=QUICK)
+
+    assert (result.code, "exited with 100" in result.out, r"  no \x1b[2Jspace" in result.out) == (
+        1,
+        True,
+        True,
+    )

@@ -119,10 +119,12 @@ class EventPrinter:
                 self._show_progress(purpose, f"{purpose}: {number:,} of {total:,}")
             case events.LeadersMoved(purpose, number, total):
                 self._end_progress(purpose)
-                say(out, f"{purpose}: {number:,} of {count(total, 'step-down')} landed.")
+                say(out, f"{purpose}: {count(number, 'step-down')} landed, of {total:,}.")
             case events.RestartBegun(server):
                 self._end_progress(_WAITING)
                 say(out, f"Restarting {server.name}.")
+            case events.CommandPrinted(line):
+                say(out, f"  {line}", "dim")
             case events.RollEnded(outcomes):
                 self._end_progress(*self._lines)
                 print_outcomes(outcomes, out)

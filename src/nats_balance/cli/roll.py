@@ -50,7 +50,9 @@ class _Result:
         outcomes = self.ended.outcomes
         if not self.stopped:
             return f"Done: {count(sum(own.status == 'restarted' for own in outcomes), 'server')} restarted."
-        done = ",".join(own.server.name for own in outcomes if own.status in ("restarted", "skipped"))
+        servers = (own.server for own in outcomes if own.status in ("restarted", "skipped"))
+        has_domains = len({own.server.domain for own in outcomes}) > 1
+        done = ",".join(server.names[has_domains] for server in servers)
         advice = "Once every server is healthy, run it again to go on"
         if not done:
             return f"{advice}."

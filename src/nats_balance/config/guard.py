@@ -23,7 +23,12 @@ class Guard:
     statefulset: str | None = setting(
         "", _object_name, "Their StatefulSet. Default: a pod is guarded if a member has its name."
     )
-    server_prefix: str | None = setting("", word, "What a server's name has before the name of its pod.")
+    server_prefix: str | None = setting(
+        "",
+        word,
+        "What a server's name has before the name of its pod. If another domain has the same names, begin it "
+        "with DOMAIN/.",
+    )
     lease: str | None = setting(
         "",
         _object_name,

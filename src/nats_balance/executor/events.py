@@ -199,6 +199,11 @@ class RestartBegun:
 
 
 @dataclass(frozen=True)
+class CommandPrinted:
+    line: str
+
+
+@dataclass(frozen=True)
 class RollEnded:
     outcomes: Sequence[ServerOutcome]
     can_be_resumed: bool
@@ -231,6 +236,7 @@ Event = (
     | Waiting
     | LeadersMoved
     | RestartBegun
+    | CommandPrinted
     | RollEnded
 )
 Emit = Callable[[Event], None]

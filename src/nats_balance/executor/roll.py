@@ -9,10 +9,12 @@ from nats_balance.analysis.lookup import UnanswerableError, find_server, require
 from nats_balance.analysis.readiness import why_unhealthy
 from nats_balance.analysis.recovery import awaiting_acks, is_recovering, why_not_recovered
 from nats_balance.common.debounce import Condition, Debouncer
+from nats_balance.common.text import listing
 from nats_balance.executor.accounts import connections
 from nats_balance.executor.events import Emit, HeldBack, Notice, RollEnded, RollPlanned, Waiting
 from nats_balance.executor.health_guard import SETTLE_SECONDS, HealthGuard
 from nats_balance.executor.restart import RestartOptions, RestartTask
+from nats_balance.executor.restart_command import has_running_command
 from nats_balance.executor.roll_health_guard import RollHealthGuard
 from nats_balance.executor.roll_progress import ProgressLog
 from nats_balance.executor.roll_scheduler import RollScheduler
@@ -83,6 +85,7 @@ class _Roll:
         )
         try:
             is_done = await Runner(scheduler, guard, self._emit, pace=0).run()
+            await scheduler.note_stop()
             await reader.read_confirmed()
         finally:
             self._report(plan, scheduler.started)
@@ -94,11 +97,19 @@ class _Roll:
         return not options.restart_all and bool(options.restart.to_version or self._run.can_announce)
 
     async def _until_settled(self) -> ClusterState:
-        """Wait for what an earlier run may have left: a server that stops, starts or catches up."""
+        """Wait for what an earlier run may have left: its command, or a server that is not back yet."""
         reader, clock = self._reader, self._reader.clock
         deadline, debouncer = clock.now() + self._options.restart.wait, Debouncer(seconds=SETTLE_SECONDS)
         guard = HealthGuard(reader)
         while True:
+            # Before the reading, which must show whatever such a command has done.
+            if busy := [own.name for own in members_of(reader.latest.domains) if has_running_command(own)]:
+                reason = f"the command of an earlier roll is still running for {listing(busy)}"
+                if clock.now() > deadline:
+                    raise UnanswerableError(f"refusing to roll: {reason}. Let it finish, or end it")
+                self._emit(Waiting(f"It cannot begin yet: {reason}.", deadline - clock.now()))
+                await clock.sleep(1)
+                continue
             state = await guard.read(confirmed=True)
             require_a_view(state.snapshot, state.domains)
             debouncer.next_poll(clock.now())

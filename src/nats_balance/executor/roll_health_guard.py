@@ -1,4 +1,4 @@
-"""The health guard of a roll, which also waits for what an upgrade does to work queues."""
+"""The health guard of a roll, which allows for what a restart does beyond its own server."""
 
 from collections.abc import Collection
 
@@ -39,5 +39,13 @@ class RollHealthGuard(HealthGuard):
             self._emit(Waiting(reason, deadline - clock.now()))
             await self.rest()
 
+    def lost_member(self, state: ClusterState, worked_on: Collection[Subject] = ()) -> str:
+        """A restart can cut our path to others, so their silence must last, like any other fault."""
+        silent = (own.full_name for own in state.snapshot.servers if own.member and not own.answered)
+        return super().lost_member(state, {*worked_on, *silent})
+
     def _why_worse(self, state: ClusterState, worked_on: Collection[Subject]) -> str:
+        # The server that restarts may be our only way in. Its task stops if it does not come back.
+        if worked_on and not any(domain.answering for domain in state.domains):
+            return ""
         return super()._why_worse(state, {*worked_on, *awaiting_acks(state.snapshot, state.domains)})

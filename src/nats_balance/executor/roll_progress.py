@@ -36,21 +36,17 @@ class ProgressLog:
 
     async def resume(self, reader: Reader) -> None:
         """Take over what the last roll with this command has restarted, unless that has ended."""
-        now = reader.clock.now()
-        announcements = await reader.announcements(now - _REMEMBERED_SECONDS)
+        announcements = await reader.announcements(reader.clock.now() - _REMEMBERED_SECONDS)
         for heard in reversed(announcements.heard):
             progress = heard.announcement.progress
             if progress and progress.key == self._key:
                 self.is_unfinished = bool(progress.left)
-                self.restarted = self._restarted_by(progress, age=now - heard.at)
+                self.restarted = self._restarted_by(progress)
                 return
 
-    def _restarted_by(self, progress: RollProgress, age: float) -> set[ServerName]:
+    def _restarted_by(self, progress: RollProgress) -> set[ServerName]:
         if not progress.left or not {*progress.left, *progress.restarted} <= set(range(len(self._members))):
             return set()
-        in_turn, *later = (self._members[position] for position in progress.left)
-        # Then a later run has ended the roll, and its own entry was lost with a restart.
-        if later and all((server.uptime or 0) < age for server in later):
-            return set()
+        in_turn = self._members[progress.left[0]]
         restarted = {self._names[position] for position in progress.restarted}
-        return restarted if in_turn.id == progress.process else restarted | {in_turn.full_name}
+        return restarted if progress.process in ("", in_turn.id) else restarted | {in_turn.full_name}

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from nats_balance.analysis.restart import judge_restart
 from nats_balance.common.debounce import Debouncer
 from nats_balance.common.text import span
@@ -58,8 +60,16 @@ class RollScheduler:
         await self._run.before_change()
         await self._run.announce_progress(progress)
         self._emit(RestartBegun(self.waiting.pop(0)))
-        self.started.append(RestartTask(server, state, self._options, self._clock))
+        self.started.append(RestartTask(server, state, self._options, self._clock, self._emit))
         return self.started[-1]
+
+    async def note_stop(self) -> None:
+        """A server whose command has failed is not done, even once it has another process."""
+        if self.started and not (last := self.started[-1]).has_succeeded:
+            progress = self._log.entry([last.server, *self.waiting])
+            await self._run.announce_progress(
+                replace(progress, process="") if last.has_command_failed else progress
+            )
 
     async def _choose_next(self, state: ClusterState) -> None:
         # Another server may have come to lead the meta group.
@@ -91,4 +101,5 @@ class RollScheduler:
     async def _finish(self, state: ClusterState) -> None:
         await self._leaders.even_out(state)
         if self.started or self._log.is_unfinished:
-            await self._run.announce_progress(self._log.entry([]))
+            # Everywhere, or an earlier run's entry could outlast this one.
+            await self._run.announce_progress(self._log.entry([]), everywhere=True)

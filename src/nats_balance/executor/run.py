@@ -1,5 +1,6 @@
 """One run of an operation. It holds the lock, and announces each change before it is made."""
 
+import asyncio
 import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
@@ -76,8 +77,16 @@ class Run:
         if self._holds_lock and not await self._is_connected():
             raise StopError("the lock was lost with its connection, so another run may have begun")
 
-    async def announce_progress(self, progress: RollProgress) -> None:
-        await self._announce(structs.replace(self._identity, what="restart", progress=progress))
+    async def announce_progress(self, progress: RollProgress, *, everywhere: bool = False) -> None:
+        announcement = structs.replace(self._identity, what="restart", progress=progress)
+        await self._announce(announcement)
+
+        async def try_at(entrance: _Entrance) -> None:
+            with contextlib.suppress(ReadError):
+                await nats_client.close(await self._connect(entrance, announcement))
+
+        if everywhere and self._client:
+            await asyncio.gather(*map(try_at, set(self._other_entrances(self._client))))
 
     async def leave(self, server: Server) -> bool:
         """Move the lock and the announcements off a server that is about to stop. False if they stay."""

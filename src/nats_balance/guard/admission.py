@@ -64,7 +64,7 @@ class Admission:
         self._record(request, candidate, decision)
         if decision.is_allowed:
             return decision if request.is_dry_run else Decision(decision.kind)
-        return Decision(decision.kind, f"{decision.reason} {self._last_resort(request)}")
+        return Decision(decision.kind, f"{decision.reason} {_last_resort(request, candidate)}")
 
     async def decide(self, candidate: Candidate) -> Decision:
         """Unless it is a dry run, a yes takes the turn. Raises ApiError."""
@@ -143,9 +143,10 @@ class Admission:
         elif self.held.hold(request.name, uid, decision.reason, by_controller=request.is_from_controller):
             self.log.warning("pod held", **fields)
 
-    def _last_resort(self, request: Request) -> str:
-        # An eviction does not come with its pod, and so not with the annotation.
-        action = ["annotate", "pod", request.name, f"{ALLOW_ANNOTATION}=true"]
-        if request.is_eviction and not self.api:
-            action = ["delete", "pod", request.name]
-        return f"To let it go regardless: {shell_line('kubectl', '-n', request.namespace, *action)}"
+
+def _last_resort(request: Request, candidate: Candidate) -> str:
+    action = ["annotate", "pod", request.name, f"{ALLOW_ANNOTATION}=true"]
+    # An eviction does not come with its pod, so an annotation helps only if that can be read.
+    if candidate.pod is None:
+        action = ["delete", "pod", request.name]
+    return f"To let it go regardless: {shell_line('kubectl', '-n', request.namespace, *action)}"

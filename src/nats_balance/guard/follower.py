@@ -10,6 +10,8 @@ _IDLE_SECONDS = 300
 """A reading now and then keeps the members and their addresses known."""
 _SHORTEST_REST = 1
 _UNTIL_IN_SERVICE_SECONDS = 15
+_STILL_WANTED_SECONDS = 60
+"""Only another try shows that the rollout has not been undone."""
 
 
 class Follower:
@@ -73,7 +75,10 @@ class Follower:
             # Another copy of the guard may have let it go.
             if pod is None or pod.is_terminating or held.uid not in ("", pod.metadata.uid):
                 del admission.held[name]
-            elif held.controller_waits and (await admission.decide(Candidate(name, pod, True))).is_allowed:
+            elif held.controller_waits and (
+                self._clock.now() - held.asked_at > _STILL_WANTED_SECONDS
+                or (await admission.decide(Candidate(name, pod, is_dry_run=True))).is_allowed
+            ):
                 # First, because the controller's next request can overtake the answer.
                 admission.held.expect_retry(name)
                 try:

@@ -13,6 +13,7 @@ _BACK_OFF_SECONDS = 1200
 @dataclass
 class HeldPod:
     since: float
+    asked_at: float
     forget_at: float
     reason: str
     uid: str
@@ -30,8 +31,9 @@ class HeldPods(dict[str, HeldPod]):
     def hold(self, pod: str, uid: str, reason: str, *, by_controller: bool) -> bool:
         """Return whether the reason is new."""
         now = self._clock.now()
-        held = self.setdefault(pod, HeldPod(now, now, "", uid))
+        held = self.setdefault(pod, HeldPod(now, now, now, "", uid))
         is_new, held.reason = reason != held.reason, reason
+        held.asked_at = now
         held.controller_waits |= by_controller
         held.forget_at = max(held.forget_at, now + (_BACK_OFF_SECONDS if by_controller else _RETRY_SECONDS))
         return is_new

@@ -17,7 +17,7 @@ T = TypeVar("T")
 _TIMEOUT_SECONDS = 3
 _RETRY_ANNOTATION = "nats-balance/retry"
 _CAUSES = {
-    403: "its Role does not allow that. For a pod, raise the chart's guard.maxPods",
+    403: "it is not allowed to. Check its RoleBinding, and that its Role names that object (guard.maxPods)",
     404: "it does not exist. Upgrade the chart's release to make a Lease again",
 }
 

@@ -73,7 +73,8 @@ class PodNames:
 
     def pods_of(self, servers: Sequence[Server]) -> list[str]:
         """Leave out the servers that run elsewhere."""
-        pods = (own.name.removeprefix(self._prefix) for own in servers if own.name.startswith(self._prefix))
+        names = (name for server in servers for name in server.names if name.startswith(self._prefix))
+        pods = dict.fromkeys(name.removeprefix(self._prefix) for name in names)
         return [pod for pod in pods if self._is_in_statefulset(pod)]
 
     def is_guarded(self, namespace: str, pod: str, known: Sequence[Server]) -> bool:
@@ -82,7 +83,7 @@ class PodNames:
             return False
         if self._settings.statefulset or not known:
             return self._is_in_statefulset(pod)
-        return any(server.name == self.server_of(pod) for server in known)
+        return any(self.server_of(pod) in server.names for server in known)
 
     def _is_in_statefulset(self, pod: str) -> bool:
         name = self._settings.statefulset

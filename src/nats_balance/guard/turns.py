@@ -44,7 +44,7 @@ class Turns:
         if stored.turn != self.last_seen or state.began < self._seen_at:
             return ""
         self._debouncer.next_poll(state.began, self._clock.now())
-        ending = "" if pod and pod.is_terminating else self._ending(stored.turn, state)
+        ending = self._ending(stored.turn, state, bool(pod and pod.is_terminating))
         if not (ending and await self._store.replace(stored, None)):
             return ""
         self._see(None)
@@ -56,20 +56,25 @@ class Turns:
         domain = state.domain_of(Asset(server.domain)) if server else None
         if server and server.state == "ready" and server.id == turn.process:
             return f"It has not stopped yet. An unused turn ends {span(self._timeout)} after the last yes."
-        if reason := why_not_recovered(domain, name) if domain else f"{name} does not answer":
+        if (
+            reason := why_not_recovered(domain, server.name)
+            if server and domain
+            else f"{name} does not answer"
+        ):
             return f"{reason}. If that lasts, `nats-balance check` says what to do."
         return "It is back, and its turn ends in a few seconds."
 
-    def _ending(self, turn: Turn, state: ClusterState) -> str:
+    def _ending(self, turn: Turn, state: ClusterState, is_terminating: bool) -> str:
         server = server_named(self._names.server_of(turn.pod), state)
         domain = state.domain_of(Asset(server.domain)) if server else None
         if server and server.state == "ready" and server.id == turn.process:
-            return "it has expired unused" if state.began > self._seen_at + self._timeout else ""
+            is_unused = not is_terminating and state.began > self._seen_at + self._timeout
+            return "it has expired unused" if is_unused else ""
         if not (server and server.member and domain):
             return "its server is no member" if state.domains and not why_unhealthy(state.domains) else ""
-        if not why_not_recovered(domain, server.name) and self._debouncer.observe(Recovered(turn)).confirmed:
-            return "its server is back and healthy"
-        return ""
+        if is_terminating or why_not_recovered(domain, server.name):
+            return ""
+        return "its server is back and healthy" if self._debouncer.observe(Recovered(turn)).confirmed else ""
 
     def _see(self, turn: Turn | None) -> None:
         if turn != self.last_seen:

@@ -28,19 +28,31 @@ def cannot_tell(name: str, reason: str) -> Decision:
     return Decision("unknown", f"Cannot tell whether {name} can restart: {reason.rstrip('.')}.")
 
 
+def _servers_named(name: str, state: ClusterState) -> list[Server]:
+    named = [server for server in state.snapshot.servers if name in server.names]
+    return [server for server in named if server.member] or named
+
+
 def server_named(name: str, state: ClusterState) -> Server | None:
-    named = [server for server in state.snapshot.servers if server.name == name]
-    return max(named, key=lambda server: server.member, default=None)
+    """None also if several have that name."""
+    named = _servers_named(name, state)
+    return named[0] if len(named) == 1 else None
 
 
 def is_down(name: str, pod: Pod | None, state: ClusterState) -> bool:
     """That a server does not answer us is not enough, because the fault may be on our side."""
+    if len(_servers_named(name, state)) > 1:
+        return False
     server = server_named(name, state)
-    if server and server.answered:
-        return server.state != "ready"
     domain = state.domain_of(Asset(server.domain)) if server else None
-    if domain and domain.meta and domain.meta.healthy is not None:
-        contacts = (own.contact for own in domain.meta.sample.replicas if own.server == name)
+    if server and server.answered:
+        others = (own for own in state.snapshot.servers if own.domain == server.domain)
+        has_left = (
+            domain and domain.record.conflict and not server.cluster and any(own.cluster for own in others)
+        )
+        return server.state != "ready" or bool(has_left)
+    if server and domain and domain.meta and domain.meta.healthy is not None:
+        contacts = (own.contact for own in domain.meta.sample.replicas if own.server == server.name)
         if next(contacts, "unknown") in ("silent", "offline"):
             return True
     return bool(pod and pod.is_unready and not (server and server.still_heard))
@@ -55,14 +67,14 @@ def judge(name: str, state: ClusterState) -> Decision:
             return Decision("allowed", f"{name} is no member of the meta group.")
         server = find_server(state.domains, name)
     except UnanswerableError as error:
-        hint = "" if known or not state.domains else ". If the names have a prefix, set guard.server_prefix"
-        return cannot_tell(name, f"{error}{hint}")
+        hint = ". If the pod's name lacks a prefix or a domain, set guard.server_prefix"
+        return cannot_tell(name, f"{error}{'' if known or not state.domains else hint}")
     verdict = judge_restart(state.snapshot, state.domains, server)
     if not verdict.safe:
         return Decision("unknown" if verdict.safe is None else "unsafe", restart_refusal(verdict))
     domain = state.domain_of(Asset(server.domain))
     assert domain
-    if down := sorted({*verdict.already_down, *domain.not_ready} - {name}):
+    if down := sorted({*verdict.already_down, *domain.not_ready} - {server.name}):
         step = "Bring it back, or if it is gone for good, retire it: docs/runbooks/guide_retire_server.md"
         return Decision("unsafe", f"No: the cluster is already without {listing(down)}. Next: {step}.")
     return Decision("allowed", f"{name} can restart.")

@@ -25,7 +25,7 @@ class RollProgress(Struct, frozen=True):
     left: tuple[int, ...]
     """The first has its turn. Empty once the roll has ended."""
     process: str = ""
-    """The id that the first had before its restart."""
+    """The id that the first had before its restart. Empty once its command has failed."""
 
 
 class Announcement(Struct, frozen=True, omit_defaults=True):
