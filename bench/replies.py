@@ -87,6 +87,7 @@ def _jsz(fleet: Fleet, name: str, query: Mapping[str, Any]) -> Reply:
         "account_details": [
             _account(fleet, name, account, query)
             for account in ([query["acc"]] if query.get("acc") in fleet.accounts else accounts)
+            if query
         ],
         "total": len(fleet.accounts),
     }

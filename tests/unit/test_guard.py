@@ -185,7 +185,7 @@ async def test_a_server_that_dies_after_the_reading_voids_its_yes(simulation, st
 
     simulation.misbehave["nats-2"] = die_at_the_last_question
 
-    assert "nats-2 has just been stopped" in (await guard.ask(eviction("nats-1"))).reason
+    assert "the cluster is losing nats-2" in (await guard.ask(eviction("nats-1"))).reason
 
 
 @pytest.mark.parametrize("error", [UserError("cannot ask the exporter"), KeyError("a bug")])

@@ -100,9 +100,8 @@ class Admission:
         if self.readings.why_damage_is_unknown:
             return cannot_tell(name, self.readings.why_damage_is_unknown)
         if stopping := await self._others_stopping(candidate, state):
-            return Decision(
-                "unsafe", f"No: {listing(stopping)} has just been stopped. Wait until it is back."
-            )
+            reason = f"No: the cluster is losing {listing(stopping)}, or has just had no answer from there."
+            return Decision("unsafe", f"{reason} Wait until every server is back.")
         server = server_named(name, state)
         assert server
         if candidate.is_dry_run or await self.turns.take(stored, candidate.name, server):
