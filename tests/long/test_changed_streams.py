@@ -68,7 +68,14 @@ async def write(shop, stream, messages):
         await shop.publish(f"{stream}.{number % 3}", bytes(200 if number % 4 == 1 else 50))
 
 
-async def add_changed_stream(shop, kind, replicas):
+async def copies_of(servers, stream):
+    pages = [await server.get("jsz?acc=SHOP&streams=1&config=1") for server in servers]
+    details = (account for page in pages for account in page.get("account_details", ()))
+    streams = (own for account in details for own in account.get("stream_detail", ()))
+    return [own for own in streams if own["name"] == stream]
+
+
+async def add_changed_stream(servers, shop, kind, replicas):
     config, change = CHANGES[kind]
     stream = await add_stream(shop, kind, replicas, config)
     await shop.add_consumer(stream, "c")
@@ -76,13 +83,22 @@ async def add_changed_stream(shop, kind, replicas):
     if "allow_rollup_hdrs" in config:
         await shop.client.request(f"{stream}.0", b"all", 30, headers={"Nats-Rollup": "all"})
 
-    async def has_expired():
-        return not (await shop.insist(f"STREAM.INFO.{stream}"))["state"]["messages"]
+    async def all_copies_have_settled():
+        states = [own["state"] for own in await copies_of(servers, stream)]
+        figures = {(state["messages"], state["last_seq"]) for state in states}
+        awaits_expiry = "max_age" in config and states[0]["messages"]
+        return len(states) == replicas and len(figures) == 1 and not awaits_expiry
 
-    if "max_age" in config:
-        await eventually(has_expired, "the messages to expire")
+    async def all_have_the_new_limit():
+        return all(
+            own["config"]["max_msgs"] == change["max_msgs"] for own in await copies_of(servers, stream)
+        )
+
+    # A change does not pass through the stream's log, so a copy that lags would really come to differ.
+    await eventually(all_copies_have_settled, "the copies to agree")
     await update(shop, stream, **named(change, stream))
     if kind == "MORE_AND_NO_NEW":
+        await eventually(all_have_the_new_limit, "the new limit to reach every copy")
         # Before 2.12, the refused messages stay in its log until it stores one.
         await write(shop, stream, 1)
 
@@ -124,7 +140,7 @@ async def test_a_stream_is_held_back_or_else_moves_intact(lab, version):
     async def fill(shop):
         for replicas in (1, 3):
             await asyncio.gather(
-                *(add_changed_stream(shop, kind, replicas) for kind in CHANGES),
+                *(add_changed_stream(cluster[:3], shop, kind, replicas) for kind in CHANGES),
                 *(add_consumed_stream(shop, kind, replicas) for kind in POLICIES),
             )
 
