@@ -40,6 +40,12 @@ async def settings(account, stream):
         metadata = config.pop("metadata", None) or {}
         return config, {key: value for key, value in metadata.items() if not key.startswith("_nats")}
 
+    async def readers_have_gone():
+        """One whose deletion was lost expires by itself."""
+        names = (await account.insist(f"CONSUMER.NAMES.{stream}"))["consumers"] or ()
+        return not any(name.startswith("nats-balance-") for name in names)
+
+    await eventually(readers_have_gone, "the consumers of the verification to go")
     found = {"": own((await account.insist(f"STREAM.INFO.{stream}"))["config"])}
     for name in (await account.insist(f"CONSUMER.NAMES.{stream}"))["consumers"] or ():
         members = 1 + len((await account.group(stream, name)).get("replicas", ()))
@@ -323,11 +329,16 @@ async def test_the_stalled_follower_of_a_pair_is_rebuilt(lab):
 
 @lengthy
 @three_versions
-async def test_a_stream_on_all_of_five_servers_is_repaired(lab):
+async def test_a_stream_on_all_of_five_servers_is_repaired_once_no_consumer_could_be_reset(lab, version):
     cluster = await lab.cluster(5)
     shop = await lab.client(cluster[:1])
     await corruption.stage(lab, shop, cluster, cluster[2], {"S": "flipped"}, replicas=5)
     await add_consumers(shop, "S")
+    if version != "newest":
+        refused = await repair(cluster, "S", "--yes")
+        assert (refused.code, "such as three, start again" in refused.err) == (3, True), refused
+        await shop.add_consumer("S", "three", ack_wait=3600 * 10**9, num_replicas=5)
+        await lab.watch(cluster.urls).until_healthy()
     before = await settings(shop, "S")
 
     done = await repair(cluster, "S", "--yes")

@@ -8,7 +8,15 @@ from nats_balance.analysis.facts import ClusterFacts, DomainFacts
 from nats_balance.analysis.leaders import can_choose_leaders
 from nats_balance.analysis.lookup import UnanswerableError
 from nats_balance.common.text import count, listing
-from nats_balance.model.snapshot import MARKS_EMPTY_VOTES, Asset, Group, Release, Snapshot, StreamConfig
+from nats_balance.model.snapshot import (
+    MARKS_EMPTY_VOTES,
+    Asset,
+    Group,
+    Release,
+    Snapshot,
+    StreamConfig,
+    quorum,
+)
 from nats_balance.planner.holds import Hold, Holds
 from nats_balance.planner.repair_targets import Targets
 from nats_balance.planner.safe_moves import SafeMoves, StreamMove
@@ -129,11 +137,29 @@ def _risks_of_scaling(situation: Situation, replicas: int) -> list[str]:
             "with no spare server it must be scaled, which before NATS 2.15 can make an R1 consumer such as "
             f"{listing(at_risk, 3)} repeat messages, or skip those that are not acknowledged"
         )
-    step = "Add a server" + (", give that consumer more replicas" if at_risk else "")
+    if outvoted := _consumers_that_new_members_could_outvote(situation, replicas):
+        risks.append(
+            "with no spare server it must be scaled, which before NATS 2.15 can make a consumer with fewer "
+            f"replicas than its stream, such as {listing(outvoted, 3)}, start again from the beginning"
+        )
+    step = "Add a server"
+    if at_risk or outvoted:
+        step += ", give that consumer as many replicas as its stream"
     risks = _once_accepted(risks, situation, step)
     if watchers := _single_consumers(situation, on=members, watchers=True):
         risks.append(f"{count(len(watchers), 'ordered consumer')} may start again, as at a server's restart.")
     return risks
+
+
+def _consumers_that_new_members_could_outvote(situation: Situation, replicas: int) -> list[str]:
+    """A consumer that loses a member gets a random set of the stream's, and the new ones have no state."""
+    names = []
+    for group in situation.family:
+        size = min(group.size, replicas)
+        others = len(situation.stream.members) - group.size
+        if group.asset.consumer and group.size > 1 and others >= quorum(size):
+            names.append(group.asset.consumer)
+    return names
 
 
 def _single_consumers(situation: Situation, on: Collection[str], watchers: bool) -> list[str]:
