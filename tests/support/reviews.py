@@ -43,7 +43,8 @@ class Webhook:
         self.url, self._options = url, options
 
     async def request(self, method, path, **options):
-        async with aiohttp.request(method, self.url + path, **self._options | options) as reply:
+        async with aiohttp.ClientSession() as session:
+            reply = await session.request(method, self.url + path, **self._options | options)
             return reply.status, await reply.text()
 
     async def ask(self, review, query="?timeout=10s"):
