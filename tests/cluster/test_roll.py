@@ -346,7 +346,9 @@ async def test_after_a_stop_the_next_run_restarts_just_what_the_command_has_not_
         return await operator.restart(server)
 
     operator.instead[second] = go_wrong
-    arguments = ("--yes", *cluster.urls, f"--account=SHOP={cluster.named(first).client_url('shop')}")
+    # The server that crashes is the one that the run has told of its progress first.
+    entrance = cluster.named(first if is_failure else third)
+    arguments = ("--yes", *cluster.urls, f"--account=SHOP={entrance.client_url('shop')}")
     assert (await operator.roll(*arguments)).code == 1
     cluster.named(second if is_failure else third).start()
     again = await operator.roll(*arguments)

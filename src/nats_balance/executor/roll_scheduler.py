@@ -58,7 +58,7 @@ class RollScheduler:
                 Notice(f"The logins lead only to {server.name}, so the lock is free while it is away.")
             )
         await self._run.before_change()
-        await self._run.announce_progress(progress)
+        await self._run.announce_progress(progress, everywhere=False)
         self._emit(RestartBegun(self.waiting.pop(0)))
         self.started.append(RestartTask(server, state, self._options, self._clock, self._emit))
         return self.started[-1]
@@ -101,5 +101,4 @@ class RollScheduler:
     async def _finish(self, state: ClusterState) -> None:
         await self._leaders.even_out(state)
         if self.started or self._log.is_unfinished:
-            # Everywhere, or an earlier run's entry could outlast this one.
-            await self._run.announce_progress(self._log.entry([]), everywhere=True)
+            await self._run.announce_progress(self._log.entry([]))

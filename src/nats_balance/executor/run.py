@@ -77,7 +77,8 @@ class Run:
         if self._holds_lock and not await self._is_connected():
             raise StopError("the lock was lost with its connection, so another run may have begun")
 
-    async def announce_progress(self, progress: RollProgress, *, everywhere: bool = False) -> None:
+    async def announce_progress(self, progress: RollProgress, *, everywhere: bool = True) -> None:
+        """Each server forgets it at a restart, so tell all of them unless that would hold up a restart."""
         announcement = structs.replace(self._identity, what="restart", progress=progress)
         await self._announce(announcement)
 
