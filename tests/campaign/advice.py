@@ -28,8 +28,12 @@ async def repair_as_told(world, command, stream, keep):
 
 
 class Follower:
-    def __init__(self, world, ask, command, flags=()):
-        """`ask(*arguments)` runs a command with --json on the cluster. `flags` belong to the question."""
+    def __init__(self, world, ask, command, flags=(), upgrade=None):
+        """`ask(*arguments)` runs a command with --json on the cluster. `flags` belong to the question.
+
+        `upgrade` is the program that the servers are being changed to.
+        """
+        self._upgrade = upgrade
         self._world, self._ask, self._command, self._flags = world, ask, command, flags
         self.steps = []
         self.last_answer = None
@@ -64,6 +68,8 @@ class Follower:
             await self._world.shop.request(f"STREAM.PURGE.{purge[2]}", {"seq": int(purge[1])})
         elif step.startswith(f"Stop {other} first"):
             return await self._restart(other, asked_for, meanwhile=lambda: self._scale_up(streams))
+        elif step.startswith(f"Upgrade {other} first") and self._upgrade:
+            return await self._upgrade_or_turn_off_delete_ranges(other, asked_for)
         elif replicas := re.search(r"`nats stream edit STREAM --replicas (\d)`", step):
             for stream in streams:
                 await self._try(self._world.scale(stream, int(replicas[1])))
@@ -85,6 +91,19 @@ class Follower:
             return False
         return True
 
+    async def _upgrade_or_turn_off_delete_ranges(self, name, asked_for):
+        cluster = self._world.cluster
+
+        async def install():
+            cluster.named(name).program = self._upgrade
+
+        if await self._restart(name, asked_for, meanwhile=install, flags=self._flags):
+            return True
+        upgraded = [server for server in cluster if server.program == self._upgrade]
+        for server in upgraded:
+            server.settings["feature_flags"] = {"js_raft_delete_range": False}
+        return any([await self._restart(server.name, asked_for) for server in upgraded])
+
     async def _restart_as_told(self, step, name, streams, asked_for):
         if re.search(r"restart (it|\S+) first", step) and await self._restart(name, asked_for):
             return True
@@ -93,11 +112,12 @@ class Follower:
             await self._try(self._give_meta_group_to(set.intersection(*(runners[own] for own in streams))))
         return "fetch its assignments again" in step and await self._restart(name, asked_for, afresh=True)
 
-    async def _restart(self, name, asked_for, afresh=False, meanwhile=None):
+    async def _restart(self, name, asked_for, afresh=False, meanwhile=None, flags=()):
         """False if that has been tried, or gets a no that leads nowhere."""
         if name in asked_for or (name, afresh) in self._restarted:
             return False
-        if not await self.reaches_yes(name, await self._ask("can-restart", "--server", name), asked_for):
+        answer = await self._ask("can-restart", "--server", name, *flags)
+        if not await self.reaches_yes(name, answer, asked_for):
             return False
         self._restarted.add((name, afresh))
         server = self._world.cluster.named(name)

@@ -110,6 +110,7 @@ class Episode:
             lambda *arguments: self._ask(*arguments, "--json", targets=urls),
             self._command,
             flags,
+            self._upgrade,
         )
         has_yes = await follower.reaches_yes(server.name, answer)
         self._story.append(f"advice for {server.name}: {follower.steps}")
