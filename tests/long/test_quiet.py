@@ -66,6 +66,8 @@ async def test_a_busy_cluster_and_its_rolling_restart_name_nobody(lab):
             await asyncio.gather(*(exporter.next_polls(1) for exporter in exporters))
             server.start()
             await until_formed(cluster)
+        for exporter in exporters:
+            await exporter.until(lambda scrape: scrape.statuses["server_unreachable"] == "ok")
         await asyncio.gather(*(exporter.next_polls(3) for exporter in exporters))
 
     for exporter in exporters:
