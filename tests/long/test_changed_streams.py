@@ -7,6 +7,7 @@ import pytest
 
 from nats_balance.demo.servers import eventually
 from tests.support.balancing import accounts
+from tests.support.damage import own_copy
 from tests.support.exporter import run_cli
 from tests.support.moving import grown, update
 from tests.support.workload import add_consumer_on, fetch
@@ -69,10 +70,7 @@ async def write(shop, stream, messages):
 
 
 async def copies_of(servers, stream):
-    pages = [await server.get("jsz?acc=SHOP&streams=1&config=1") for server in servers]
-    details = (account for page in pages for account in page.get("account_details", ()))
-    streams = (own for account in details for own in account.get("stream_detail", ()))
-    return [own for own in streams if own["name"] == stream]
+    return [copy for server in servers if (copy := await own_copy(server, stream))]
 
 
 async def add_changed_stream(servers, shop, kind, replicas):

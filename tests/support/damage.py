@@ -47,7 +47,7 @@ def thaw(server):
 
 async def own_copy(server, stream):
     """The server's own detail of a stream, with its consumers; empty while it lists none."""
-    jsz = await server.get("jsz?streams=true&consumers=true") or {}
+    jsz = await server.get("jsz?streams=true&consumers=true&config=true") or {}
     details = [
         detail
         for account in jsz.get("account_details", [])
