@@ -77,3 +77,15 @@ class Operator:
 
 def statuses(result):
     return {row["server"]: (row["status"], row["state"]) for row in result.json["servers"]}
+
+
+async def start(lab, cluster):
+    for server in cluster:
+        server.settings |= LAME_DUCK
+    await lab.start(cluster)
+    return cluster, await Operator.of(lab, cluster)
+
+
+async def expected_order(cluster):
+    leader = await cluster.meta_leader()
+    return [*cluster.without(leader).names, leader]
