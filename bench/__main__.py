@@ -13,6 +13,7 @@ from bench.guard import answers
 from bench.hanging import with_all_but_one_hanging
 from bench.processes import measure, serving
 from bench.real_servers import CONSUMERS_EACH, STREAMS, server_cpu
+from bench.side_by_side import source_of, usage_of
 from bench.state import poll_cost, seconds_to_start
 from bench.storms import DAYS, ELECTIONS_AN_HOUR, month_of_storms
 from bench.timing import timing_cost
@@ -25,10 +26,27 @@ FLEETS = {
     "1x-one-account": ("one-account", 1),
     "10x-one-account": ("one-account", 10),
 }
-PARTS = [*FLEETS, "state", "guard", "wide", "hanging", "start", "timing", "load", "real", "verify"]
+SERVING = {"serve-1x": "1x", "serve-10x": "10x"}
+PARTS = [*SERVING, *FLEETS, "state", "guard", "wide", "hanging", "start", "timing", "load", "real", "verify"]
 POLLS = {1: 12, 10: 6}
 PROGRAM = Path(".tools/bin/nats-server").absolute()
+SOURCE = Path("src").absolute()
 MIB = 2**20
+
+
+async def side_by_side(name: str, broker: str, earlier: Path, ports: Ports) -> None:
+    print(
+        f"\nTwo minutes of serve at {name}, and in brackets as a multiple of the earlier commit", flush=True
+    )
+    async with serving(*FLEETS[name], broker) as urls:
+        for source, targets in (("HTTP", urls), ("system account", [broker])):
+            now, then = await asyncio.gather(*(usage_of(own, targets, ports) for own in (SOURCE, earlier)))
+            print(
+                f"  {source}: {now.cores:.1%} of a core ({now.cores / then.cores:.2f}x); "
+                f"{now.bytes_a_second / 1e6:.3f} MB/s ({now.bytes_a_second / then.bytes_a_second:.2f}x); "
+                f"peak {now.peak / MIB:.0f} MiB ({now.peak / then.peak:.2f}x)",
+                flush=True,
+            )
 
 
 async def reference(name: str, broker: str) -> None:
@@ -122,7 +140,7 @@ async def real(parts: list[str], folder: Path, ports: Ports) -> None:
             print(f"  {line}", flush=True)
 
 
-async def main(parts: list[str]) -> None:
+async def main(parts: list[str], commit: str) -> None:
     with tempfile.TemporaryDirectory() as name, contextlib.closing(Ports()) as ports:
         folder = Path(name)
         # A real server carries the simulated system account's requests, in an ordinary account.
@@ -130,6 +148,8 @@ async def main(parts: list[str]) -> None:
         broker.settings["max_payload"] = 32 * MIB
         try:
             await start_all([broker])
+            for part in filter(SERVING.__contains__, parts):
+                await side_by_side(SERVING[part], broker.client_url("shop"), source_of(commit, folder), ports)
             for fleet in filter(FLEETS.__contains__, parts):
                 await reference(fleet, broker.client_url("shop"))
             for fleet in ("1x", "10x") if "state" in parts else ():
@@ -156,4 +176,6 @@ async def main(parts: list[str]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    asyncio.run(main(parser.parse_args().only))
+    parser.add_argument("--beside", default="7d415ea", help="the earlier commit to compare with")
+    arguments = parser.parse_args()
+    asyncio.run(main(arguments.only, arguments.beside))

@@ -21,6 +21,7 @@ class SimulatedGroup:
     """Messages a second."""
     handled: float = 0
     """Messages since the fleet was made."""
+    is_durable: bool = True
     serial: int = field(default_factory=lambda: next(_serial))
     """Makes its Raft group name and creation time its own."""
 
@@ -119,6 +120,12 @@ def reference_fleet(scale: int = 1, one_account: bool = False) -> Fleet:
         for consumer in stream.consumers.values():
             consumer.rate = stream.rate
     return fleet
+
+
+def add_watchers(fleet: Fleet, name: str) -> None:
+    """Give one stream in ten an ephemeral R1 consumer, as a KV watcher has."""
+    for number, stream in enumerate(itertools.islice(fleet.streams(), 0, None, 10)):
+        stream.add_consumer(name, members=[stream.members[number % 3]]).is_durable = False
 
 
 def wide_fleet(size: int) -> Fleet:

@@ -13,6 +13,9 @@ from bench.replies import START
 _MARK, _DIGITS = 770_000_000, 10**6
 _STEPS = ((20, 0.01), (2, 1), (0, 10))
 """From this rate, counters move after this many seconds. So the copies of the busiest always differ."""
+WATCHER = "watcher-MARKED"
+"""A consumer with this name gets a new one every few seconds, so that each poll finds others."""
+_WATCHER_SECONDS = 5
 _BEGAN = time.monotonic()
 
 
@@ -28,5 +31,6 @@ def brought_up_to_date(reply: bytes) -> bytes:
     seconds = time.monotonic() - _BEGAN
     for kind, (_, step) in enumerate(_STEPS):
         reply = reply.replace(b"%d" % (_MARK + kind), b"%d" % (_MARK + len(_STEPS) + seconds // step))
+    reply = reply.replace(WATCHER.encode(), b"watcher-%06d" % (seconds // _WATCHER_SECONDS))
     now = datetime.fromtimestamp(START.timestamp() + seconds, UTC)
     return reply.replace(START.isoformat().encode(), now.isoformat().encode(), 1)

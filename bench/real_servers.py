@@ -2,12 +2,12 @@
 
 import asyncio
 import contextlib
-import os
 import sys
 import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 
+from bench import processes
 from bench.traffic import steady_traffic
 from nats_balance.demo.jetstream import JetStream, connected
 from nats_balance.demo.servers import LocalServer, Ports, join, start_all
@@ -100,9 +100,4 @@ async def _exporter(arguments: list[str] | None) -> AsyncIterator[None]:
 
 
 def cpu_seconds(servers: list[LocalServer]) -> float:
-    stats = [
-        Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
-        for server in servers
-        if server.process
-    ]
-    return sum(int(fields[11]) + int(fields[12]) for fields in stats) / os.sysconf("SC_CLK_TCK")
+    return sum(processes.cpu_seconds(server.process.pid) for server in servers if server.process)

@@ -70,11 +70,13 @@ def _varz(fleet: Fleet, name: str) -> Reply:
 def _jsz(fleet: Fleet, name: str, query: Mapping[str, Any]) -> Reply:
     held = [stream for stream in fleet.streams() if name in stream.members]
     used = sum(stream.bytes for stream in held)
+    groups = [group for stream in held for group in (stream, *stream.consumers.values())]
+    raft_nodes = 1 + sum(name in group.members and len(group.members) > 1 for group in groups)
     accounts = sorted(fleet.accounts)[int(query.get("offset", 0)) :][: int(query.get("limit", 1024))]
     config = {"max_memory": 2**30, "max_storage": fleet.servers[name].limit, "store_dir": "/data/jetstream"}
     config |= {"sync_interval": 120 * 10**9, "compress_ok": True, "strict": True}
     return {
-        **_usage(used, 0, len(fleet.accounts), len(held), level=5),
+        **_usage(used, 0, len(fleet.accounts), raft_nodes, level=5),
         "server_id": server_id(fleet, name),
         "now": _now(fleet).isoformat(),
         "config": config | ({"unique_tag": fleet.unique_tag} if fleet.unique_tag else {}),
@@ -143,7 +145,11 @@ def _stream(
             "stream_name": stream_name,
             "name": consumer_name,
             "created": _created(consumer),
-            **({"config": {"durable_name": consumer_name}} if query.get("config") else {}),
+            **(
+                {"config": {"durable_name" if consumer.is_durable else "name": consumer_name}}
+                if query.get("config")
+                else {}
+            ),
             "delivered": _position(stream, consumer),
             "ack_floor": _position(stream, consumer),
             **dict.fromkeys(("num_ack_pending", "num_redelivered", "num_waiting", "num_pending"), 0),
