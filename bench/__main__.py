@@ -7,6 +7,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
+from bench import crowded_servers
 from bench.by_load import cpu_by_load
 from bench.commands import cost_of, seconds_to_answer
 from bench.guard import answers
@@ -27,7 +28,20 @@ FLEETS = {
     "10x-one-account": ("one-account", 10),
 }
 SERVING = {"serve-1x": "1x", "serve-10x": "10x"}
-PARTS = [*SERVING, *FLEETS, "state", "guard", "wide", "hanging", "start", "timing", "load", "real", "verify"]
+PARTS = [
+    *SERVING,
+    *FLEETS,
+    "state",
+    "guard",
+    "wide",
+    "hanging",
+    "start",
+    "timing",
+    "load",
+    "real",
+    "crowded",
+    "verify",
+]
 POLLS = {1: 12, 10: 6}
 PROGRAM = Path(".tools/bin/nats-server").absolute()
 SOURCE = Path("src").absolute()
@@ -122,6 +136,22 @@ async def wide(broker: str) -> None:
         )
 
 
+async def crowded(folder: Path, ports: Ports, commit: str) -> None:
+    sources = {commit: source_of(commit, folder), "now": SOURCE}
+    idle, costs = await crowded_servers.poll_costs(PROGRAM, folder, ports, sources)
+    print(
+        f"\nFive real servers, {crowded_servers.STREAMS:,} streams, {crowded_servers.CONSUMERS:,} consumers, "
+        f"using {idle:.2f} cores on their own; what a poll costs one of them:"
+    )
+    for case, cost in costs.items():
+        implied = cost.cpu / crowded_servers.PART_OF_THE_REFERENCE / 15
+        print(
+            f"  {case}: {cost.cpu * 1000:.0f} ms ({cost.lowest * 1000:.0f} to {cost.highest * 1000:.0f}), so "
+            f"{implied:.1%} of a core in the reference fleet; {cost.received / 1e6:.3f} MB from all",
+            flush=True,
+        )
+
+
 async def real(parts: list[str], folder: Path, ports: Ports) -> None:
     if "load" in parts:
         print("\nThree real servers with three hot streams; CPU of each, around apply --by load:")
@@ -170,6 +200,8 @@ async def main(parts: list[str], commit: str) -> None:
             print(f"\n{flag}: {seconds_to_answer(flag):.2f} s", flush=True)
         for size in (5, 200) if "timing" in parts else ():
             print(f"\nTiming {size} servers: {(await timing_cost(size))['cores']:.1%} of a core", flush=True)
+        if "crowded" in parts:
+            await crowded(folder, ports, commit)
         await real(parts, folder, ports)
 
 

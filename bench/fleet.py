@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 _serial = itertools.count()
-REFERENCE_STREAMS = 2640
+REFERENCE_STREAMS, REFERENCE_CONSUMERS = 2640, 7720
 
 
 @dataclass
@@ -110,7 +110,7 @@ def reference_fleet(scale: int = 1, one_account: bool = False) -> Fleet:
     streams = list(fleet.streams())
     # A few streams have many consumers, and many have few.
     popularity = [chance.paretovariate(1.5) for _ in streams]
-    for number, stream in enumerate(chance.choices(streams, popularity, k=7720 * scale)):
+    for number, stream in enumerate(chance.choices(streams, popularity, k=REFERENCE_CONSUMERS * scale)):
         stream.add_consumer(
             f"consumer-{number}", stream.leader if chance.random() < 0.3 else chance.choice(stream.members)
         )

@@ -23,6 +23,11 @@ def pytest_addoption(parser):
     parser.addoption(
         "--chaos-seed", type=int, default=1, help="the order and the victims of the chaos test's faults"
     )
+    parser.addoption(
+        "--quiet-polls",
+        action="store_true",
+        help="let every exporter poll quietly, however small its cluster",
+    )
 
 
 def pytest_configure(config):
@@ -34,6 +39,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "hungry: a long test that keeps a core busy")
     for name in [name for name in os.environ if name.startswith("NATS_BALANCE_")]:
         del os.environ[name]
+    if config.getoption("--quiet-polls"):
+        os.environ["NATS_BALANCE_QUIET_POLLS"] = "always"
 
 
 def pytest_generate_tests(metafunc):

@@ -42,14 +42,14 @@ class Watcher:
     """Polls when the test says so, which makes "between two polls" exact."""
 
     def __init__(self, targets, clock=None, before_poll=lambda: None, connector=None, **settings):
-        self.monitor = Monitor(
-            configure(targets=list(targets), **{"interval": 1, **settings}), clock or Clock(), connector
-        )
-        self._before_poll = before_poll
+        defaults = {"interval": 1, "quiet_polls": os.environ.get("NATS_BALANCE_QUIET_POLLS", "auto")}
+        config = configure(targets=list(targets), **defaults | settings)
+        self.monitor = Monitor(config, clock or Clock(), connector)
+        self.before_poll = before_poll
         self.report = self.scrape = None
 
     async def poll(self):
-        self._before_poll()
+        self.before_poll()
         publication = await self.monitor.poll()
         self.report, self.scrape = json.loads(publication.report_json), Scrape(publication.metrics.decode())
         return self.scrape

@@ -24,6 +24,8 @@ class Simulation:
         self.edit = {}
         """By server: a function of the page and the reply, which changes the reply in place."""
         self.requests = Counter()
+        self.queries = []
+        """Of each request for /jsz."""
         self.urls = {}
         self.stack = contextlib.AsyncExitStack()
 
@@ -60,6 +62,8 @@ class Simulation:
     async def _handle(self, name, request):
         page = request.match_info["page"]
         self.requests[name, page] += 1
+        if page == "jsz":
+            self.queries.append(dict(request.query))
         if self.fleet.servers[name].dead:
             raise web.HTTPServiceUnavailable
         reply = answer(self.fleet, name, page, request.query)

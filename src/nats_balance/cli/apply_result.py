@@ -6,7 +6,8 @@ from nats_balance.executor import events
 from nats_balance.executor.step_down import StepDownTask
 from nats_balance.executor.tasks import State, Task
 from nats_balance.model.snapshot import Asset, Server
-from nats_balance.report.answers import ApplyAnswer, StepRow, names_of
+from nats_balance.report.answers import ApplyAnswer, StepRow
+from nats_balance.report.model import names_of
 
 
 class ApplyResult:

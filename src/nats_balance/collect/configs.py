@@ -40,6 +40,7 @@ class ConfigReader:
         self._queues: set[tuple[str, str]] = set()
         """The account and name of each work queue and interest stream."""
         self._accounts_to_read: set[str] = set()
+        self._may_read_all_consumers = False
 
     def removes_on_ack(self, stream: Asset) -> bool:
         return (stream.account, stream.stream) in self._queues
@@ -64,23 +65,25 @@ class ConfigReader:
         self._queues = {(own.account, own.stream) for own, k in self._streams.items() if k.config.acks_remove}
         # Each pass over a large server's groups keeps the scrapes waiting.
         await asyncio.sleep(0)
-        await self._add_consumer_configs(view, endpoint, shared, is_due)
+        self._may_read_all_consumers |= is_due
+        if view.has_consumers:
+            await self._read_consumer_configs(view, endpoint, shared)
+        view.consumer_configs = [known.config for known in self._consumers.values()]
 
     def _outdated_accounts(self, view: ServerView) -> set[str]:
         outdated = set()
         for stream in view.streams:
             known = self._streams.get(stream.asset)
             # A replica count that differs from the members is a finding, so it must not be an old one.
-            is_known = known and known.created == stream.created and not known.config.before_repair
-            if not (known and is_known) or known.config.replicas != len(stream.replicas):
+            config = known.config if known and known.created == stream.created else None
+            if config is None or config.before_repair or config.replicas != len(stream.replicas):
                 outdated.add(stream.asset.account)
         return outdated
 
-    async def _add_consumer_configs(
-        self, view: ServerView, endpoint: Endpoint, shared: Shared, may_read_all: bool
-    ) -> None:
+    async def _read_consumer_configs(self, view: ServerView, endpoint: Endpoint, shared: Shared) -> None:
         """They are bulky and watchers come and go, so new ones are read once a minute at most."""
         page, before, self._consumers = pages.CONSUMER_CONFIGS, self._consumers, {}
+        may_read_all, self._may_read_all_consumers = self._may_read_all_consumers, False
         unknown = set()
         for consumer in view.groups.values():
             if consumer.asset.consumer and self._needs_config(consumer):
@@ -94,7 +97,6 @@ class ConfigReader:
         elif unknown and (may_read_all or self._schedule.is_due(page)):
             await self._read(endpoint, map(page.of_account, unknown), view, shared)
             self._schedule.note_read(page)
-        view.consumer_configs = [known.config for known in self._consumers.values()]
 
     def _needs_config(self, consumer: Group) -> bool:
         if len(consumer.replicas) < 3:

@@ -30,6 +30,7 @@ class Round:
     """What the endpoints of one poll share."""
 
     shared: Shared = field(default_factory=Shared)
+    with_consumers: bool = True
     locks: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
     """By server id. Where two endpoints lead to one server, the second reads it if the first fails."""
     read: set[str] = field(default_factory=set)
@@ -126,13 +127,20 @@ class EndpointPoller:
                 if varz.server_id in this_round.read:
                     return None
                 reading = read_server(
-                    self.endpoint, varz, self._config, self._configs, this_round.shared, self._was_ready
+                    self.endpoint,
+                    varz,
+                    self._config,
+                    self._configs,
+                    this_round.shared,
+                    self._was_ready,
+                    this_round.with_consumers,
                 )
                 view = await within(timeout, reading, spent)
                 view.clock_ahead = clock_ahead
                 self._was_ready |= view.server.state == "ready"
                 this_round.read.add(varz.server_id)
-                self._reading_times.append(self._clock.now() - began)
+                if view.has_consumers:
+                    self._reading_times.append(self._clock.now() - began)
                 return view
 
     async def _retry_until_it_answers(self) -> None:

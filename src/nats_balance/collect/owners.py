@@ -51,6 +51,7 @@ class _Running:
 
     def __init__(self, views: Sequence[ServerView]) -> None:
         self._views = views
+        self.has_consumers = all(view.has_consumers for view in views)
         self.streams: dict[Asset, dict[str, Group]] = defaultdict(dict)
         for view in views:
             for stream in view.streams:
@@ -235,7 +236,7 @@ class OwnerReader:
             owner.consumers_due_at, owner.consumers_failure = began + _CONSUMER_CYCLE_SECONDS, ""
             owner.streams_to_list = set(streams)
         owner.streams_to_list &= streams & running.streams[account].keys()
-        waiting = sorted(owner.streams_to_list)
+        waiting = sorted(owner.streams_to_list) if running.has_consumers else []
         listed: dict[str, frozenset[str]] = {}
         try:
             while waiting and self._clock.now() - began < self._config.timeout / 4:

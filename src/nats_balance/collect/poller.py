@@ -2,10 +2,11 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self, TypeVar
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from nats_balance.collect.accounts import AccountReader
@@ -20,13 +21,13 @@ from nats_balance.common.expiring_semaphore import ExpiringSemaphore
 from nats_balance.common.failures import Failures
 from nats_balance.config.describe import lone_target_notice
 from nats_balance.config.schema import Config
-from nats_balance.model.evidence import Evidence, OldestMessage
+from nats_balance.model.evidence import Advisory, Evidence
 from nats_balance.model.memory import Section
 from nats_balance.model.snapshot import Asset, Group, ServerName, Snapshot, StreamLog, TargetStatus
 from nats_balance.reconcile.assignments import OwnersLists
 from nats_balance.reconcile.filtering import with_filter_notices
 from nats_balance.reconcile.membership import Absences
-from nats_balance.reconcile.reconciler import PollInput, Reconciler
+from nats_balance.reconcile.reconciler import PollInput, Reconciled, Reconciler, Unsettled
 from nats_balance.reconcile.server_view import ServerView
 from nats_balance.reconcile.settings import with_settings
 from nats_balance.stalls.prober import ProbePath
@@ -49,6 +50,37 @@ class Poll:
     """By reason."""
     problems: tuple[str, ...]
     """Faults that cost no server's data."""
+    unsettled: Unsettled
+
+
+@dataclass(frozen=True)
+class Replies:
+    """What the servers have said, before it is merged."""
+
+    views: list[ServerView]
+    raft: RaftReadings
+    with_terms: frozenset[ServerName]
+    has_advisories: bool
+    taken_at: float
+    began: float
+    ended: float
+    """On our own clock, and without the Raft terms."""
+    confirmation_poll: int
+
+
+@dataclass(frozen=True)
+class KeptConsumers:
+    """Those of an earlier poll, for one that has not read them."""
+
+    groups: Sequence[Group] = ()
+    counts: Mapping[str, int] = field(default_factory=dict)
+    """By server id."""
+    taken_at: float = 0
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> Self:
+        counts = {server.id: server.replicas["consumer"] for server in snapshot.servers if server.replicas}
+        return cls([group for group in snapshot.groups if group.asset.consumer], counts, snapshot.taken_at)
 
 
 class PollerMemory(Section):
@@ -75,6 +107,7 @@ class Poller:
         self._inbox = AdvisoryInbox()
         # A poller that replaces another has not heard what was announced in between.
         self._inbox.note_gap()
+        self._advisories: list[Advisory] = []
         self._rotation = AccountRotation(config.limits.term_accounts_per_poll, config.interval)
         self._accounts = AccountReader(config, clock)
         self._tags = TagReader(config, clock, connector)
@@ -115,33 +148,45 @@ class Poller:
             await target.close()
 
     async def poll(self, confirmation_poll: int = 0) -> Poll:
+        return await self.merge(await self.read(confirmation_poll))
+
+    async def read(self, confirmation_poll: int = 0, with_consumers: bool = True) -> Replies:
         """Read every target once. A confirmed reading's first poll also reads what is on a slow cycle."""
         if confirmation_poll == 1:
             for poller in self._endpoints:
                 poller.read_all_pages_next()
-        advisories, taken_at, began = self._inbox.take(), self._clock.wall(), self._clock.now()
-        await self._read_servers()
+        self._advisories += self._inbox.take()
+        taken_at, began = self._clock.wall(), self._clock.now()
+        await self._read_servers(with_consumers)
         ended = self._clock.now()
         is_for_a_command = confirmation_poll == 1 and not self._elections
-        readings, with_terms = await self._read_terms(is_for_a_command)
+        raft, with_terms = await self._read_terms(is_for_a_command)
+        views = [poller.view for poller in self._endpoints if poller.view]
         if is_for_a_command:
-            self._stream_logs = stream_logs([poller.view for poller in self._endpoints if poller.view])
+            self._stream_logs = stream_logs(views)
+        has_advisories = bool(self._advisories)
+        return Replies(views, raft, with_terms, has_advisories, taken_at, began, ended, confirmation_poll)
+
+    async def merge(self, replies: Replies, kept: KeptConsumers | None = None) -> Poll:
+        """Complete the poll that `read` has begun. One without consumers needs those that are `kept`."""
         with self._failures.contained("tags"):
             await self._tags.correct(self._views_over_http())
         notices = []
         with self._failures.contained("account limits"):
             notices = await self._accounts.add_to_views(self._endpoints)
-        snapshot, oldest_messages = await self._reconcile(taken_at, began, ended, confirmation_poll, notices)
+        snapshot, merged = await self._reconcile(replies, kept, notices)
+        advisories, self._advisories = tuple(self._advisories), []
         evidence = Evidence(
-            terms=readings.terms,
-            began=began,
-            backlogs=readings.backlogs,
-            with_terms=with_terms,
+            terms=replies.raft.terms,
+            began=replies.began,
+            has_consumers=kept is None,
+            backlogs=replies.raft.backlogs,
+            with_terms=replies.with_terms,
             with_advisories=self._domains_with_advisories(),
             advisories=advisories,
             in_flux=self._inbox.waiting_for(),
             gap=self._inbox.take_gap(),
-            oldest_messages=oldest_messages,
+            oldest_messages=merged.oldest_messages,
         )
         side_errors = self._side_errors()
         errors: Counter[str] = Counter(
@@ -149,7 +194,7 @@ class Poller:
         )
         errors.update(error.reason for _, error in side_errors)
         problems = tuple(f"{where}: {error}" for where, error in side_errors)
-        return Poll(snapshot, evidence, errors, problems)
+        return Poll(snapshot, evidence, errors, problems, merged.unsettled)
 
     def probe_paths(self, snapshot: Snapshot) -> dict[ServerName, ProbePath]:
         """Return a path to each server that has answered, if possible one that worked at the last poll."""
@@ -200,8 +245,8 @@ class Poller:
             self._config.limits.requests_in_flight, self._config.timeout * _LONGEST_QUEUE_WAIT, self._clock
         )
 
-    async def _read_servers(self) -> None:
-        this_round, in_flight = Round(Shared(self._groups)), self._in_flight_limit()
+    async def _read_servers(self, with_consumers: bool) -> None:
+        this_round, in_flight = Round(Shared(self._groups), with_consumers), self._in_flight_limit()
         self._large_replies.next_poll()
         async with asyncio.TaskGroup() as tasks:
             for target in self._targets:
@@ -220,6 +265,8 @@ class Poller:
         due = accounts if of_all_accounts else set(self._accounts_in_doubt)
         if self._elections:
             due |= self._rotation.due(accounts, self._clock.now()) | self._accounts_behind
+        # A poll that reads the servers a second time must judge the same accounts.
+        self._accounts_in_doubt = due
         readings = RaftReadings(with_log_ages=of_all_accounts)
         with_terms, in_flight = set(), self._in_flight_limit()
 
@@ -236,17 +283,29 @@ class Poller:
         return readings, frozenset(with_terms)
 
     async def _reconcile(
-        self, taken_at: float, began: float, ended: float, confirmation_poll: int, notices: list[str]
-    ) -> tuple[Snapshot, Mapping[Asset, OldestMessage]]:
-        views = [poller.view for poller in self._endpoints if poller.view]
+        self, replies: Replies, kept: KeptConsumers | None, notices: list[str]
+    ) -> tuple[Snapshot, Reconciled]:
+        views, confirmation_poll = replies.views, replies.confirmation_poll
         for poller in self._endpoints:
             poller.view = None
+        for view in views:
+            if kept and view.server.id in kept.counts:
+                counts = view.server.replicas | {"consumer": kept.counts[view.server.id]}
+                view.server = replace(view.server, replicas=counts)
         owned = OwnersLists()
         if self._owners:
             with self._failures.contained("list of streams"):
                 owned = await self._owners.read(views, is_for_a_gate=confirmation_poll == 1)
             notices += self._owners.notices
-        polled = PollInput(views, self._absences(), owned, began, ended, confirmation_poll)
+        polled = PollInput(
+            views,
+            self._absences(),
+            owned,
+            replies.began,
+            replies.ended,
+            confirmation_poll,
+            kept.groups if kept else (),
+        )
         # In a thread, so that scrapes are served meanwhile. Nothing else holds the views now.
         merged = await asyncio.to_thread(self._reconciler.reconcile, polled, self._config)
         self._groups, self._accounts_in_doubt = merged.groups, merged.accounts_to_read_again
@@ -258,14 +317,15 @@ class Poller:
                 poller.side_pages.make_due()
         snapshot = replace(
             merged.snapshot,
-            taken_at=taken_at,
+            taken_at=replies.taken_at,
+            consumers_taken_at=kept.taken_at if kept else UNSET,
             targets=self._target_statuses(),
             filtered=self._config.filters.active,
             notices=tuple(notices),
             stream_logs=self._stream_logs if confirmation_poll else (),
         )
         snapshot = with_filter_notices(with_settings(snapshot, self._config), self._config.filters)
-        return snapshot, merged.oldest_messages
+        return snapshot, merged
 
     def _absences(self) -> Absences:
         errors: dict[ServerName, str] = {}

@@ -23,13 +23,15 @@ async def read_server(
     configs: ConfigReader,
     shared: Shared,
     was_ready: bool,
+    with_consumers: bool,
 ) -> ServerView:
     """`was_ready`: an earlier poll has found that this process had finished starting."""
     builder = ViewBuilder(varz, endpoint.address, config, shared, configs.removes_on_ack)
-    async with aclosing(endpoint.get(pages.GROUPS)) as parts:
+    async with aclosing(endpoint.get(pages.GROUPS if with_consumers else pages.STREAMS)) as parts:
         async for jsz in parts:
             builder.add(jsz)
     view = builder.finish(jsz)
+    view.has_consumers = with_consumers
     if view.server.state == "ready":
         await asyncio.sleep(0)
         await configs.add_to(view, endpoint, shared)

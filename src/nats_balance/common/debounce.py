@@ -1,6 +1,6 @@
 """The one way to ask "has this lasted?"."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 from msgspec import Struct
@@ -65,6 +65,11 @@ class Debouncer:
     def restart(self, condition: Condition) -> None:
         """End the condition's streak, so that this poll may begin a new one."""
         self._previous.pop(condition, None)
+
+    @property
+    def observed(self) -> Mapping[Condition, Streak]:
+        """All of the current poll's conditions."""
+        return self._current
 
     def streaks(self, kind: type[C]) -> list[tuple[C, Streak]]:
         """Return the current poll's conditions of exactly that kind."""

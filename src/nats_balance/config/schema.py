@@ -124,6 +124,12 @@ class Config:
     confirm_after: float = setting(
         "5s", duration(1, 3600), "How long a difference between servers must last to count."
     )
+    quiet_polls: str = setting(
+        "auto",
+        one_of("auto", "always", "never"),
+        "Whether `serve` may leave the consumers out of three polls in four while the cluster is calm: "
+        "always, never, or auto for 1,000 consumers and more.",
+    )
     log_level: str = setting("info", one_of(*LOG_LEVELS, warn="warning"), "debug, info, warning or error.")
     log_format: str = setting(
         "auto",

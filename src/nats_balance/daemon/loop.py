@@ -5,6 +5,7 @@ import contextlib
 import random
 from collections import Counter
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from nats_balance.common.clock import Clock
 from nats_balance.common.failures import Failed
@@ -15,12 +16,14 @@ from nats_balance.daemon.journal import Journal
 from nats_balance.daemon.logs import Logger, log_events, make_logger
 from nats_balance.daemon.monitor import Monitor
 from nats_balance.daemon.state_keeper import OtherSystemError, StateKeeper
-from nats_balance.daemon.verifier import Verifier
 from nats_balance.metrics.family import VerifyStats
 from nats_balance.model.snapshot import Snapshot
 from nats_balance.report.timeline import TimelineView
 from nats_balance.transport.connector import Connector
 from nats_balance.web.publication import Publication
+
+if TYPE_CHECKING:
+    from nats_balance.daemon.verifier import Verifier
 
 _JITTER = 0.05
 _NOTHING = Snapshot(taken_at=0)
@@ -88,6 +91,7 @@ class PollLoop:
                 await self.poll()
                 # Jitter keeps copies of the exporter from hitting the servers together.
                 due = began + self.monitor.config.interval * random.uniform(1 - _JITTER, 1 + _JITTER)
+                due = min(due, self.monitor.reader.next_poll_by)
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(
                         max(due - self.clock.now(), self.monitor.config.interval * _JITTER)
@@ -134,6 +138,9 @@ class PollLoop:
             await self._verifier.close()
             self._verifier = None
         if self._verifier is None and reader.config.verify.enabled:
+            # It brings in the NATS client, whose memory an exporter that reads over HTTP saves.
+            from nats_balance.daemon.verifier import Verifier
+
             self._verifier = Verifier(reader, self.log, self.note_failure, read_bytes)
         self.monitor.update_stats(verify=self._verifier.stats if self._verifier else VerifyStats())
         if self._verifier:

@@ -72,7 +72,7 @@ class ConsumerTracker:
         self._durable = durable + [group for asset, group in listed.items() if is_durable.get(asset)]
         self._ephemeral = ephemeral + [own for asset, own in listed.items() if is_durable.get(asset) is False]
         self._last_seen = {own.asset: self._last_seen.get(own.asset, self._polled_at) for own in durable}
-        self._ephemeral_out_of_sight, self._polled_at = ephemeral, snapshot.taken_at
+        self._ephemeral_out_of_sight, self._polled_at = ephemeral, snapshot.consumers_read_at
         # If no server lists its stream either, that is the finding, or the stream has just been deleted.
         vanished = [group for group in durable if group.asset.parent in running]
         return ConsumerSummary(vanished, self._last_seen, {group.asset for group in ephemeral})

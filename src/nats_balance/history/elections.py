@@ -75,6 +75,7 @@ class ElectionFinder:
     """About groups that the last poll did not list, until it shows whether they are the same ones."""
     _unlisted: Debouncer = field(default_factory=lambda: Debouncer(seconds=_LINGER_SECONDS))
     _last_poll: float = -math.inf
+    _last_poll_of_consumers: float = -math.inf
     _last_gap: float = -math.inf
 
     def update(
@@ -100,6 +101,8 @@ class ElectionFinder:
             self._last_gap = now
         found = [*self._in_listed_groups(domain, seen), *self._in_unlisted_groups(domain, seen)]
         self._last_poll = now
+        if evidence.has_consumers:
+            self._last_poll_of_consumers = now
         return found
 
     def _in_listed_groups(self, domain: DomainFacts, seen: _Observation) -> Iterator[GroupElections]:
@@ -115,9 +118,10 @@ class ElectionFinder:
     def _observe(
         self, group: Group, counter: ElectionCounter | None, seen: _Observation
     ) -> GroupElections | None:
-        asset, after = group.asset, self._last_poll
+        asset = group.asset
         old_leader = counter.last_leader if counter else None
         heard, in_flux = seen.advisories.get(asset), asset in seen.evidence.in_flux
+        after = self._last_poll_of_consumers if asset.consumer and not heard else self._last_poll
         if counter is None or not counter.is_same_incarnation(group):
             counter, times = _first_sight(group, heard, in_flux)
             self._counters[asset] = counter

@@ -103,25 +103,33 @@ class RateTracker:
     def resume(self, memory: RememberedRates | UnsetType) -> None:
         self._recalled = None if memory is UNSET else memory
 
-    def update(self, domains: list[DomainFacts], window: float, began: float, now: float) -> Rates:
+    def update(
+        self, domains: list[DomainFacts], window: float, began: float, now: float, has_consumers: bool = True
+    ) -> Rates:
         """Add a poll that ran from `began` until `now`, and return the rates that are known."""
         earlier, self._meters = self._meters, {}
         self._unsampled.next_poll(now)
         latest: dict[Asset, float] = {}
         smoothed: dict[Asset, float] = {}
+        if self._latest_poll and not has_consumers:
+            # A quiet poll has the same groups as the poll before, and new figures only for the streams.
+            kept = self._latest_poll[-1]
+            self._meters, latest, smoothed = earlier, dict(kept.latest), dict(kept.smoothed)
         holding, known = set(), set()
         for domain in domains:
             for cohort in domain.cohorts:
                 leader = domain.members.get(cohort.leader or "") if cohort.sample.reported_by_leader else None
-                before = len(latest)
-                for group in cohort.groups:
+                for group in cohort.groups if has_consumers or cohort.kind == "stream" else ():
                     if meter := self._measure(earlier.get(group.asset), group, leader, window, began, now):
                         smoothed[group.asset] = meter.mean
                         if meter.latest is not None:
                             latest[group.asset] = meter.latest
+                    elif not has_consumers:
+                        smoothed.pop(group.asset, None)
+                        latest.pop(group.asset, None)
                 names = {ServerName(domain.name, name) for name in cohort.members}
                 holding |= names
-                if len(latest) > before:
+                if any(group.asset in latest for group in cohort.groups):
                     known |= names
         if self._recalled and now - self._recalled.at < window:
             smoothed = self._start_from(self._recalled, window, now)

@@ -126,7 +126,9 @@ class History:
         moves = self._moves.update(domains, now)
         self._moved_at = {asset: at for asset, at in self._moved_at.items() if now - at <= TERMS_LATE_SECONDS}
         self._moved_at |= dict.fromkeys(moves.streams, now)
-        rates = self._rates.update(domains, config.checks.load_imbalance.window, began, now)
+        rates = self._rates.update(
+            domains, config.checks.load_imbalance.window, began, now, evidence.has_consumers
+        )
         found = self._find_elections(domains, evidence, moves, config, now)
         members = {server.full_name: server for server in snapshot.servers if server.member}
         builder = EventBuilder(members, server_conditions, now, wall)

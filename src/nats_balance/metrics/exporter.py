@@ -20,6 +20,12 @@ FAMILIES = (
         lambda inputs: [((), inputs.stats.last_poll)],
     ),
     Family(
+        "consumers_read_timestamp_seconds",
+        (),
+        "When the consumers were last read. On a large, calm cluster, three polls in four leave them out.",
+        lambda inputs: [((), inputs.assessment.snapshot.consumers_read_at or None)],
+    ),
+    Family(
         "poll_duration_seconds",
         (),
         "How long the last poll took.",

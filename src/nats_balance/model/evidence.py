@@ -64,6 +64,8 @@ class Evidence(Struct, frozen=True):
     """Advisories may have been missed since the last poll."""
     began: float | None = None
     """When the poll began to read the servers, which a slow one makes much earlier than its end."""
+    has_consumers: bool = True
+    """The poll has read them. Otherwise the snapshot has an earlier poll's."""
     backlogs: Backlogs = {}
     oldest_messages: Mapping[Asset, OldestMessage] = {}
     """Of each stream that has one, in its leader's copy."""

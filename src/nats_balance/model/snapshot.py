@@ -514,6 +514,8 @@ class Snapshot(Struct, frozen=True):
     stream_logs: tuple[StreamLog, ...] = ()
     verifications: tuple[Verification, ...] | UnsetType = UNSET
     """Only from an exporter that verifies, so no file has them."""
+    consumers_taken_at: float | UnsetType = UNSET
+    """Only from an exporter's quiet poll, which keeps the consumers of an earlier one."""
 
     @property
     def doubts(self) -> list[Doubt]:
@@ -523,6 +525,14 @@ class Snapshot(Struct, frozen=True):
     def time(self) -> str | None:
         """When it was taken, for people and for JSON."""
         return timestamp(self.taken_at) if self.taken_at else None
+
+    @property
+    def consumers_read_at(self) -> float:
+        return self.taken_at if self.consumers_taken_at is UNSET else self.consumers_taken_at
+
+    @property
+    def consumers_time(self) -> str | None:
+        return timestamp(self.consumers_read_at) if self.taken_at else None
 
     @property
     def problems(self) -> list[str]:

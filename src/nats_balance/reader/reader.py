@@ -1,6 +1,7 @@
 """Reads a live cluster for as long as a command runs."""
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
@@ -20,6 +21,7 @@ from nats_balance.model.snapshot import ServerName, Snapshot
 from nats_balance.model.verification import Verification
 from nats_balance.reader.cluster_state import ClusterState
 from nats_balance.reader.memory import ReaderMemory
+from nats_balance.reader.quiet_polls import QuietPolls
 from nats_balance.reconcile.damaged_copies import with_damaged_copies
 from nats_balance.reconcile.reconciler import Reconciler
 from nats_balance.stalls.prober import Prober
@@ -47,7 +49,7 @@ class Reader:
     def __init__(
         self, config: Config, clock: Clock, connector: Connector, history: History | None = None
     ) -> None:
-        """With a `history`, the polls also read the terms and advisories that elections are counted from."""
+        """Only the exporter has a `history`. Its polls also read terms and advisories, and may be quiet."""
         self.config, self.clock, self.connector = config, clock, connector
         self.latest = ClusterState(Snapshot(taken_at=0), [])
         self.traffic = Traffic()
@@ -59,6 +61,7 @@ class Reader:
         """For a command: what an exporter has found."""
         self._history, self._reconciler = history, Reconciler()
         self._poller: Poller | None = None
+        self._quiet_polls: QuietPolls | None = None
         self._for_next_poller: PollerMemory | None = None
         self._replaced: list[Poller] = []
         """After a reload, the servers are timed through the old poller until the new one has found them."""
@@ -72,8 +75,18 @@ class Reader:
 
     async def read(self) -> ClusterState:
         """Poll once. What was right at the previous poll and has only just changed still reads as right."""
-        reading = _Reading(self.clock.now())
-        return await self._conclude(await self._poll(reading), reading, is_confirmed=False)
+        reading, poller, quiet = _Reading(self.clock.now()), self._current_poller(), self._quiet_polls
+        poll = await self._timed(quiet.poll() if quiet else poller.poll(), reading)
+        state = await self._conclude(poll, reading, is_confirmed=False)
+        if quiet:
+            with self.failures.contained("quiet polls"):
+                await quiet.plan_next_poll(poll, state)
+        return state
+
+    @property
+    def next_poll_by(self) -> float:
+        """When an exporter must poll again, whatever its interval."""
+        return self._quiet_polls.next_poll_by if self._quiet_polls else math.inf
 
     async def read_confirmed(self) -> ClusterState:
         """Poll until no doubt is open.
@@ -84,7 +97,7 @@ class Reader:
         deadline, pause, polls, reading = None, _FIRST_PAUSE, 0, _Reading(self.clock.now())
         while True:
             polls += 1
-            poll = await self._poll(reading, confirmation_poll=polls)
+            poll = await self._timed(self._current_poller().poll(polls), reading)
             now = self.clock.now()
             if deadline is None:
                 deadline = now + _TIMEOUT_IN_CONFIRM_AFTERS * self.config.confirm_after
@@ -118,7 +131,7 @@ class Reader:
         if self._poller:
             self._replaced.append(self._poller)
             self._for_next_poller = self._poller.remember()
-        self.config, self._poller = config, None
+        self.config, self._poller, self._quiet_polls = config, None, None
 
     def blank(self) -> "Reader":
         """Return one like this, which has read nothing and remembers nothing."""
@@ -169,11 +182,13 @@ class Reader:
             )
             if self._for_next_poller:
                 self._poller.resume(self._for_next_poller)
+            if self._history and self.config.quiet_polls != "never":
+                self._quiet_polls = QuietPolls(self.config, self.clock, self._poller)
         return self._poller
 
-    async def _poll(self, reading: _Reading, confirmation_poll: int = 0) -> Poll:
+    async def _timed(self, polling: Awaitable[Poll], reading: _Reading) -> Poll:
         began = self.clock.now()
-        poll = await self._current_poller().poll(confirmation_poll)
+        poll = await polling
         seconds = self.clock.now() - began
         reading.polling_seconds += seconds
         has_waited = poll.errors["timeout"] and seconds >= self.config.timeout

@@ -1,7 +1,8 @@
 """Turns one poll's views into a snapshot, with what it remembers of earlier polls."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -20,6 +21,7 @@ from nats_balance.reconcile.assignments import (
 )
 from nats_balance.reconcile.carry_forward import carry_forward
 from nats_balance.reconcile.copies import all_copies_agree, with_copies, with_faults, with_too_old_members
+from nats_balance.reconcile.copy_differences import Comparison
 from nats_balance.reconcile.election_race import (
     count_disputed_polls,
     doubt_missing_meta_leader,
@@ -57,6 +59,16 @@ class PollInput:
     """When the servers were read, on our own clock."""
     confirmation_poll: int = 0
     """Which poll of a confirmed reading this is, from 1. It is 0 for an ordinary poll."""
+    kept_consumers: Sequence[Group] = ()
+    """Where the views have no consumers: those of an earlier poll, as it judged them."""
+
+
+class Unsettled(NamedTuple):
+    """What looked wrong at this poll, whether or not the snapshot shows it yet."""
+
+    streaks: Mapping[Condition, Streak]
+    comparisons: Mapping[Condition, Comparison]
+    groups: Mapping[Asset, Group]
 
 
 @dataclass(frozen=True)
@@ -72,6 +84,7 @@ class Reconciled:
     accounts_to_read_again: set[tuple[str, str]]
     """With their domains."""
     oldest_messages: dict[Asset, OldestMessage]
+    unsettled: Unsettled
 
 
 class ReconcilerMemory(Section):
@@ -130,7 +143,7 @@ class Reconciler:
             taken_at=0,
             domains=tuple(assembly.record for assembly in assemblies if assembly.record),
             servers=tuple(sorted(servers, key=lambda server: (server.domain, server.cluster, server.name))),
-            groups=tuple(group for assembly in assemblies for group in assembly.groups),
+            groups=(*(group for assembly in assemblies for group in assembly.groups), *polled.kept_consumers),
             stream_configs=tuple(own for assembly in assemblies for own in assembly.stream_configs.values()),
             accounts=tuple(sorted({account for view in polled.views for account in view.accounts})),
             consumer_configs=tuple(own for assembly in assemblies for own in assembly.consumer_configs),
@@ -144,7 +157,10 @@ class Reconciler:
         # One at a time, because freeing a view holds the interpreter's lock.
         while polled.views:
             polled.views.pop()
-        return Reconciled(snapshot, memory.groups, names_by_id, read_again, accounts, oldest_messages)
+        unsettled = Unsettled(self._debouncer.observed, memory.comparisons, memory.groups)
+        return Reconciled(
+            snapshot, memory.groups, names_by_id, read_again, accounts, oldest_messages, unsettled
+        )
 
     def _without_retired(self, assemblies: list[Assembly], now: float, forget_after: float) -> list[Assembly]:
         """Forget each domain that has stayed silent while another answered."""

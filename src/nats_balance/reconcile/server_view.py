@@ -87,6 +87,8 @@ class ServerView:
     """If it leads the meta group: seconds since it heard from each peer."""
     groups: dict[Asset, Group] = field(default_factory=dict)
     """Each with the figures of its own copy."""
+    has_consumers: bool = True
+    """They were asked for. At a quiet poll, only their number and configs are known, from an earlier one."""
     streams: list[Group] = field(default_factory=list)
     """The groups that are streams."""
     replicated_accounts: set[str] = field(default_factory=set)

@@ -8,7 +8,7 @@ from rich.console import Console
 from nats_balance.analysis.health import fault_of
 from nats_balance.common.text import count
 from nats_balance.model.snapshot import Group, Replica
-from nats_balance.report.answers import GroupRow, names_of
+from nats_balance.report.model import GroupRow, names_of
 from nats_balance.report.terminal import STYLES, say
 
 MOST_SHOWN = 20

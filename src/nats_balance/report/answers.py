@@ -4,21 +4,9 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from nats_balance.model.snapshot import Asset, Kind, Storage
+from nats_balance.model.snapshot import Kind, Storage
 from nats_balance.planner.roll import RollStatus
-
-
-class GroupRow(Struct):
-    kind: Kind
-    domain: str
-    account: str
-    stream: str
-    consumer: str | None
-
-
-def names_of(asset: Asset) -> tuple[Kind, str, str, str, str | None]:
-    """The fields of a GroupRow."""
-    return asset.kind, asset.domain, asset.account, asset.stream, asset.consumer or None
+from nats_balance.report.model import GroupRow
 
 
 class WhatIfAnswer(Struct):

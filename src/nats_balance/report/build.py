@@ -58,6 +58,7 @@ def build_report(
         headline=headline.message if (headline := assessment.headline) else None,
         notices=[*assessment.notices, *snapshot.notices],
         saved=saved,
+        consumers_taken_at=snapshot.consumers_time,
         moving=[
             _moving(stream, assessment.history)
             for domain in assessment.domains

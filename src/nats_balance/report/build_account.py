@@ -27,6 +27,7 @@ def account_answer(catalog: Catalog, account: str) -> AccountAnswer:
         findings=findings_where(assessment, lambda finding: finding.account == account),
         unknown=list(_why_incomplete(assessment, account, storage)),
         taken_at=snapshot.time,
+        consumers_taken_at=snapshot.consumers_time,
     )
 
 

@@ -15,9 +15,9 @@ from nats_balance.common.text import listing, timestamp
 from nats_balance.model.snapshot import Asset, Copy, FaultKind, Replica, Server
 from nats_balance.reconcile.damaged_copies import asset_of
 from nats_balance.report import details
-from nats_balance.report.answers import names_of
 from nats_balance.report.build import peer_state, server_row
 from nats_balance.report.catalog import Catalog, Entry, Selection
+from nats_balance.report.model import names_of
 from nats_balance.report.wording import STATES
 
 T = TypeVar("T")
@@ -72,6 +72,7 @@ def stream_answer(catalog: Catalog, name: str) -> details.StreamAnswer:
         message_rate=assessment.rate_of(asset),
         last_seen=_last_seen(entry, assessment),
         verification=_verification(asset, assessment),
+        consumers_taken_at=assessment.snapshot.consumers_time,
     )
 
 
@@ -120,6 +121,7 @@ def server_answer(catalog: Catalog, name: str) -> details.ServerAnswer:
         findings=findings_where(assessment, is_about_it),
         taken_at=assessment.snapshot.time,
         last_seen=timestamp(last_answer) if last_answer else None,
+        consumers_taken_at=assessment.snapshot.consumers_time,
     )
 
 
@@ -128,7 +130,14 @@ def streams_answer(catalog: Catalog, selection: Selection, page: int) -> details
     absent = absent_names(catalog.assessment.domains)
     unknown = [f"no data from {listing(absent)}"] if absent else []
     rows = [listed_group(entry, catalog.assessment) for entry in entries]
-    return details.StreamsAnswer(**asdict(paged), streams=rows, unknown=unknown)
+    snapshot = catalog.assessment.snapshot
+    return details.StreamsAnswer(
+        **asdict(paged),
+        streams=rows,
+        unknown=unknown,
+        taken_at=snapshot.time,
+        consumers_taken_at=snapshot.consumers_time,
+    )
 
 
 def rates_answer(assessment: Assessment) -> details.RatesAnswer:

@@ -5,9 +5,8 @@ from msgspec import Struct
 from nats_balance.checks.model import Finding, Status
 from nats_balance.model.snapshot import Storage
 from nats_balance.model.verification import StreamStatus
-from nats_balance.report.answers import GroupRow
 from nats_balance.report.catalog import State
-from nats_balance.report.model import ServerRow
+from nats_balance.report.model import GroupRow, ServerRow
 
 
 class CheckFinding(Finding, frozen=True, kw_only=True):
@@ -73,6 +72,7 @@ class StreamAnswer(Struct):
     """Only if no server lists it now. Its members are then those of that time."""
     verification: VerificationRow | None = None
     """Only from an exporter that verifies it. Otherwise its state rests on counts alone."""
+    consumers_taken_at: str | None = None
 
 
 class ListedGroup(GroupRow, gc=False):
@@ -97,6 +97,8 @@ class StreamsAnswer(Paged):
     streams: list[ListedGroup]
     unknown: list[str]
     """Why the list may not be complete."""
+    taken_at: str | None = None
+    consumers_taken_at: str | None = None
 
 
 class FindingsAnswer(Paged):
@@ -137,6 +139,7 @@ class ServerAnswer(ServerRow):
     taken_at: str | None
     last_seen: str | None = None
     """Only if it does not answer now. Its cluster, zone and tags are then those of that time."""
+    consumers_taken_at: str | None = None
 
 
 class AccountStorageRow(Struct):
@@ -163,6 +166,7 @@ class AccountAnswer(Struct):
     unknown: list[str]
     """Why the answer may not be complete."""
     taken_at: str | None
+    consumers_taken_at: str | None = None
 
 
 class RateRow(GroupRow):

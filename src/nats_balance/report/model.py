@@ -3,8 +3,21 @@
 from msgspec import Struct, field
 
 from nats_balance.checks.model import Finding, Status
-from nats_balance.model.snapshot import Kind, ServerState, Storage, TargetStatus
+from nats_balance.model.snapshot import Asset, Kind, ServerState, Storage, TargetStatus
 from nats_balance.model.verification import Verification
+
+
+class GroupRow(Struct):
+    kind: Kind
+    domain: str
+    account: str
+    stream: str
+    consumer: str | None
+
+
+def names_of(asset: Asset) -> tuple[Kind, str, str, str, str | None]:
+    """The fields of a GroupRow."""
+    return asset.kind, asset.domain, asset.account, asset.stream, asset.consumer or None
 
 
 class CheckReport(Struct):
@@ -127,3 +140,5 @@ class Report(Struct):
     moving: list[MovingRow] = []
     damaged_streams: list[Verification] = []
     """Those in which the exporter's own reading has found a damaged copy."""
+    consumers_taken_at: str | None = None
+    """When the consumers were read. After a quiet poll, that is up to a minute before `taken_at`."""

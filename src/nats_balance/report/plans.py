@@ -12,7 +12,6 @@ from nats_balance.planner.plan import ClusterLoad, Plan, StepDown
 from nats_balance.planner.safe_moves import StreamMove
 from nats_balance.report.answers import (
     BusiestRow,
-    GroupRow,
     HeldRow,
     HoldingRow,
     LoadRow,
@@ -20,8 +19,8 @@ from nats_balance.report.answers import (
     PlanAnswer,
     ShiftRow,
     StreamMoveRow,
-    names_of,
 )
+from nats_balance.report.model import GroupRow, names_of
 from nats_balance.report.terminal import say, table
 from nats_balance.report.wording import cluster_title
 

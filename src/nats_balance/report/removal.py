@@ -6,8 +6,9 @@ from nats_balance.analysis.removal import RemovalVerdict
 from nats_balance.common.text import count, listing
 from nats_balance.planner.move_plan import placement_tag_reminder
 from nats_balance.report.answer_parts import Moment, print_doubts, print_moment
-from nats_balance.report.answers import GroupRow, RemovalAnswer, names_of
+from nats_balance.report.answers import RemovalAnswer
 from nats_balance.report.commands import shell_line
+from nats_balance.report.model import GroupRow, names_of
 from nats_balance.report.terminal import STYLES, say
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from datetime import datetime
 
 from nats_balance.checks.assessment import CHECKS
 from nats_balance.checks.model import STATUSES
@@ -27,6 +28,15 @@ def server_state(row: ServerRow) -> str:
 def cluster_title(domain: str, cluster: str, rows: Sequence[ServerRow]) -> str:
     unplaced = "No cluster" if any(row.version for row in rows) else "Cluster not known"
     return (f"Cluster {cluster}" if cluster else unplaced) + (f", domain {domain}" if domain else "")
+
+
+def consumers_age(report: Report) -> str:
+    """Empty unless the last poll was a quiet one."""
+    polled, read = report.taken_at, report.consumers_taken_at
+    if not (polled and read) or polled == read:
+        return ""
+    age = datetime.fromisoformat(polled) - datetime.fromisoformat(read)
+    return f"The consumers were read {span(age.total_seconds())} before that."
 
 
 def meta_summary(meta: MetaRow) -> str:

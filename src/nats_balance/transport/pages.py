@@ -50,10 +50,9 @@ _ALL_STREAMS = {"accounts": True, "streams": True, "limit": 10**7}
 
 IDENTITY = Page("varz", wire.Varz)
 TOTALS = Page("jsz", wire.Jsz)
-GROUPS = Page("jsz", wire.Jsz, {**_ALL_STREAMS, "consumers": True}, grows=True, split_point=BETWEEN_STREAMS)
-STREAM_CONFIGS = Page(
-    "jsz", wire.Jsz, {**_ALL_STREAMS, "config": True}, every=300, grows=True, split_point=BETWEEN_STREAMS
-)
+STREAMS = Page("jsz", wire.Jsz, _ALL_STREAMS, grows=True, split_point=BETWEEN_STREAMS)
+GROUPS = replace(STREAMS, query={**STREAMS.query, "consumers": True})
+STREAM_CONFIGS = replace(STREAMS, query={**STREAMS.query, "config": True}, every=300)
 CONSUMER_CONFIGS = replace(GROUPS, query={**GROUPS.query, "config": True}, every=60)
 TERMS = Page("raftz", wire.Raftz, optional=True, grows=True, split_point=BETWEEN_NODES)
 META_NODE = Page("raftz", wire.Raftz, every=300, optional=True)

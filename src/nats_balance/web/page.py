@@ -9,7 +9,6 @@ from itertools import groupby
 from pathlib import Path
 
 import jinja2
-from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
 from nats_balance import __version__
@@ -128,6 +127,9 @@ def _largest_share(rows: Sequence[ServerRow]) -> float:
 @cache
 def runbook_pages() -> dict[str, str]:
     """By name. The index has none."""
+    # Most exporters never serve one, and save the memory.
+    from markdown_it import MarkdownIt
+
     markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
     texts = {file.stem: file.read_text(encoding="utf-8") for file in _RUNBOOKS.glob("*.md")}
     titles = {name: source.partition("\n")[0].removeprefix("# ") for name, source in texts.items()}

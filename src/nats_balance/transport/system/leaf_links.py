@@ -24,8 +24,8 @@ class LeafLinks:
     def __init__(self) -> None:
         self._limits: dict[str, int] = {}
         """By the id of each server behind a link."""
-        self._corrections: dict[str, float] = {}
-        """By server id: how much larger than estimated its replies have been, or may have been."""
+        self._corrections: dict[tuple[str, frozenset[str]], float] = {}
+        """By server id and kind of request: how much larger than estimated its replies may have been."""
 
     def survey(self, servers: Mapping[str, wire.Varz], connected_to: str | None) -> None:
         """Where we do not know which server we are connected to, any of them may be behind a link."""
@@ -35,7 +35,7 @@ class LeafLinks:
         home = island(servers[connected_to]) if connected_to and connected_to in servers else None
         limit = min((varz.max_payload for varz in servers.values() if varz.max_payload), default=2**20)
         self._limits = {server_id: limit for server_id, varz in servers.items() if island(varz) != home}
-        self._corrections = {key: value for key, value in self._corrections.items() if key in self._limits}
+        self._corrections = {key: value for key, value in self._corrections.items() if key[0] in self._limits}
 
     def is_behind_one(self, server_id: str) -> bool:
         return server_id in self._limits
@@ -43,11 +43,14 @@ class LeafLinks:
     def estimate(self, server_id: str, page: Page[Any], totals: wire.Jsz) -> int:
         """The reply's size. Raises ReadError if it might not fit."""
         estimate = _HEADER + _ACCOUNT * totals.accounts
-        if "config" in page.query:
-            estimate += (_ASSET + _RAFT_GROUP + _STREAM_CONFIG) * totals.streams
-        else:
+        if "consumers" in page.query:
             estimate += _ASSET * (totals.streams + totals.consumers) + _RAFT_GROUP * totals.ha_assets
-        expected, limit = estimate * self._corrections.get(server_id, 1), self._limits[server_id]
+        else:
+            estimate += (_ASSET + _RAFT_GROUP) * totals.streams
+        if "config" in page.query:
+            estimate += _STREAM_CONFIG * totals.streams
+        expected = estimate * self._corrections.get((server_id, frozenset(page.query)), 1)
+        limit = self._limits[server_id]
         if expected > limit:
             raise ReadError(
                 "too_large",
@@ -57,9 +60,8 @@ class LeafLinks:
             )
         return estimate
 
-    def note_reply(self, server_id: str, estimate: int, received: int | None) -> None:
+    def note_reply(self, server_id: str, page: Page[Any], estimate: int, received: int | None) -> None:
         """A reply that never came may have cut the link, so the next estimate is twice as large."""
-        before = self._corrections.get(server_id, 1)
-        self._corrections[server_id] = (
-            2 * before if received is None else max(1, _HEADROOM * received / estimate)
-        )
+        kind = server_id, frozenset(page.query)
+        before = self._corrections.get(kind, 1)
+        self._corrections[kind] = 2 * before if received is None else max(1, _HEADROOM * received / estimate)

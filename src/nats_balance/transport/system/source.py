@@ -148,7 +148,7 @@ class SystemSource:
             message = await self._request(server_id, page)
             received = len(message.data)
         finally:
-            self._leaf_links.note_reply(server_id, estimate, received)
+            self._leaf_links.note_reply(server_id, page, estimate, received)
         return message
 
     def _unpack(self, message: Msg, page: Page[T]) -> AsyncGenerator[T]:
