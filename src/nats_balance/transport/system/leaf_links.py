@@ -24,7 +24,7 @@ class LeafLinks:
     def __init__(self) -> None:
         self._limits: dict[str, int] = {}
         """By the id of each server behind a link."""
-        self._corrections: dict[tuple[str, frozenset[str]], float] = {}
+        self._corrections: dict[str, dict[frozenset[str], float]] = {}
         """By server id and kind of request: how much larger than estimated its replies may have been."""
 
     def survey(self, servers: Mapping[str, wire.Varz], connected_to: str | None) -> None:
@@ -35,7 +35,7 @@ class LeafLinks:
         home = island(servers[connected_to]) if connected_to and connected_to in servers else None
         limit = min((varz.max_payload for varz in servers.values() if varz.max_payload), default=2**20)
         self._limits = {server_id: limit for server_id, varz in servers.items() if island(varz) != home}
-        self._corrections = {key: value for key, value in self._corrections.items() if key[0] in self._limits}
+        self._corrections = {key: value for key, value in self._corrections.items() if key in self._limits}
 
     def is_behind_one(self, server_id: str) -> bool:
         return server_id in self._limits
@@ -49,8 +49,7 @@ class LeafLinks:
             estimate += (_ASSET + _RAFT_GROUP) * totals.streams
         if "config" in page.query:
             estimate += _STREAM_CONFIG * totals.streams
-        expected = estimate * self._corrections.get((server_id, frozenset(page.query)), 1)
-        limit = self._limits[server_id]
+        expected, limit = estimate * self._correction(server_id, page), self._limits[server_id]
         if expected > limit:
             raise ReadError(
                 "too_large",
@@ -62,6 +61,12 @@ class LeafLinks:
 
     def note_reply(self, server_id: str, page: Page[Any], estimate: int, received: int | None) -> None:
         """A reply that never came may have cut the link, so the next estimate is twice as large."""
-        kind = server_id, frozenset(page.query)
-        before = self._corrections.get(kind, 1)
-        self._corrections[kind] = 2 * before if received is None else max(1, _HEADROOM * received / estimate)
+        before = self._correction(server_id, page)
+        self._corrections.setdefault(server_id, {})[frozenset(page.query)] = (
+            2 * before if received is None else max(1, _HEADROOM * received / estimate)
+        )
+
+    def _correction(self, server_id: str, page: Page[Any]) -> float:
+        """A new kind of request starts from the worst that the others have shown."""
+        by_kind = self._corrections.get(server_id, {})
+        return by_kind.get(frozenset(page.query), max(by_kind.values(), default=1))
