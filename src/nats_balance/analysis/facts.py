@@ -1,9 +1,11 @@
 """A snapshot, arranged by domain and cluster, with each derived figure computed once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
+from typing import Any, TypeVar, cast
 
 from nats_balance.analysis.cohorts import Cohort, alike_by_domain, cohort_of
 from nats_balance.analysis.colocation import Colocation, colocations
@@ -27,6 +29,8 @@ from nats_balance.model.snapshot import (
     Symptom,
     quorum,
 )
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,14 @@ class ClusterFacts:
     settings: Checks
     in_maintenance: frozenset[str]
     """Of the whole domain."""
+    kept: dict[str, Any] = field(default_factory=dict)
+    """For `until_next_full_poll`."""
+
+    def until_next_full_poll(self, name: str, work_out: Callable[[], T]) -> T:
+        """Work out a costly figure once. Quiet polls keep it: they have the same placement and leaders."""
+        if name not in self.kept:
+            self.kept[name] = work_out()
+        return cast(T, self.kept[name])
 
     @property
     def ready(self) -> list[Server]:
@@ -95,7 +107,10 @@ class ClusterFacts:
                 storage: skew({server.name: server.storage[storage].used for server in self.balanced})
                 for storage in STORAGES
             },
-            colocations(streams, self.replicated("consumer"), self.settings.leader_colocation),
+            self.until_next_full_poll(
+                "colocations",
+                lambda: colocations(streams, self.replicated("consumer"), self.settings.leader_colocation),
+            ),
         )
 
     def balance_of(self, server: Server) -> Balance | None:
@@ -218,28 +233,37 @@ def absent_members(domains: Iterable[DomainFacts]) -> set[ServerName]:
     return {ServerName(domain.name, name) for domain in domains for name in domain.not_ready}
 
 
-def analyse(snapshot: Snapshot, settings: Checks) -> list[DomainFacts]:
+def analyse(snapshot: Snapshot, settings: Checks, kept: Sequence[DomainFacts] = ()) -> list[DomainFacts]:
+    """For a quiet poll, whose streams come first, `kept` has the consumers as the poll before found them."""
+    earlier = {domain.name: domain for domain in kept}
+    groups = takewhile(lambda group: not group.asset.consumer, snapshot.groups) if kept else snapshot.groups
     max_lag = settings.replica_lag.max_operations
-    alike = alike_by_domain(snapshot.groups)
+    alike = alike_by_domain(groups)
     domains = []
     for record in snapshot.domains:
         members = {s.name: s for s in snapshot.servers if s.member and s.domain == record.name}
         # A missing route has its own check, and must not read as two lost peers.
         meta = cohort_of([record.meta], members, (), max_lag) if record.meta else None
         cuts = record.confirmed_cuts
-        cohorts = [cohort_of(groups, members, cuts, max_lag) for groups in alike.get(record.name, ())]
+        cohorts = [cohort_of(own, members, cuts, max_lag) for own in alike.get(record.name, ())]
+        before = earlier.get(record.name)
+        cohorts += [cohort for cohort in before.cohorts if cohort.kind == "consumer"] if before else []
         outsiders = [
             s for s in snapshot.servers if s.domain == record.name and s.state == "ready" and not s.member
         ]
         domain = DomainFacts(record, members, meta, cohorts, [], outsiders)
-        domain.clusters.extend(_clusters(domain, snapshot.stream_configs, settings))
+        domain.clusters.extend(_clusters(domain, snapshot.stream_configs, settings, before))
         domains.append(domain)
     return domains
 
 
 def _clusters(
-    domain: DomainFacts, stream_configs: tuple[StreamConfig, ...], settings: Checks
+    domain: DomainFacts,
+    stream_configs: tuple[StreamConfig, ...],
+    settings: Checks,
+    before: DomainFacts | None,
 ) -> list[ClusterFacts]:
+    kept = {cluster.name: cluster.kept for cluster in before.clusters} if before else {}
     seen = [server for server in domain.members.values() if server.id or server.answered]
     # A member that never answered could be in any cluster that no group places it outside of.
     never_seen = {name: "" for name, server in domain.members.items() if server not in seen}
@@ -265,6 +289,7 @@ def _clusters(
                 absent,
                 settings,
                 frozenset(name for name, server in domain.members.items() if server.maintenance),
+                kept.get(name, {}),
             )
         )
     return clusters

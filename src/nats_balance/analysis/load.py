@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.config.checks import LoadImbalance
-from nats_balance.model.snapshot import ASSET_KINDS, Asset, Kind
+from nats_balance.model.snapshot import Asset, Kind, ServerName
 
 BUSIEST_LISTED = 10
 
@@ -20,23 +20,23 @@ class ServerLoad:
     busiest_streams: list[tuple[Asset, float]]
 
 
-def server_loads(cluster: ClusterFacts, rates: Mapping[Asset, float]) -> dict[str, ServerLoad]:
-    """Of the members that are ready."""
-    led: dict[tuple[str | None, Kind], float] = defaultdict(float)
+def server_loads(
+    cluster: ClusterFacts, rates: Mapping[Asset, float], delivered: Mapping[ServerName, float]
+) -> dict[str, ServerLoad]:
+    """Of the members that are ready. `delivered` has the sums over the consumers that each leads."""
+    led: dict[str | None, float] = defaultdict(float)
     stored: dict[str, float] = defaultdict(float)
     busiest: dict[str, list[tuple[float, Asset]]] = defaultdict(list)
-    for cohort in cluster.cohorts:
+    for cohort in (own for own in cluster.cohorts if own.kind == "stream"):
         active = [(rate, group.asset) for group in cohort.groups if (rate := rates.get(group.asset))]
-        total = sum(rate for rate, _ in active)
-        led[cohort.leader, cohort.kind] += total
-        if cohort.kind == "stream":
-            first = heapq.nlargest(BUSIEST_LISTED, active)
-            for name in cohort.members:
-                stored[name] += total
-                busiest[name] += first
+        total, first = sum(rate for rate, _ in active), heapq.nlargest(BUSIEST_LISTED, active)
+        led[cohort.leader] += total
+        for name in cohort.members:
+            stored[name] += total
+            busiest[name] += first
     return {
         name: ServerLoad(
-            {kind: led[name, kind] for kind in ASSET_KINDS},
+            {"stream": led[name], "consumer": delivered.get(ServerName(cluster.domain, name), 0.0)},
             stored[name],
             [(asset, rate) for rate, asset in heapq.nlargest(BUSIEST_LISTED, busiest[name])],
         )

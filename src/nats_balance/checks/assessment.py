@@ -72,7 +72,7 @@ class Assessment:
         return {
             ServerName(cluster.domain, name): load
             for cluster in self.clusters
-            for name, load in server_loads(cluster, rates.latest).items()
+            for name, load in server_loads(cluster, rates.latest, rates.delivered).items()
             if (cluster.domain, name) in rates.measured
         }
 

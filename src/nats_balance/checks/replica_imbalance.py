@@ -25,7 +25,9 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
     }
     if not outliers or len(held) < settings.min_servers or max(held.values()) < settings.min_replicas:
         return Verdict()
-    best = placement_rules(cluster).best_skew(lambda *_: 1)
+    best = cluster.until_next_full_poll(
+        "best skew of replicas", lambda: placement_rules(cluster).best_skew(lambda *_: 1)
+    )
     findings = []
     for name, ratio in outliers.items():
         # Forced: the best placement is over the same line, and this one is not much worse than that.

@@ -36,8 +36,8 @@ def _judge_storage(
     ]
     if not outliers:
         return []
-    best = placement_rules(cluster).best_skew(
-        lambda group, placement: group.bytes if placement.storage == storage else 0
+    best = cluster.until_next_full_poll(
+        f"best skew of {storage} storage", lambda: _best_skew(cluster, storage)
     )
     findings = []
     for name in outliers:
@@ -63,6 +63,12 @@ def _judge_storage(
             )
         )
     return findings
+
+
+def _best_skew(cluster: ClusterFacts, storage: Storage) -> dict[str, float]:
+    return placement_rules(cluster).best_skew(
+        lambda group, config: group.bytes if config.storage == storage else 0
+    )
 
 
 CHECK = Check(

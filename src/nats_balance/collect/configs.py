@@ -8,7 +8,7 @@ from contextlib import aclosing
 from msgspec import Struct
 
 from nats_balance.collect.schedule import PageSchedule
-from nats_balance.collect.sharing import Shared, once
+from nats_balance.collect.sharing import KnownStream, Shared
 from nats_balance.model.snapshot import Asset, ConsumerConfig, Group, StreamConfig
 from nats_balance.model.verification import repair_mark
 from nats_balance.reconcile.server_view import ServerView
@@ -16,13 +16,6 @@ from nats_balance.transport import pages, wire
 from nats_balance.transport.endpoint import Endpoint
 
 _ACCOUNTS_WORTH_OWN_REQUESTS = 5
-
-
-class _KnownStream(Struct, frozen=True, gc=False):
-    created: str
-    config: StreamConfig
-    subject: str
-    """The first that it listens on. A mirror has none."""
 
 
 class _KnownConsumer(Struct, frozen=True, gc=False):
@@ -34,13 +27,22 @@ class ConfigReader:
     """From a server's start to its stop."""
 
     def __init__(self, schedule: PageSchedule) -> None:
+        self.readings = 0
+        """It rises whenever a config may have changed."""
         self._schedule = schedule
-        self._streams: dict[Asset, _KnownStream] = {}
+        self._streams: dict[Asset, KnownStream] = {}
+        self._stream_configs: dict[Asset, StreamConfig] = {}
+        self._up_to_date_for: int | None = None
+        """The digest of the server's streams, if none of their configs is outdated."""
         self._consumers: dict[Asset, _KnownConsumer] = {}
         self._queues: set[tuple[str, str]] = set()
         """The account and name of each work queue and interest stream."""
         self._accounts_to_read: set[str] = set()
         self._may_read_all_consumers = False
+
+    @property
+    def are_up_to_date(self) -> bool:
+        return self._up_to_date_for is not None
 
     def removes_on_ack(self, stream: Asset) -> bool:
         return (stream.account, stream.stream) in self._queues
@@ -54,6 +56,20 @@ class ConfigReader:
 
     async def add_to(self, view: ServerView, endpoint: Endpoint, shared: Shared) -> None:
         is_due = self._schedule.is_due(pages.STREAM_CONFIGS)
+        if is_due or self._accounts_to_read or view.streams_digest != self._up_to_date_for:
+            await self._read_stream_configs(view, endpoint, shared, is_due)
+        view.stream_configs = self._stream_configs
+        # Each pass over a large server's groups keeps the scrapes waiting.
+        await asyncio.sleep(0)
+        self._may_read_all_consumers |= is_due
+        if view.has_consumers:
+            await self._read_consumer_configs(view, endpoint, shared)
+        view.consumer_configs = [known.config for known in self._consumers.values()]
+
+    async def _read_stream_configs(
+        self, view: ServerView, endpoint: Endpoint, shared: Shared, is_due: bool
+    ) -> None:
+        self._up_to_date_for = None
         outdated, self._accounts_to_read = self._outdated_accounts(view) | self._accounts_to_read, set()
         if view.streams and (is_due or len(outdated) > _ACCOUNTS_WORTH_OWN_REQUESTS):
             await self._read(endpoint, [pages.STREAM_CONFIGS], view, shared)
@@ -61,14 +77,10 @@ class ConfigReader:
         else:
             await self._read(endpoint, map(pages.STREAM_CONFIGS.of_account, outdated), view, shared)
         self._streams = {own.asset: known for own in view.streams if (known := self._streams.get(own.asset))}
-        view.stream_configs = {asset: known.config for asset, known in self._streams.items()}
+        self._stream_configs = {asset: known.config for asset, known in self._streams.items()}
         self._queues = {(own.account, own.stream) for own, k in self._streams.items() if k.config.acks_remove}
-        # Each pass over a large server's groups keeps the scrapes waiting.
-        await asyncio.sleep(0)
-        self._may_read_all_consumers |= is_due
-        if view.has_consumers:
-            await self._read_consumer_configs(view, endpoint, shared)
-        view.consumer_configs = [known.config for known in self._consumers.values()]
+        if not self._outdated_accounts(view):
+            self._up_to_date_for = view.streams_digest
 
     def _outdated_accounts(self, view: ServerView) -> set[str]:
         outdated = set()
@@ -85,7 +97,7 @@ class ConfigReader:
         page, before, self._consumers = pages.CONSUMER_CONFIGS, self._consumers, {}
         may_read_all, self._may_read_all_consumers = self._may_read_all_consumers, False
         unknown = set()
-        for consumer in view.groups.values():
+        for consumer in view.groups.values() if self._queues else view.small_consumers:
             if consumer.asset.consumer and self._needs_config(consumer):
                 known = before.get(consumer.asset)
                 if known and known.created == consumer.created:
@@ -107,6 +119,7 @@ class ConfigReader:
         self, endpoint: Endpoint, requests: Iterable[pages.Page[wire.Jsz]], view: ServerView, shared: Shared
     ) -> None:
         for page in requests:
+            self.readings += 1
             async with aclosing(endpoint.get(page)) as parts:
                 async for jsz in parts:
                     for account in jsz.account_details or ():
@@ -117,11 +130,14 @@ class ConfigReader:
 
     def _note_stream(self, listed: Group, stream: wire.Stream, shared: Shared) -> None:
         if stream.config:
+            self._up_to_date_for = None
             # The listed stream's own name and time, so that they are held only once.
             asset = listed.asset
             created = listed.created if listed.created == stream.created else stream.created
-            config = once(shared.stream_configs, asset, _stream_config(asset, stream.config))
-            self._streams[asset] = _KnownStream(created, config, next(iter(stream.config.subjects or ()), ""))
+            subject = next(iter(stream.config.subjects or ()), "")
+            known = KnownStream(created, _stream_config(asset, stream.config), subject)
+            first = shared.known_streams.setdefault(asset, known)
+            self._streams[asset] = first if first == known else known
 
     def _note_consumers(self, parent: Asset, stream: wire.Stream, view: ServerView) -> None:
         for consumer in filter(None, stream.consumer_detail or ()):

@@ -12,7 +12,7 @@ from nats_balance.collect.unread import why_unread
 from nats_balance.common.clock import Clock
 from nats_balance.common.debounce import Condition, Debouncer
 from nats_balance.config.schema import Config
-from nats_balance.model.snapshot import Asset, Group, Unread
+from nats_balance.model.snapshot import Asset, Unread
 from nats_balance.reconcile.server_view import Health, ServerView, is_passing
 from nats_balance.transport import pages, wire
 from nats_balance.transport.endpoint import Endpoint, read_page
@@ -38,7 +38,9 @@ class HealthReader:
         self.unread: Unread | None = None
         self._config, self._clock, self._schedule = config, clock, schedule
         self._health: Health | None = None
-        self._streams: list[Group] = []
+        self._streams: list[Asset] = []
+        self._unreplicated: set[Asset] = set()
+        self._streams_digest = 0
         self._was_read_while_starting = False
         self._asked_at: dict[Asset, float] = {}
         self._debouncer = Debouncer(polls=3, seconds=config.confirm_after)
@@ -46,8 +48,7 @@ class HealthReader:
     async def add_to(self, view: ServerView, endpoint: Endpoint) -> ReadError | None:
         """Returns a failure that is worth reporting, which a refusal is not."""
         # Only /healthz tells a stream that was deleted from one that has stopped.
-        vanished = [stream for stream in self._streams if stream.asset not in view.groups]
-        self._streams = view.streams
+        vanished = self._vanished_streams(view)
         may_repair = view.clustered and view.server.release < _HARMLESS_FROM
         if may_repair and self._config.full_healthz == "never":
             self.unread = _SWITCHED_OFF
@@ -66,14 +67,25 @@ class HealthReader:
         view.health = self._health
         return None
 
-    async def _read_when_due(self, view: ServerView, endpoint: Endpoint, vanished: list[Group]) -> None:
+    def _vanished_streams(self, view: ServerView) -> dict[Asset, bool]:
+        """Return those that it no longer lists, each with whether it was replicated."""
+        if view.streams_digest == self._streams_digest:
+            return {}
+        vanished = {own: own not in self._unreplicated for own in self._streams if own not in view.groups}
+        self._streams, self._streams_digest = [own.asset for own in view.streams], view.streams_digest
+        self._unreplicated = {own.asset for own in view.streams if len(own.replicas) == 1}
+        return vanished
+
+    async def _read_when_due(self, view: ServerView, endpoint: Endpoint, vanished: dict[Asset, bool]) -> None:
         health = self._health
         if vanished or self._was_read_while_starting or (health and (health.errors or health.stopped_early)):
             self._schedule.make_due(pages.HEALTH)
         if self._schedule.is_due(pages.HEALTH):
             await self._read_all(view, endpoint)
 
-    async def _read_sparingly(self, view: ServerView, endpoint: Endpoint, vanished: list[Group]) -> None:
+    async def _read_sparingly(
+        self, view: ServerView, endpoint: Endpoint, vanished: dict[Asset, bool]
+    ) -> None:
         health = self._health
         # A reading that stops early touches no asset. One from the first seconds may miss some.
         has_settled = self._was_read_while_starting and not view.server.just_started
@@ -143,14 +155,14 @@ def _may_last(asset: Asset, error: str, view: ServerView) -> bool:
     return asset not in view.groups or not (is_passing(error) or "not found" in error)
 
 
-def _worth_asking(vanished: list[Group], view: ServerView) -> list[Asset]:
+def _worth_asking(vanished: dict[Asset, bool], view: ServerView) -> list[Asset]:
     """Whole accounts, and R1 streams. The other members show a replicated stream that has stopped."""
     subjects = []
-    for stream in vanished:
-        if stream.asset.account not in view.accounts:
-            subjects.append(Asset(stream.asset.domain, stream.asset.account))
-        elif len(stream.replicas) == 1:
-            subjects.append(stream.asset)
+    for stream, was_replicated in vanished.items():
+        if stream.account not in view.accounts:
+            subjects.append(Asset(stream.domain, stream.account))
+        elif not was_replicated:
+            subjects.append(stream)
     return list(dict.fromkeys(subjects))
 
 

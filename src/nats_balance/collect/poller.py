@@ -1,9 +1,10 @@
 """One poll of every target."""
 
 import asyncio
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Self, TypeVar
 
 from msgspec import UNSET
@@ -73,6 +74,7 @@ class KeptConsumers:
     """Those of an earlier poll, for one that has not read them."""
 
     groups: Sequence[Group] = ()
+    by_account: Mapping[str, Sequence[Group]] = field(default_factory=dict)
     counts: Mapping[str, int] = field(default_factory=dict)
     """By server id."""
     taken_at: float = 0
@@ -80,7 +82,11 @@ class KeptConsumers:
     @classmethod
     def of(cls, snapshot: Snapshot) -> Self:
         counts = {server.id: server.replicas["consumer"] for server in snapshot.servers if server.replicas}
-        return cls([group for group in snapshot.groups if group.asset.consumer], counts, snapshot.taken_at)
+        by_account = defaultdict(list)
+        for group in snapshot.groups:
+            if group.asset.consumer:
+                by_account[group.asset.account].append(group)
+        return cls(list(chain(*by_account.values())), by_account, counts, snapshot.taken_at)
 
 
 class PollerMemory(Section):

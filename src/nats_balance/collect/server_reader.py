@@ -36,7 +36,8 @@ async def read_server(
         await asyncio.sleep(0)
         await configs.add_to(view, endpoint, shared)
         await asyncio.sleep(0)
-    if view.meta:
+    # Unless a config is outdated, each stream has as many members as its config says.
+    if view.meta and not configs.are_up_to_date:
         _mark_streams_without_raft(view, was_ready)
     return view
 
@@ -63,6 +64,6 @@ def _mark_streams_without_raft(view: ServerView, was_ready: bool) -> None:
                     view.server, state="booting", storage={}, replicas={}, largest_streams=()
                 )
                 view.groups, view.streams, view.stream_configs, view.origins = {}, [], {}, {}
-                view.replicated_accounts, view.consumer_configs = set(), []
+                view.replicated_accounts, view.consumer_configs, view.led_streams = set(), [], []
                 return
             view.groups[stream.asset] = replace(stream, leader=None, reported_by_leader=False)

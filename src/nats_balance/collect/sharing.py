@@ -2,12 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
+
+from msgspec import Struct
 
 from nats_balance.model.snapshot import Asset, Group, StreamConfig
 from nats_balance.reconcile.server_view import Times
 
-T = TypeVar("T")
+
+class KnownStream(Struct, frozen=True, gc=False):
+    created: str
+    config: StreamConfig
+    subject: str
+    """The first that it listens on. A mirror has none."""
 
 
 @dataclass(frozen=True)
@@ -18,10 +24,4 @@ class Shared:
     groups: dict[Asset, Group] = field(default_factory=dict)
     """A follower's record of each, or the first record of a new one."""
     times: dict[Asset, Times] = field(default_factory=dict)
-    stream_configs: dict[Asset, StreamConfig] = field(default_factory=dict)
-
-
-def once(held: dict[Asset, T], asset: Asset, value: T) -> T:
-    """The value that is held already, if it is equal."""
-    first = held.setdefault(asset, value)
-    return first if first == value else value
+    known_streams: dict[Asset, KnownStream] = field(default_factory=dict)

@@ -27,8 +27,7 @@ def stream_logs(views: Sequence[ServerView]) -> tuple[StreamLog, ...]:
             oldest_entry_age(stream),
         )
         for view in views
-        for stream in view.streams
-        if stream.reported_by_leader
+        for stream in view.led_streams
     )
 
 

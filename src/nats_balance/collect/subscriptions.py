@@ -3,8 +3,6 @@
 A server loses an account's subscriptions all at once, so one stream of each account is tried at a time.
 """
 
-from collections import defaultdict
-
 from nats_balance.collect.configs import ConfigReader
 from nats_balance.collect.schedule import AccountSchedule, PageSchedule
 from nats_balance.collect.unread import NOT_YET, why_unread
@@ -29,6 +27,8 @@ class SubscriptionReader:
         self._accounts: AccountSchedule[str] = AccountSchedule(clock)
         self._last_sample: dict[str, Asset] = {}
         self._not_listening: set[Asset] = set()
+        self._led: dict[str, list[Asset]] = {}
+        self._led_version = (0, 0)
 
     async def add_to(self, view: ServerView, endpoint: Endpoint) -> ReadError | None:
         """Returns a failure that is worth reporting, which a refusal is not."""
@@ -45,18 +45,27 @@ class SubscriptionReader:
         return None
 
     async def _read_due(self, view: ServerView, endpoint: Endpoint) -> None:
-        led = defaultdict(list)
-        for stream in view.streams:
-            if stream.reported_by_leader and self._configs.subject_of(stream.asset):
-                led[stream.asset.account].append(stream.asset)
+        led = self._led_by_account(view)
         self._last_sample = {account: own for account, own in self._last_sample.items() if account in led}
-        self._not_listening = {stream for stream in self._not_listening if stream in led[stream.account]}
+        self._not_listening = {
+            stream for stream in self._not_listening if stream in led.get(stream.account, ())
+        }
         began, self.unread = self._clock.now(), None
-        for account in self._accounts.due([account for account, streams in led.items() if streams]):
+        for account in self._accounts.due(led):
             if self._clock.now() - began >= self._timeout / 2:
                 self.unread = NOT_YET if account not in self._last_sample else None
                 return
             await self._read_account(account, sorted(led[account]), endpoint)
+
+    def _led_by_account(self, view: ServerView) -> dict[str, list[Asset]]:
+        """Return the streams that it leads and that have a subject."""
+        version = view.streams_digest, self._configs.readings
+        if version != self._led_version:
+            self._led, self._led_version = {}, version
+            for stream in view.led_streams:
+                if self._configs.subject_of(stream.asset):
+                    self._led.setdefault(stream.asset.account, []).append(stream.asset)
+        return self._led
 
     async def _read_account(self, account: str, streams: list[Asset], endpoint: Endpoint) -> None:
         suspects = [stream for stream in streams if stream in self._not_listening]

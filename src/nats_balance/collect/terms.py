@@ -1,7 +1,6 @@
 """Reads Raft terms and backlogs, within a budget. Terms only grow, so accounts can take turns."""
 
 import math
-import re
 from collections.abc import Iterable
 from contextlib import aclosing
 from dataclasses import dataclass, field
@@ -19,8 +18,8 @@ ROUND_SECONDS = 120
 _JITTER_MARGIN = 1.1
 _USUAL_SIZE = 3
 """Leaving it out saves memory. A group that counts three needs two votes, unless one of them is empty."""
-_LOG_IN_MEMORY = re.compile(r"[SC]-R\d+M-")
-"""The start of such a Raft group's name."""
+_LOG_IN_MEMORY = "M-"
+"""Part of such a Raft group's name, as in S-R3M-abcdefgh."""
 
 Account = tuple[str, str]
 """Domain and account id."""
@@ -106,7 +105,7 @@ def _note_terms(view: ServerView, account: str, nodes: dict[str, wire.RaftNode],
     marks_empty_votes = server.release >= MARKS_EMPTY_VOTES
     for name, node in nodes.items():
         key = server.domain, "" if name == META_GROUP else account, name
-        may_need_all = marks_empty_votes and _LOG_IN_MEMORY.match(name)
+        may_need_all = marks_empty_votes and _LOG_IN_MEMORY in name
         if (node.size != _USUAL_SIZE or may_need_all) and name != META_GROUP:
             view.raft_sizes[account, name] = node.size
         if node.wal_error is not None:
@@ -121,7 +120,8 @@ def _note_terms(view: ServerView, account: str, nodes: dict[str, wire.RaftNode],
         if term is None:
             term = into.terms[key] = Term()
         term.reporters += 1
-        term.highest = max(term.highest, node.term)
+        if node.term > term.highest:
+            term.highest = node.term
         if node.state == "LEADER":
             if node.term > term.leader_term:
                 term.leader, term.leader_term = server.name, node.term
@@ -144,9 +144,10 @@ def _described(wal_error: object) -> str:
 
 
 def _backlog(raft_group: str, node: wire.RaftNode) -> Backlog | None:
+    is_queued = node.ipq_proposal_len or node.ipq_entry_len or node.ipq_resp_len or node.ipq_apply_len
     # A member that is being filled holds its entries back on purpose, and shows as a degraded group.
-    if node.paused or node.catching_up:
+    if not (is_queued or node.committed > node.applied) or node.paused or node.catching_up:
         return None
     unapplied = min(max(0, node.committed - node.applied), 2**62)
     queued = max(node.ipq_proposal_len, node.ipq_entry_len, node.ipq_resp_len, node.ipq_apply_len)
-    return Backlog(raft_group, unapplied, queued) if unapplied or queued else None
+    return Backlog(raft_group, unapplied, queued)

@@ -1,11 +1,12 @@
 """Decodes one server's replies into its view. HTTP and the system account share it."""
 
+import heapq
 from collections.abc import Callable
 from functools import lru_cache
 
 from msgspec.structs import replace
 
-from nats_balance.collect.sharing import Shared, once
+from nats_balance.collect.sharing import Shared
 from nats_balance.config.schema import Config
 from nats_balance.model.peers import is_stand_in, own_names, short_name
 from nats_balance.model.snapshot import (
@@ -18,7 +19,7 @@ from nats_balance.model.snapshot import (
     Storage,
     Usage,
 )
-from nats_balance.reconcile.filtering import largest_of
+from nats_balance.reconcile.filtering import LARGEST_STREAMS, largest_of
 from nats_balance.reconcile.server_view import AccountUse, Acks, Origin, ServerView, Times
 from nats_balance.reconcile.settings import zone_of
 from nats_balance.transport import wire
@@ -45,6 +46,10 @@ class ViewBuilder:
         self._alone = (Replica(self._name, "heard", True),)
         self._groups: dict[Asset, Group] = {}
         self._streams: list[Group] = []
+        self._small_consumers: list[Group] = []
+        self._led_streams: list[Group] = []
+        self._streams_digest = 0
+        self._sizes: list[int] = []
         self._times: dict[Asset, Times] = {}
         self._subjects: dict[Asset, int] = {}
         self._origins: dict[Asset, list[Origin]] = {}
@@ -63,9 +68,13 @@ class ViewBuilder:
                 self._add_stream(stream, account.id, part.config.domain)
             # Freeing them takes far longer once other servers' replies have passed through the CPU's cache.
             account.stream_detail = None
+        if len(self._groups) > self._config.limits.groups:
+            raise ReadError(
+                "too_large",
+                f"it holds more streams and consumers than limits.groups ({self._config.limits.groups:,})",
+            )
 
     def _add_stream(self, stream: wire.Stream, account: str, domain: str) -> None:
-        groups, group_of = self._groups, self._group
         self._streams_listed += 1
         if self._filters and not self._filters.admits(account, stream.name):
             return
@@ -73,7 +82,7 @@ class ViewBuilder:
         # A server's count of bytes can wrap around below zero.
         size = state.bytes if state.bytes < 2**63 else 0
         asset = Asset(domain, account, stream.name)
-        group = group_of(
+        group = self._group(
             asset,
             stream.cluster,
             stream.created,
@@ -86,31 +95,49 @@ class ViewBuilder:
         if stream.cluster and stream.cluster.desired:
             group = replace(group, move=_declared_move(group, stream.cluster.desired))
         asset = group.asset
-        groups[asset] = group
+        self._groups[asset] = group
         self._streams.append(group)
-        self._times[asset] = once(self._shared.times, asset, Times(state.first_ts, state.last_ts))
+        self._sizes.append(size)
+        # A sum, because a server lists its streams in no fixed order.
+        self._streams_digest += hash(
+            (
+                asset,
+                group.created,
+                group.raft_group,
+                group.leader,
+                group.leader_since,
+                len(group.replicas),
+                group.move,
+            )
+        )
+        times = self._shared.times.get(asset)
+        if times is None or times.last != state.last_ts or times.first != state.first_ts:
+            times = self._shared.times[asset] = Times(state.first_ts, state.last_ts)
+        self._times[asset] = times
         if len(group.replicas) > 1:
             self._replicated_accounts.add(account)
         if group.reported_by_leader:
+            self._led_streams.append(group)
             self._subjects[asset] = state.num_subjects
             if stream.mirror or stream.sources:
                 self._origins[asset] = _origins_of(stream, asset)
-        wants_acks = self._removes_on_ack(asset)
+        if stream.consumer_detail:
+            self._add_consumers(asset, stream.consumer_detail)
+
+    def _add_consumers(self, stream: Asset, consumers: list[wire.Consumer | None]) -> None:
+        groups, group_of, wants_acks = self._groups, self._group, self._removes_on_ack(stream)
         # The names that are held already, which are quicker to look up than new ones.
-        domain, account, name = asset.domain, asset.account, asset.stream
-        for consumer in filter(None, stream.consumer_detail or ()):
+        domain, account, name = stream.domain, stream.account, stream.stream
+        for consumer in filter(None, consumers):
             asset, delivered = Asset(domain, account, name, consumer.name), consumer.delivered
             group = group_of(
                 asset, consumer.cluster, consumer.created, 0, delivered.consumer_seq, delivered.stream_seq
             )
             groups[group.asset] = group
+            if len(group.replicas) < 3:
+                self._small_consumers.append(group)
             if wants_acks and group.reported_by_leader:
                 self._acks[group.asset] = _acks_of(consumer)
-        if len(groups) > self._config.limits.groups:
-            raise ReadError(
-                "too_large",
-                f"it holds more streams and consumers than limits.groups ({self._config.limits.groups:,})",
-            )
 
     def finish(self, jsz: wire.Jsz) -> ServerView:
         """`jsz` is the last part."""
@@ -167,6 +194,8 @@ class ViewBuilder:
         if state == "ready":
             view.server = self._with_usage(server, jsz)
             view.groups, view.streams = self._groups, self._streams
+            view.led_streams, view.streams_digest = self._led_streams, self._streams_digest
+            view.small_consumers = self._small_consumers
             view.times, view.origins, view.acks = self._times, self._origins, self._acks
             view.subjects, view.replicated_accounts = self._subjects, self._replicated_accounts
             if meta := jsz.meta_cluster:
@@ -190,13 +219,18 @@ class ViewBuilder:
             },
             replicas={"stream": len(self._streams), "consumer": len(self._groups) - len(self._streams)},
             connected_servers=self._varz.remotes,
-            largest_streams=largest_of(self._streams),
+            largest_streams=largest_of(self._large_streams()),
             cpu=_cpu_share(self._varz),
             read_at=jsz.now.timestamp() if jsz.now else None,
             ha_assets=max(0, jsz.ha_assets - 1) if jsz.meta_cluster else None,
             max_ha_assets=max(0, jsz.limits.max_ha_assets) if jsz.limits else None,
             default_max_consumers=max(0, jsz.limits.default_max_consumers) if jsz.limits else 0,
         )
+
+    def _large_streams(self) -> list[Group]:
+        """The sizes alone are much quicker to go through than the streams."""
+        least = min(heapq.nlargest(LARGEST_STREAMS, self._sizes), default=0)
+        return [stream for stream, size in zip(self._streams, self._sizes, strict=True) if size >= least]
 
     def _meta_group(self, meta: wire.MetaCluster, domain: str) -> Group:
         # On 2.12 a leader whose Raft node has stopped on a write error still names itself, and lists nobody.

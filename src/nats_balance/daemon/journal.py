@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from nats_balance import __version__
 from nats_balance.common.clock import Clock
@@ -12,12 +13,14 @@ from nats_balance.history.timeline import Timeline
 from nats_balance.model.events import Event, ExporterEvent, ExporterEventKind, Gap
 from nats_balance.report.timeline import TimelineView
 from nats_balance.state.records import Announced
-from nats_balance.state.store import Store
 from nats_balance.web.publication import Publication
+
+if TYPE_CHECKING:
+    from nats_balance.state.store import Store
 
 
 class Journal:
-    def __init__(self, clock: Clock, store: Store | None, announced: Announced = NOTHING_ANNOUNCED) -> None:
+    def __init__(self, clock: Clock, store: "Store | None", announced: Announced = NOTHING_ANNOUNCED) -> None:
         self.announced = announced
         self._clock, self._store, self._started_at = clock, store, clock.wall()
         self._timeline = Timeline()

@@ -15,14 +15,16 @@ from nats_balance.config.values import ConfigError
 from nats_balance.daemon.journal import Journal
 from nats_balance.daemon.logs import Logger, log_events, make_logger
 from nats_balance.daemon.monitor import Monitor
-from nats_balance.daemon.state_keeper import OtherSystemError, StateKeeper
 from nats_balance.metrics.family import VerifyStats
 from nats_balance.model.snapshot import Snapshot
 from nats_balance.report.timeline import TimelineView
+from nats_balance.state.errors import OtherSystemError
 from nats_balance.transport.connector import Connector
 from nats_balance.web.publication import Publication
 
+# These are imported only where they are used, because SQLite and the NATS client take 5 MiB.
 if TYPE_CHECKING:
+    from nats_balance.daemon.state_keeper import StateKeeper
     from nats_balance.daemon.verifier import Verifier
 
 _JITTER = 0.05
@@ -42,7 +44,9 @@ class PollLoop:
         """With `saved`, that one poll is served and no server is read. Raises RefusedError."""
         self._keeper: StateKeeper | None = None
         if config.state_dir and not saved:
-            self._keeper = StateKeeper(config.state_dir, config.limits, clock)
+            from nats_balance.daemon import state_keeper
+
+            self._keeper = state_keeper.StateKeeper(config.state_dir, config.limits, clock)
             clock = self._keeper.clock
         self.monitor = Monitor(config, clock, connector)
         self.log: Logger = make_logger(config)
@@ -138,7 +142,6 @@ class PollLoop:
             await self._verifier.close()
             self._verifier = None
         if self._verifier is None and reader.config.verify.enabled:
-            # It brings in the NATS client, whose memory an exporter that reads over HTTP saves.
             from nats_balance.daemon.verifier import Verifier
 
             self._verifier = Verifier(reader, self.log, self.note_failure, read_bytes)

@@ -15,7 +15,7 @@ from nats_balance.daemon.loop import PollLoop
 from nats_balance.web.app import make_app
 from nats_balance.web.security import PortSecurity
 
-_M_MMAP_THRESHOLD = -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def listening(loop: PollLoop) -> contextlib.AbstractAsyncContextManager[str]:
@@ -35,6 +35,10 @@ def tune_interpreter() -> None:
     if platform.libc_ver()[0] == "glibc":
         # Otherwise the large tables of each poll leave holes in the heap, which is then a fifth larger.
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**20)
+        # The next poll needs again what this one frees, and each page that is given back costs a fault.
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**24)
+        # The threads take turns, so a heap for each would only hold more free memory.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def note_lost_error(loop: PollLoop, context: dict[str, Any]) -> None:

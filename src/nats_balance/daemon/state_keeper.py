@@ -12,14 +12,11 @@ from nats_balance.config.schema import Limits
 from nats_balance.daemon.changes import NOTHING_ANNOUNCED
 from nats_balance.daemon.monitor import Monitor
 from nats_balance.model.events import Gap
+from nats_balance.state.errors import OtherSystemError
 from nats_balance.state.identity import Identity
 from nats_balance.state.records import Announced, LastPoll, Memory, to_rows
 from nats_balance.state.store import Store
 from nats_balance.web.publication import Publication
-
-
-class OtherSystemError(Exception):
-    """The memory was another NATS system's. It is set aside, and the monitor has started over."""
 
 
 class StateKeeper:

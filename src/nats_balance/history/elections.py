@@ -108,7 +108,13 @@ class ElectionFinder:
     def _in_listed_groups(self, domain: DomainFacts, seen: _Observation) -> Iterator[GroupElections]:
         with_evidence = {account for _, account, _ in seen.evidence.terms}
         with_evidence |= {asset.account for asset in (*seen.advisories, *seen.evidence.in_flux)}
-        for group in chain.from_iterable(cohort.groups for cohort in _with_elections(domain)):
+
+        def to_observe(cohort: Cohort) -> list[Group]:
+            if seen.evidence.has_consumers or cohort.kind != "consumer":
+                return cohort.groups
+            return [group for group in cohort.groups if group.asset.account in with_evidence]
+
+        for group in chain.from_iterable(map(to_observe, _with_elections(domain))):
             counter = self._counters.get(group.asset)
             if counter and group.asset.account not in with_evidence and counter.is_undisturbed_by(group):
                 counter.group, counter.seen_at = group, seen.now
@@ -184,6 +190,8 @@ class ElectionFinder:
         alone = {group.asset for cohort in domain.cohorts if not cohort.replicated for group in cohort.groups}
         for counter in unlisted:
             asset = counter.group.asset
+            if asset.consumer and not seen.evidence.has_consumers:
+                continue
             members = [member for member in counter.group.members if member in domain.members]
             # It was deleted or is R1 now, unless none of its servers could tell us.
             if not members or (asset.stream and not seen.ready.isdisjoint(members)):

@@ -1,6 +1,7 @@
 """Message rates, from the counters of two polls and the clock of the server that leads each group."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -32,6 +33,8 @@ class Rates:
     """The servers whose sums are known."""
     seconds: float
     """How long there have been rates."""
+    delivered: Mapping[ServerName, float]
+    """The sum of `latest` over the consumers that each server leads."""
 
 
 class RememberedRates(Struct):
@@ -111,22 +114,28 @@ class RateTracker:
         self._unsampled.next_poll(now)
         latest: dict[Asset, float] = {}
         smoothed: dict[Asset, float] = {}
+        delivered: dict[ServerName, float] = defaultdict(float)
         if self._latest_poll and not has_consumers:
             # A quiet poll has the same groups as the poll before, and new figures only for the streams.
             kept = self._latest_poll[-1]
             self._meters, latest, smoothed = earlier, dict(kept.latest), dict(kept.smoothed)
+            delivered.update(kept.delivered)
         holding, known = set(), set()
         for domain in domains:
             for cohort in domain.cohorts:
                 leader = domain.members.get(cohort.leader or "") if cohort.sample.reported_by_leader else None
+                total = 0.0
                 for group in cohort.groups if has_consumers or cohort.kind == "stream" else ():
                     if meter := self._measure(earlier.get(group.asset), group, leader, window, began, now):
                         smoothed[group.asset] = meter.mean
                         if meter.latest is not None:
                             latest[group.asset] = meter.latest
+                            total += meter.latest
                     elif not has_consumers:
                         smoothed.pop(group.asset, None)
                         latest.pop(group.asset, None)
+                if cohort.kind == "consumer":
+                    delivered[ServerName(domain.name, cohort.leader or "")] += total
                 names = {ServerName(domain.name, name) for name in cohort.members}
                 holding |= names
                 if any(group.asset in latest for group in cohort.groups):
@@ -141,7 +150,7 @@ class RateTracker:
         if self._since is None and measured:
             self._since = now
         seconds = 0 if self._since is None else now - self._since
-        rates = Rates(latest, smoothed, frozenset(measured), seconds)
+        rates = Rates(latest, smoothed, frozenset(measured), seconds, dict(delivered))
         self._latest_poll = now, window, rates
         return rates
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from prometheus_client import Metric, ProcessCollector, generate_latest
 
@@ -45,19 +46,25 @@ class _Collector:
 
 
 def render(inputs: MetricInputs, failures: Failures) -> bytes:
-    metrics = []
+    texts = []
     for families in SECTIONS.values():
         for family in families:
             with failures.contained(f"metric {family.name}"):
-                metrics.append(_metric(family, family.samples(inputs)))
+                texts.append(_text_of(family, tuple(family.samples(inputs))))
     with failures.contained("process metrics"):
-        metrics += _PROCESS.collect()
-    return generate_latest(_Collector([metric for metric in metrics if metric.samples]))
+        texts.append(generate_latest(_PROCESS))
+    return b"".join(texts)
 
 
 def render_samples(samples: Mapping[Description, Iterable[Sample]]) -> bytes:
-    metrics = [*(_metric(family, own) for family, own in samples.items()), *_PROCESS.collect()]
-    return generate_latest(_Collector([metric for metric in metrics if metric.samples]))
+    texts = [_text_of(family, tuple(own)) for family, own in samples.items()]
+    return b"".join((*texts, generate_latest(_PROCESS)))
+
+
+@lru_cache(maxsize=128)  # Most families do not change between polls.
+def _text_of(family: Description, samples: tuple[Sample, ...]) -> bytes:
+    metric = _metric(family, samples)
+    return generate_latest(_Collector([metric])) if metric.samples else b""
 
 
 def _metric(family: Description, samples: Iterable[Sample]) -> Metric:

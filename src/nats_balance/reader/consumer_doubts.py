@@ -9,6 +9,7 @@ from nats_balance.collect.poller import Poll, Poller
 from nats_balance.model.snapshot import Asset, Group, ServerName
 from nats_balance.reconcile.copies import FiguresDiffer
 from nats_balance.reconcile.inspection import ClusterCondition
+from nats_balance.reconcile.missing_routes import LinkMissing
 from nats_balance.reconcile.symptoms import ConsumerBeyondEnd
 from nats_balance.transport import pages
 from nats_balance.transport.endpoint import Endpoint
@@ -51,6 +52,8 @@ async def has_doubts_about_consumers(
             continue
         is_routine = streak.polls == 1 and isinstance(condition, FiguresDiffer | ConsumerBeyondEnd)
         if not is_routine and (condition.asset.consumer or condition.asset in queues):
+            return True
+        if isinstance(condition, LinkMissing):
             return True
         if condition.asset.consumer:
             differing.append(condition)

@@ -7,7 +7,6 @@ only counts if all else is as it was then; otherwise the servers are read again 
 import math
 from collections import defaultdict
 from collections.abc import Hashable
-from operator import attrgetter
 
 from nats_balance.analysis.facts import DomainFacts
 from nats_balance.collect.poller import KeptConsumers, Poll, Poller, Replies
@@ -25,8 +24,6 @@ _LEAST_OF_AN_INTERVAL = 0.75
 """A poll is not quiet if the consumers would be due sooner than this after it."""
 _EARLY_POLLS = 2
 """With the poll that opens a doubt, they are the three that confirm it."""
-
-_tenure = attrgetter("asset", "created", "raft_group", "leader", "leader_since", "move")
 
 
 class QuietPolls:
@@ -87,12 +84,18 @@ def _outline(views: list[ServerView]) -> Hashable:
 
 def _outline_of_server(view: ServerView) -> Hashable:
     server = view.server
-    replica_sets = {stream.replicas for stream in view.streams}
+    replica_sets = {stream.replicas for stream in view.led_streams}
     return (
-        (server.id, server.state, server.ha_assets, server.connected_servers, view.gateways),
+        (
+            server.id,
+            server.state,
+            server.ha_assets,
+            server.connected_servers,
+            view.gateways,
+            view.reloaded_at,
+        ),
         view.meta and (view.meta.leader, view.meta.members),
-        # A sum, because a server lists its streams in no fixed order.
-        sum(map(hash, map(_tenure, view.streams))),
+        view.streams_digest,
         frozenset(
             own.server for each in replica_sets for own in each if own.contact in ("silent", "offline")
         ),
@@ -120,7 +123,7 @@ def _tell_of_consumers(replies: Replies, kept: KeptConsumers) -> bool:
         return has_other_leader or has_other_size or name in with_odd_logs
 
     accounts = {account for _, account, _ in terms}
-    return any(differs(consumer) for consumer in kept.groups if consumer.asset.account in accounts)
+    return any(differs(consumer) for account in accounts for consumer in kept.by_account.get(account, ()))
 
 
 def _is_calm(state: ClusterState) -> bool:

@@ -202,7 +202,8 @@ class Reader:
         config, now, wall = self.config, self.clock.now(), self.clock.wall()
         snapshot = self._with_verifications(poll.snapshot, wall)
         # In a thread, so that scrapes are served meanwhile.
-        domains = await asyncio.to_thread(analyse, snapshot, config.checks)
+        kept = () if poll.evidence.has_consumers else self.latest.domains
+        domains = await asyncio.to_thread(analyse, snapshot, config.checks, kept)
         summary = None
         if self._history:
             with self.failures.contained("history"):

@@ -316,6 +316,12 @@ def _blame_leader_if_it_alone_differs(
     return [*kept, replace(others[0], server=group.leader)]
 
 
+def with_equal_copies(stream: Group) -> Group:
+    """For one whose copies all agree. It is quicker, and the copies share the leader's figures."""
+    figures = stream.messages, stream.first_seq, stream.last_seq, stream.bytes
+    return replace(stream, copies=tuple([Copy(replica.server, *figures) for replica in stream.replicas]))
+
+
 def with_copies(stream: Group, inspection: Inspection) -> Group:
     copies = []
     for replica in stream.replicas:

@@ -38,6 +38,8 @@ class PollMemory:
 
     groups: dict[Asset, Group] = field(default_factory=dict)
     """The meta groups included."""
+    moving: set[Asset] = field(default_factory=set)
+    """The groups that have a move."""
     ready: dict[str, Server] = field(default_factory=dict)
     """By id."""
     symptoms: dict[str, tuple[Symptom, ...]] = field(default_factory=dict)

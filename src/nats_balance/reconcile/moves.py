@@ -18,10 +18,10 @@ def with_ongoing_move(stream: Group, inspection: Inspection) -> Group:
 
     The stream must have its faults already, because they show whether the new copy is complete.
     """
-    before = inspection.previous.groups.get(stream.asset)
     has_extra_members = len(stream.replicas) > stream.size
-    if not (stream.move or has_extra_members or stream.faults or (before and before.move)):
+    if not (stream.move or has_extra_members or stream.faults or stream.asset in inspection.previous.moving):
         return stream
+    before = inspection.previous.groups.get(stream.asset)
     if before and (not before.is_same_stream(stream) or before.size != stream.size):
         before = None
     clues = [stream.move, before and before.move, before and change_of_members(before, stream)]

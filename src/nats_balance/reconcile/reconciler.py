@@ -20,7 +20,13 @@ from nats_balance.reconcile.assignments import (
     streams_with_listed_consumers,
 )
 from nats_balance.reconcile.carry_forward import carry_forward
-from nats_balance.reconcile.copies import all_copies_agree, with_copies, with_faults, with_too_old_members
+from nats_balance.reconcile.copies import (
+    all_copies_agree,
+    with_copies,
+    with_equal_copies,
+    with_faults,
+    with_too_old_members,
+)
 from nats_balance.reconcile.copy_differences import Comparison
 from nats_balance.reconcile.election_race import (
     count_disputed_polls,
@@ -76,7 +82,7 @@ class Reconciled:
     snapshot: Snapshot
     """Without its time and its targets, which only the poller knows."""
     groups: Mapping[Asset, Group]
-    """Nothing changes it any more, so the poller may keep it."""
+    """Nothing changes it before the next merge, so the poller may keep it."""
     names_by_id: dict[str, ServerName]
     """Of the servers that answered."""
     read_again: set[ServerName]
@@ -139,16 +145,21 @@ class Reconciler:
             accounts |= {(assembly.name, account) for account in inspection.accounts_to_read_again}
             assembly.views.clear()
         servers = [server for assembly in assemblies for server in assembly.servers]
+        groups = [group for assembly in assemblies for group in assembly.groups]
         snapshot = Snapshot(
             taken_at=0,
             domains=tuple(assembly.record for assembly in assemblies if assembly.record),
             servers=tuple(sorted(servers, key=lambda server: (server.domain, server.cluster, server.name))),
-            groups=(*(group for assembly in assemblies for group in assembly.groups), *polled.kept_consumers),
+            groups=(*groups, *polled.kept_consumers),
             stream_configs=tuple(own for assembly in assemblies for own in assembly.stream_configs.values()),
             accounts=tuple(sorted({account for view in polled.views for account in view.accounts})),
             consumer_configs=tuple(own for assembly in assemblies for own in assembly.consumer_configs),
         )
-        memory.groups = {group.asset: group for group in snapshot.groups}
+        memory.groups = self._memory.groups if polled.kept_consumers else {}
+        for group in groups:
+            memory.groups[group.asset] = group
+            if group.move:
+                memory.moving.add(group.asset)
         memory.groups |= {domain.meta.asset: domain.meta for domain in snapshot.domains if domain.meta}
         memory.ready = {server.id: server for server in servers if server.member and server.state == "ready"}
         memory.symptoms = {domain.name: domain.symptoms for domain in snapshot.domains}
@@ -228,8 +239,8 @@ class Reconciler:
 
 def _oldest_messages(views: Mapping[str, ServerView]) -> Iterator[tuple[Asset, OldestMessage]]:
     for view in views.values():
-        for stream in view.streams:
-            if stream.reported_by_leader and stream.messages:
+        for stream in view.led_streams:
+            if stream.messages:
                 yield stream.asset, OldestMessage(stream.first_seq, view.times[stream.asset].first)
 
 
@@ -270,14 +281,16 @@ def _judged(merged: list[Group], inspection: Inspection) -> dict[Asset, Group]:
         # A confirmed reading must see the Raft log of a member that finds its leader meanwhile.
         if has_old_log or (inspection.confirmation_poll and is_replicated and not is_complete(group)):
             inspection.accounts_to_read_again.add(group.asset.account)
-        if is_replicated and (has_errors or has_old_log or not all_copies_agree(group, views)):
+        is_plain = is_replicated and not (has_errors or has_old_log) and all_copies_agree(group, views)
+        if is_replicated and not is_plain:
             if is_in_transition(group, inspection):
                 continue
             group = with_faults(with_election_race_resolved(group, inspection), inspection)
         if inspection.api_levels_needed:
             group = with_too_old_members(group, inspection)
         if is_replicated and not group.asset.consumer:
-            group = with_ongoing_move(with_copies(group, inspection), inspection)
+            group = with_equal_copies(group) if is_plain else with_copies(group, inspection)
+            group = with_ongoing_move(group, inspection)
         if is_replicated and inspection.raft_sizes:
             group = with_undercounting_members(with_raft_size(group, inspection), inspection)
         groups[group.asset] = group

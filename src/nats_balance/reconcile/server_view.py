@@ -91,8 +91,13 @@ class ServerView:
     """They were asked for. At a quiet poll, only their number and configs are known, from an earlier one."""
     streams: list[Group] = field(default_factory=list)
     """The groups that are streams."""
+    led_streams: list[Group] = field(default_factory=list)
+    streams_digest: int = 0
+    """It stays the same while the same streams have the same leaders and number of members."""
+    small_consumers: list[Group] = field(default_factory=list)
+    """Those with fewer than three members."""
     replicated_accounts: set[str] = field(default_factory=set)
-    """The accounts of those that have other members."""
+    """The accounts of the streams that have other members."""
     times: dict[Asset, Times] = field(default_factory=dict)
     """When the oldest and newest messages of each stream were published."""
     subjects: dict[Asset, int] = field(default_factory=dict)

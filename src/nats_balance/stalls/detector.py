@@ -50,6 +50,10 @@ class StallDetector:
         """The time between two requests to a server, such that the shortest stall holds up at least two."""
         return self.shortest / 3
 
+    @property
+    def is_waiting(self) -> bool:
+        return any(server.wait for server in self._servers.values())
+
     def follow(self, name: ServerName, server_id: str, path: PathTraits, now: float) -> None:
         self._servers.setdefault(name, ServerSilences(server_id, now, path)).path = path
 

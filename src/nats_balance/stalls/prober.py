@@ -124,7 +124,9 @@ class Prober:
 
     async def _keep_time(self) -> None:
         while True:
-            await self._until_next(TICK_SECONDS)
+            # Waking up is costly. While all have answered, nothing needs it before they are asked again.
+            may_rest = len(self._paths) <= _ASKED_TOGETHER and not self._detector.is_waiting
+            await self._until_next(self._detector.period if may_rest else TICK_SECONDS, offset=TICK_SECONDS)
             self._detector.tick(self._clock.now())
             for request in self._detector.witness_requests(self._clock.now()):
                 if request.leader:

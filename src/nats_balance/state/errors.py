@@ -26,3 +26,7 @@ def as_unavailable() -> Iterator[None]:
         raise UnavailableError("that is a file, and not a folder") from None
     except OSError as error:
         raise UnavailableError((error.strerror or str(error)).lower()) from None
+
+
+class OtherSystemError(Exception):
+    """The memory was another NATS system's. It is set aside, and the monitor has started over."""

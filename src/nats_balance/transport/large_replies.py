@@ -6,8 +6,7 @@ Paging would be simpler, but it skips and repeats accounts on older servers, and
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import AsyncExitStack
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from nats_balance.common.clock import Clock
 from nats_balance.common.expiring_semaphore import ExpiringSemaphore
@@ -21,15 +20,16 @@ _LARGE_BYTES, _HUGE_BYTES, _MOST_BYTES = 2**20, 16 * 2**20, 256 * 2**20
 _PART_OF_THE_TIMEOUT = 0.3
 
 
+def _decode_bare(document: wire.Document, page: Page[T]) -> T:
+    return wire.decode(document, page.layout, f"/{page.name}")
+
+
 class Wrapping(NamedTuple):
     """What a transport puts around a page's JSON."""
 
     before: bytes = b""
     after: bytes = b""
-    unwrap: Callable[[wire.Document, Page[Any]], wire.Document] = lambda document, _: document
-
-    def decode(self, document: wire.Document, page: Page[T]) -> T:
-        return wire.decode(self.unwrap(document, page), page.layout, f"/{page.name}")
+    decode: Callable[[wire.Document, Page[Any]], Any] = _decode_bare
 
 
 class LargeReplies:
@@ -50,7 +50,10 @@ class LargeReplies:
         # By default, an endless reply must not fill a pod of the size that the chart gives.
         most = max(min(limit, _MOST_BYTES), limit // 2)
         held = bytearray()
-        decode = partial(wrapping.decode, page=page)
+
+        def decode(document: wire.Document) -> T:
+            return cast(T, wrapping.decode(document, page))
+
         cutter = (
             Cutter(page.split_point, decode, wrapping.before, wrapping.after) if page.split_point else None
         )

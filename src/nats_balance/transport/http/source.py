@@ -6,6 +6,7 @@ import ssl
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import aiohttp
@@ -130,11 +131,8 @@ class HttpSource:
 
     def _request(self, host: str, page: Page[Any]) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
         target = self.target
-        url = URL.build(scheme=self._scheme, host=host, port=target.port).with_path(
-            f"{target.base_path}/{page.name}", encoded=True
-        )
         return self._session.get(
-            url,
+            _url(self._scheme, host, target.port, f"{target.base_path}/{page.name}"),
             params={key: "true" if value is True else str(value) for key, value in page.query.items()},
             headers=self._headers,
             # Credentials must not travel to wherever a redirect points.
@@ -176,3 +174,9 @@ class HttpSource:
             raise ReadError("tls", f"cannot read {error.filename}: {error.strerror}") from None
         except ConfigError as error:
             raise ReadError("tls", str(error)) from None
+
+
+@lru_cache(maxsize=4096)
+def _url(scheme: str, host: str, port: int, path: str) -> URL:
+    """A URL remembers what aiohttp works out from it, and the timing asks for the same ones every second."""
+    return URL.build(scheme=scheme, host=host, port=port).with_path(path, encoded=True)

@@ -3,7 +3,7 @@
 import asyncio
 import zlib
 from collections.abc import AsyncGenerator, Iterator
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import msgspec
 from nats.aio.msg import Msg
@@ -14,13 +14,14 @@ from nats_balance.transport.large_replies import Wrapping
 from nats_balance.transport.pages import Page
 from nats_balance.transport.wire import Document
 
+T = TypeVar("T")
 GZIP = {"Accept-Encoding": "gzip"}
 """Without it, a reply above the server's max_pending disconnects us as a slow consumer."""
 _ZIPPED_BYTES_AT_ONCE = 2**13
 
 
-class _Envelope(msgspec.Struct):
-    data: msgspec.Raw = msgspec.Raw(b"null")
+class _Envelope(msgspec.Struct, Generic[T]):
+    data: T | None = None
     error: wire.ApiError | None = None
 
 
@@ -47,12 +48,15 @@ def _unzip(message: Msg, page: Page[Any]) -> Iterator[bytes]:
         raise ReadError("bad_reply", f"{page.name.upper()} is not valid gzip") from None
 
 
-def _data_in(document: Document, page: Page[Any]) -> Document:
-    envelope = wire.decode(document, _Envelope, page.name.upper())
-    if page.optional and (envelope.error or envelope.data == msgspec.Raw(b"null")):
-        raise NoSuchPageError("bad_reply", f"this server has nothing for {page.name.upper()}")
+def _data_in(document: Document, page: Page[T]) -> T:
+    name = page.name.upper()
+    envelope: _Envelope[T] = wire.decode(document, _Envelope[page.layout], name)  # type: ignore[name-defined]
+    if page.optional and (envelope.error or envelope.data is None):
+        raise NoSuchPageError("bad_reply", f"this server has nothing for {name}")
     if envelope.error:
-        raise ReadError("bad_reply", f"{page.name.upper()} answered with error {envelope.error.code}")
+        raise ReadError("bad_reply", f"{name} answered with error {envelope.error.code}")
+    if envelope.data is None:
+        raise ReadError("bad_reply", f"{name} is not what a NATS server sends: it has no data")
     return envelope.data
 
 
