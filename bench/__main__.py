@@ -14,7 +14,7 @@ from bench.guard import answers
 from bench.hanging import with_all_but_one_hanging
 from bench.processes import measure, serving
 from bench.real_servers import CONSUMERS_EACH, STREAMS, server_cpu
-from bench.side_by_side import source_of, usage_of
+from bench.side_by_side import source_of, usages_of
 from bench.state import poll_cost, seconds_to_start
 from bench.storms import DAYS, ELECTIONS_AN_HOUR, month_of_storms
 from bench.timing import timing_cost
@@ -54,7 +54,7 @@ async def side_by_side(name: str, broker: str, earlier: Path, ports: Ports) -> N
     )
     async with serving(*FLEETS[name], broker) as urls:
         for source, targets in (("HTTP", urls), ("system account", [broker])):
-            now, then = await asyncio.gather(*(usage_of(own, targets, ports) for own in (SOURCE, earlier)))
+            now, then = await usages_of((SOURCE, earlier), targets, ports)
             print(
                 f"  {source}: {now.cores:.1%} of a core ({now.cores / then.cores:.2f}x); "
                 f"{now.bytes_a_second / 1e6:.3f} MB/s ({now.bytes_a_second / then.bytes_a_second:.2f}x); "

@@ -16,7 +16,7 @@ from bench.traffic import steady_traffic
 from nats_balance.demo.jetstream import JetStream, connected
 from nats_balance.demo.servers import LocalServer, Ports, join, start_all, until_formed
 
-PART_OF_THE_REFERENCE = 1 / 4
+PART_OF_THE_REFERENCE = 1 / 3
 STREAMS = round(REFERENCE_STREAMS * PART_OF_THE_REFERENCE)
 CONSUMERS = round(REFERENCE_CONSUMERS * PART_OF_THE_REFERENCE)
 _ACCOUNTS = [f"account{number}" for number in range(83)]

@@ -20,6 +20,7 @@ from nats_balance.demo.servers import Ports
 
 FIRST_POLLS, _POLLS = 3, 8
 """The first ones read every config and fill every cache. Eight more take two minutes."""
+_INTERVAL = 15
 
 
 class Usage(NamedTuple):
@@ -74,10 +75,19 @@ async def exporter_from(source: Path, arguments: Sequence[str], ports: Ports) ->
         await process.communicate()
 
 
-async def usage_of(source: Path, targets: Sequence[str], ports: Ports) -> Usage:
+async def usages_of(sources: tuple[Path, Path], targets: Sequence[str], ports: Ports) -> tuple[Usage, Usage]:
+    """They poll in turns. With the fleet, three would share two cores and slow each other unevenly."""
+    first = asyncio.create_task(_usage_of(sources[0], targets, ports))
+    await asyncio.sleep(_INTERVAL / 2)
+    return await asyncio.gather(first, _usage_of(sources[1], targets, ports))
+
+
+async def _usage_of(source: Path, targets: Sequence[str], ports: Ports) -> Usage:
     # The long timeout is for the simulated servers, which build each reply on its first request.
     async with exporter_from(source, [*targets, "--timeout=5m"], ports) as exporter:
         first, last = await exporter.after_polls(FIRST_POLLS), await exporter.after_polls(_POLLS)
+        async with aiohttp.request("GET", f"http://{exporter.address}/", raise_for_status=True) as page:
+            await page.read()
         seconds, peak = last.at - first.at, peak_memory(exporter.pid)
     return Usage((last.cpu - first.cpu) / seconds, (last.received - first.received) / seconds, peak)
 

@@ -31,6 +31,8 @@ _TIMED_SECONDS = 5
 def _config(targets: list[str]) -> Config:
     # The long timeout is for the simulated servers, which build each reply on its first request.
     settings = {"TARGETS": ",".join(targets), "LISTEN": "127.0.0.1:0", "LOG_LEVEL": "error", "TIMEOUT": "5m"}
+    # These are the figures of a full poll.
+    settings["QUIET_POLLS"] = "never"
     return ConfigInputs(None, {f"NATS_BALANCE_{key}": value for key, value in settings.items()}).load()
 
 
