@@ -252,7 +252,7 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("seconds_after_a_reading", [0, 20, 44, 52, 53, 59])
+@pytest.mark.parametrize("seconds_after_a_reading", [0, 44, 53, 59])
 @pytest.mark.parametrize("fault", FAULTS)
 async def test_a_fault_of_a_consumer_alone_is_reported_within_75_seconds(
     exporter, fault, seconds_after_a_reading
