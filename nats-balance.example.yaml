@@ -32,6 +32,10 @@
 # How long a difference between servers must last to count.
 #confirm_after: 5s
 
+# Whether `serve` may leave the consumers out of three polls in four while the cluster is calm: always, never,
+# or auto for 1,000 consumers and more.
+#quiet_polls: auto
+
 # debug, info, warning or error.
 #log_level: info
 
