@@ -173,19 +173,13 @@ async def test_the_timeline_has_a_run_that_is_killed_and_a_command_takes_the_exp
     await exporter.until_ready()
     arguments = (*cluster.urls, *accounts(cluster, "shop"), "--exporter", exporter.url)
 
-    async def changes(*expected):
-        async def are_there():
-            return tuple(event["change"] for event in await exporter.events("operation")) == expected
-
-        await eventually(are_there, f"the events {expected}")
-
     async with applying(*arguments, "--pace", "1h") as process:
         await until_said(process, ": moved")
-        await changes("began")
-    await changes("began", "ended")
+        await exporter.until_operations("began")
+    await exporter.until_operations("began", "ended")
 
     result = await run_cli("apply", "--unattended", "--json", "--pace", "0", *arguments)
     assert (result.code, len(result.json["done"])) == (0, 5), result
     assert leaders(await ask_the_api(SHOP=shop), "stream") == {"n0": 6, "n1": 6}
-    await changes("began", "ended", "began", "ended")
+    await exporter.until_operations("began", "ended", "began", "ended")
     assert (await exporter.events("operation"))[-1]["message"].endswith("ended, after 5 step-downs.")

@@ -94,8 +94,8 @@ async def test_damage_is_reported_outlasts_a_restart_blocks_the_gates_and_ends_w
     owner = f"SHOP={cluster[0].client_url('repairer')}"
     done = await run_cli("repair", "SHOP/S", "--yes", "--account", owner, *cluster.urls, env=QUICK)
     assert (done.code, "without the lock" in done.out) == (0, False), done.out + done.err
+    await second.until_operations("began", "ended")
     scrape = await second.until(has_verified(2, unverified=1))
-    assert [own["change"] for own in await second.events("operation")] == ["began", "ended"]
     assert scrape.findings("replica_diverged", "stream") == set()
     assert "Violation" not in (cluster[0].folder / "log").read_text()
 

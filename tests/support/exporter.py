@@ -203,6 +203,12 @@ class Daemon:
     async def until_ready(self):
         return await self.until(lambda scrape: scrape.value("last_poll_timestamp_seconds"))
 
+    async def until_operations(self, *changes):
+        async def are_there():
+            return tuple(event["change"] for event in await self.events("operation")) == changes
+
+        await eventually(are_there, f"the operation events {changes}")
+
     async def until_logged(self, text):
         async def logged():
             assert self.process.poll() is None, self.log
