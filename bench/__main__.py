@@ -56,8 +56,8 @@ async def side_by_side(name: str, broker: str, earlier: Path, ports: Ports) -> N
         for source, targets in (("HTTP", urls), ("system account", [broker])):
             now, then = await usages_of((SOURCE, earlier), targets, ports)
             print(
-                f"  {source}: {now.cores:.1%} of a core ({now.cores / then.cores:.2f}x); "
-                f"{now.bytes_a_second / 1e6:.3f} MB/s ({now.bytes_a_second / then.bytes_a_second:.2f}x); "
+                f"  {source}: {now.cores:.1%} of a core ({now.cores / then.cores:.3f}x); "
+                f"{now.bytes_a_second / 1e6:.3f} MB/s ({now.bytes_a_second / then.bytes_a_second:.3f}x); "
                 f"peak {now.peak / MIB:.0f} MiB ({now.peak / then.peak:.2f}x)",
                 flush=True,
             )

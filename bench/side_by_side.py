@@ -21,6 +21,7 @@ from nats_balance.demo.servers import Ports
 FIRST_POLLS, _POLLS = 3, 8
 """The first ones read every config and fill every cache. Eight more take two minutes."""
 _INTERVAL = 15
+_PATIENCE = "--timeout=5m"
 
 
 class Usage(NamedTuple):
@@ -77,14 +78,23 @@ async def exporter_from(source: Path, arguments: Sequence[str], ports: Ports) ->
 
 async def usages_of(sources: tuple[Path, Path], targets: Sequence[str], ports: Ports) -> tuple[Usage, Usage]:
     """They poll in turns. With the fleet, three would share two cores and slow each other unevenly."""
+    await _warm_up(sources[0], targets, ports)
     first = asyncio.create_task(_usage_of(sources[0], targets, ports))
     await asyncio.sleep(_INTERVAL / 2)
     return await asyncio.gather(first, _usage_of(sources[1], targets, ports))
 
 
+async def _warm_up(source: Path, targets: Sequence[str], ports: Ports) -> None:
+    """The simulated servers build each reply on its first request.
+
+    Their replies are then far apart, so all busy copies differ, which takes an exporter more memory.
+    """
+    async with exporter_from(source, [*targets, _PATIENCE, "--interval=1s"], ports) as exporter:
+        await exporter.after_polls(FIRST_POLLS + 1)
+
+
 async def _usage_of(source: Path, targets: Sequence[str], ports: Ports) -> Usage:
-    # The long timeout is for the simulated servers, which build each reply on its first request.
-    async with exporter_from(source, [*targets, "--timeout=5m"], ports) as exporter:
+    async with exporter_from(source, [*targets, _PATIENCE], ports) as exporter:
         first, last = await exporter.after_polls(FIRST_POLLS), await exporter.after_polls(_POLLS)
         async with aiohttp.request("GET", f"http://{exporter.address}/", raise_for_status=True) as page:
             await page.read()
