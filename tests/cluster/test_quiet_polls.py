@@ -9,7 +9,7 @@ import pytest
 from nats_balance.demo.servers import eventually
 from tests.support import damage
 from tests.support.exporter import HEALTH_CHECKS, run_cli
-from tests.support.workload import publish, writing
+from tests.support.workload import meta_leader_among, publish, writing
 
 pytestmark = pytest.mark.lengthy
 
@@ -98,6 +98,7 @@ async def test_traffic_and_watchers_leave_most_polls_quiet_and_give_no_finding(l
 
 async def test_step_downs_of_consumers_between_quiet_polls_count_once_and_apply_is_excused(lab):
     cluster, shop, sources = await populated(lab)
+    await meta_leader_among(await lab.client(cluster, "sys"), cluster, ["n1", "n2"])
     watchers = [lab.watch(targets, quiet_polls="always") for targets in sources]
     for stream in STREAMS:
         await shop.lead_from("n1", stream)

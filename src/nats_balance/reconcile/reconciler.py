@@ -144,6 +144,11 @@ class Reconciler:
             read_again |= {ServerName(assembly.name, name) for name in inspection.read_again}
             accounts |= {(assembly.name, account) for account in inspection.accounts_to_read_again}
             assembly.views.clear()
+        names_by_id = {view.server.id: view.server.full_name for view in polled.views}
+        accounts_seen = {account for view in polled.views for account in view.accounts}
+        # One at a time, because freeing a view holds the interpreter's lock.
+        while polled.views:
+            polled.views.pop()
         servers = [server for assembly in assemblies for server in assembly.servers]
         groups = [group for assembly in assemblies for group in assembly.groups]
         snapshot = Snapshot(
@@ -152,7 +157,7 @@ class Reconciler:
             servers=tuple(sorted(servers, key=lambda server: (server.domain, server.cluster, server.name))),
             groups=(*groups, *polled.kept_consumers),
             stream_configs=tuple(own for assembly in assemblies for own in assembly.stream_configs.values()),
-            accounts=tuple(sorted({account for view in polled.views for account in view.accounts})),
+            accounts=tuple(sorted(accounts_seen)),
             consumer_configs=tuple(own for assembly in assemblies for own in assembly.consumer_configs),
         )
         memory.groups = self._memory.groups if polled.kept_consumers else {}
@@ -164,10 +169,6 @@ class Reconciler:
         memory.ready = {server.id: server for server in servers if server.member and server.state == "ready"}
         memory.symptoms = {domain.name: domain.symptoms for domain in snapshot.domains}
         self._memory = memory
-        names_by_id = {view.server.id: view.server.full_name for view in polled.views}
-        # One at a time, because freeing a view holds the interpreter's lock.
-        while polled.views:
-            polled.views.pop()
         unsettled = Unsettled(self._debouncer.observed, memory.comparisons, memory.groups)
         return Reconciled(
             snapshot, memory.groups, names_by_id, read_again, accounts, oldest_messages, unsettled
