@@ -199,6 +199,7 @@ guard:
     # Its common name, or a SAN. Empty allows any certificate of that CA.
     names: []
 
+# Enough for 10,000 streams and consumers. docs/performance.md has the sizes for more.
 resources:
   requests:
     cpu: 100m
