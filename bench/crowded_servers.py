@@ -1,4 +1,4 @@
-"""What a poll costs real servers that hold as many groups as two cores can."""
+"""What a poll costs real servers that hold as many groups as two cores can, with room to measure."""
 
 import asyncio
 import contextlib

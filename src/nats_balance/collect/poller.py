@@ -1,17 +1,16 @@
 """One poll of every target."""
 
 import asyncio
-from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import chain
-from typing import Self, TypeVar
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TypeVar
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
 from nats_balance.collect.accounts import AccountReader
 from nats_balance.collect.endpoint_poller import EndpointPoller, Round
+from nats_balance.collect.poll import KeptConsumers, Poll, Replies
 from nats_balance.collect.sharing import Shared
 from nats_balance.collect.stream_logs import stream_logs
 from nats_balance.collect.tags import TagReader
@@ -28,7 +27,7 @@ from nats_balance.model.snapshot import Asset, Group, ServerName, Snapshot, Stre
 from nats_balance.reconcile.assignments import OwnersLists
 from nats_balance.reconcile.filtering import with_filter_notices
 from nats_balance.reconcile.membership import Absences
-from nats_balance.reconcile.reconciler import PollInput, Reconciled, Reconciler, Unsettled
+from nats_balance.reconcile.reconciler import PollInput, Reconciled, Reconciler
 from nats_balance.reconcile.server_view import ServerView
 from nats_balance.reconcile.settings import with_settings
 from nats_balance.stalls.prober import ProbePath
@@ -41,52 +40,6 @@ from nats_balance.transport.system.advisories import AdvisoryInbox
 T = TypeVar("T")
 _LONGEST_QUEUE_WAIT = 0.8
 """Of the timeout. With the reading itself, a poll then takes under two."""
-
-
-@dataclass(frozen=True)
-class Poll:
-    snapshot: Snapshot
-    evidence: Evidence
-    errors: Counter[str]
-    """By reason."""
-    problems: tuple[str, ...]
-    """Faults that cost no server's data."""
-    unsettled: Unsettled
-
-
-@dataclass(frozen=True)
-class Replies:
-    """What the servers have said, before it is merged."""
-
-    views: list[ServerView]
-    raft: RaftReadings
-    with_terms: frozenset[ServerName]
-    has_advisories: bool
-    taken_at: float
-    began: float
-    ended: float
-    """On our own clock, and without the Raft terms."""
-    confirmation_poll: int
-
-
-@dataclass(frozen=True)
-class KeptConsumers:
-    """Those of an earlier poll, for one that has not read them."""
-
-    groups: Sequence[Group] = ()
-    by_account: Mapping[str, Sequence[Group]] = field(default_factory=dict)
-    counts: Mapping[str, int] = field(default_factory=dict)
-    """By server id."""
-    taken_at: float = 0
-
-    @classmethod
-    def of(cls, snapshot: Snapshot) -> Self:
-        counts = {server.id: server.replicas["consumer"] for server in snapshot.servers if server.replicas}
-        by_account = defaultdict(list)
-        for group in snapshot.groups:
-            if group.asset.consumer:
-                by_account[group.asset.account].append(group)
-        return cls(list(chain(*by_account.values())), by_account, counts, snapshot.taken_at)
 
 
 class PollerMemory(Section):

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import aclosing
 from typing import NamedTuple
 
-from nats_balance.collect.poller import Poll, Poller
+from nats_balance.collect.poll import Poll
+from nats_balance.collect.poller import Poller
 from nats_balance.model.snapshot import Asset, Group, ServerName
 from nats_balance.reconcile.copies import FiguresDiffer
 from nats_balance.reconcile.inspection import ClusterCondition

@@ -9,7 +9,8 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 from nats_balance.analysis.facts import DomainFacts
-from nats_balance.collect.poller import KeptConsumers, Poll, Poller, Replies
+from nats_balance.collect.poll import KeptConsumers, Poll, Replies
+from nats_balance.collect.poller import Poller
 from nats_balance.common.clock import Clock
 from nats_balance.config.schema import Config
 from nats_balance.model.snapshot import Group

@@ -10,7 +10,8 @@ from msgspec import structs
 
 from nats_balance.analysis.facts import analyse
 from nats_balance.collect.announcements import read_announcements
-from nats_balance.collect.poller import Poll, Poller, PollerMemory
+from nats_balance.collect.poll import Poll
+from nats_balance.collect.poller import Poller, PollerMemory
 from nats_balance.common.clock import Clock
 from nats_balance.common.failures import Failures
 from nats_balance.config.schema import Config, Filters
