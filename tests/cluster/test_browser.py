@@ -1,5 +1,7 @@
 """What a reader of the pages does, in a browser, on a simulated fleet."""
 
+import re
+
 import pytest
 
 from bench.fleet import Fleet
@@ -79,8 +81,8 @@ async def test_search_keeps_what_is_typed_and_pages_through_its_matches(site, pa
     await refreshed(page)
     await search.press("Enter")
     await page.get_by_role("heading", name="130 streams").wait_for()
-    await page.get_by_role("link", name="Next").click()
-    await page.get_by_text("Page 2 of 2").wait_for()
+    await page.get_by_role("link", name="Next").first.click()
+    await page.get_by_text("Page 2 of 2").first.wait_for()
     await refreshed(page)
     assert await page.locator("tbody tr").count() == 30
 
@@ -107,10 +109,8 @@ async def test_from_a_finding_to_a_streams_replicas_on_a_narrow_screen(site, pag
     await page.reload()
     await assert_fits()
 
-    card = page.locator(
-        "section", has=page.get_by_role("heading", name="A group is short of healthy replicas")
-    )
-    await card.get_by_role("link", name=f"and {len(held) - 4} more").click()
+    assert f"Short of a healthy replica: {len(held)} streams" in await page.inner_text(".effects")
+    await page.get_by_role("link", name="Details: A group is short of healthy replicas").click()
     await page.get_by_role("heading", name=f"{len(held)} findings").wait_for()
     await assert_fits()
     await page.get_by_role("link", name="APP/ORDERS-77", exact=True).click()
@@ -123,3 +123,118 @@ async def test_from_a_finding_to_a_streams_replicas_on_a_narrow_screen(site, pag
         ["nats-4", "leader", "5"],
     ]
     await assert_fits()
+
+
+async def test_a_total_outage_looks_worse_than_lost_quorum_and_that_is_not_put_as_a_risk(site, page):
+    async def header():
+        await refreshed(page)
+        colour = await page.locator("header").evaluate("node => getComputedStyle(node).borderColor")
+        return colour, await page.inner_text("header")
+
+    site.simulation.fleet.meta.leader = None
+    await kill(site, "nats-2", "nats-3", "nats-4")
+    red, text = await header()
+    assert "has lost its quorum, because nats-2, nats-3 and nats-4 are down" in text
+    assert "would have no quorum" not in text
+    assert await page.get_by_role("heading", name="What a loss would stop").count() == 0
+
+    await kill(site, "nats-0", "nats-1")
+    colour, text = await header()
+    assert (colour, "No server answers" in text) == (red, True)
+    await page.locator(".fix").get_by_role("link").click()
+    await page.get_by_role("heading", name="What it means").wait_for()
+
+
+async def test_a_servers_page_has_the_answers_of_both_gates(site, page):
+    async def answers(name):
+        await page.goto(f"{site.url}/servers/{name}")
+        return [
+            await page.inner_text(f"#{gate} [data-key=summary]") for gate in ("can-restart", "can-remove")
+        ]
+
+    for stream in site.simulation.fleet.streams():
+        stream.members[0] = "nats-0"
+        stream.elect("nats-4")
+    await site.poll(6)
+    assert await answers("nats-1") == [
+        "Yes: nats-1 can restart.",
+        "Yes: nats-1 holds no replica, and can be removed.",
+    ]
+
+    await kill(site, "nats-0")
+    restart, removal = await answers("nats-4")
+    assert restart == "No: without nats-4, 130 groups would lack a quorum of healthy members."
+    assert removal.startswith("No: nats-4 holds 130 replicas")
+    assert "Bring nats-0 back" in await page.inner_text("#can-restart")
+
+
+async def test_a_move_shows_above_the_findings_on_its_own_pages_and_in_a_tab_of_events(site, page):
+    stream = site.simulation.fleet.accounts["APP"]["ORDERS-0"]
+    stream.replicas, stream.members = 3, [*stream.members, "nats-1"]
+    site.simulation.fleet.servers["nats-3"].limit = 340_000
+    await site.poll()
+
+    await refreshed(page)
+    cards = await page.locator("main > section").evaluate_all("cards => cards.map(card => card.dataset.key)")
+    assert cards[:2] == ["operations", "storage_pressure"]
+    for path in ("", "streams/APP/ORDERS-0", "servers/nats-1"):
+        await page.goto(f"{site.url}/{path}")
+        assert "APP/ORDERS-0 is moving" in await page.inner_text("[data-key=moves]")
+    await page.goto(f"{site.url}/servers/nats-3")
+    assert await page.locator("[data-key=moves]").count() == 0
+    await page.goto(f"{site.url}/events")
+    assert "The check " not in await page.inner_text(".events")
+    await page.get_by_role("link", name="Moves").click()
+    assert "APP/ORDERS-0 began to move" in await page.inner_text(".events")
+    await page.get_by_role("link", name="Checks").click()
+    assert "The check storage_pressure is" in await page.inner_text(".events")
+
+
+@pytest.mark.parametrize(
+    ("typed", "heading", "link", "then"),
+    [
+        ("APP/ORDERS-7/billing", "No stream matches, but these do", "APP/ORDERS-7/billing", "APP/ORDERS-7"),
+        ("NATS-3", "No stream matches, but these do", "nats-3", "nats-3"),
+        ("odrers-129", "Nothing matches", "APP/ORDERS-129", "APP/ORDERS-129"),
+        ("nast-3", "Nothing matches", "nats-3", "nats-3"),
+    ],
+)
+async def test_search_finds_consumers_and_servers_and_suggests_for_a_typo(
+    site, page, typed, heading, link, then
+):
+    site.simulation.fleet.accounts["APP"]["ORDERS-7"].add_consumer("billing")
+    await site.poll()
+
+    await page.get_by_role("searchbox").fill(typed)
+    await page.keyboard.press("Enter")
+
+    await page.get_by_role("heading", name=heading).wait_for()
+    await page.locator("#others").get_by_role("link", name=link, exact=True).click()
+    await page.get_by_role("heading", name=re.compile(f"^{then.replace('/', '. ?')}$")).wait_for()
+
+
+async def test_a_long_name_a_stray_slash_and_a_keyboard_all_get_there(site, page):
+    name = "ORDERS_" + "EUROPE_WEST_" * 4 + "ARCHIVE"
+    site.simulation.fleet.add_stream(name, [0, 2, 4]).add_consumer(name)
+    for stream in site.simulation.fleet.streams():
+        stream.elect(next(member for member in stream.members if member != stream.leader))
+    await site.poll(3)
+    await page.set_viewport_size({"width": 390, "height": 800})
+
+    for path in ("streams/?q=europe", f"streams/APP/{name}/"):
+        await page.goto(f"{site.url}/{path}")
+        state = await page.locator("tr", has_text=name).locator(".badge").bounding_box()
+        assert (len(name), state["x"] + state["width"] <= 390) == (62, True)
+        assert await page.evaluate("document.documentElement.scrollWidth") <= 390
+
+    await page.goto(f"{site.url}/events")
+    for _ in range(30):
+        await page.keyboard.press("Tab")
+        if await page.evaluate("document.activeElement.textContent") == "Next →":
+            break
+    await page.keyboard.press("Enter")
+    await page.get_by_text("Page 2 of").first.wait_for(timeout=10_000)
+
+    assert (await page.goto(f"{site.url}/no/such/page")).status == 404
+    await page.get_by_role("link", name="Status").click()
+    await page.get_by_role("heading", name="Cluster sim").wait_for()

@@ -4,8 +4,9 @@ import asyncio
 
 import pytest
 
+from nats_balance.demo.damage import SMALL_BLOCKS, lose_block
 from nats_balance.demo.servers import until_formed
-from tests.support.damage import SMALL_BLOCKS, lose_block, own_copy
+from tests.support.damage import own_copy
 from tests.support.exporter import run_cli
 from tests.support.workload import publish
 

@@ -10,6 +10,7 @@ from nats_balance.config.fields import leaves
 from nats_balance.config.schema import Config
 from nats_balance.web.page import runbook_pages
 from tests.shipped.files import RULES, RUNBOOKS, alerts_in, read_yaml
+from tests.support.exporter import run_in_process
 
 BOOKS = {file.stem: file.read_text() for file in RUNBOOKS.glob("*.md")}
 GUIDES = {name for name in BOOKS if name.startswith("guide_")}
@@ -78,3 +79,16 @@ def test_a_cluster_command_of_the_nats_cli_names_the_version_that_it_needs(name)
 
 def test_tables_are_tables_on_the_exporters_pages():
     assert "<td>Keeps restarting</td>" in runbook_pages()["guide_election_storm"]
+
+
+def test_every_runbook_that_a_message_points_to_exists():
+    source = "".join(file.read_text() for file in (RUNBOOKS.parents[1] / "src").rglob("*.py"))
+    named = set(re.findall(r"""\brunbook\(["'](\w+)""", source))
+    assert len(named) > 5
+    assert named <= set(BOOKS)
+
+
+def test_every_alert_finds_its_own_runbook_by_its_name():
+    for alert, rule in alerts_in(read_yaml(RULES)).items():
+        title = BOOKS[rule["annotations"]["runbook_url"].rpartition("/")[2]].partition("\n")[0]
+        assert run_in_process("runbook", alert).out.startswith(title), alert

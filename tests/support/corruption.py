@@ -9,8 +9,8 @@ import shutil
 
 import nats.errors
 
+from nats_balance.demo.damage import stream_folder
 from nats_balance.demo.servers import eventually, until_formed
-from tests.support.damage import stream_folder
 
 BODY_BYTES = 1000
 BLOCKS = {"max_bytes": 127_000}

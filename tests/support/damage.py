@@ -5,27 +5,12 @@ import shutil
 import signal
 import tempfile
 
+from nats_balance.demo.damage import stream_folder
 from nats_balance.demo.servers import eventually
-
-SMALL_BLOCKS = {"max_bytes": 127_000}
-"""With this a stream's blocks are 32 kB, so 45 messages of 2 kB fill three."""
-
-
-def stream_folder(server, stream, account="SHOP"):
-    return server.folder / "jetstream" / account / "streams" / stream
 
 
 def raft_folder(server, group):
     return server.folder / "jetstream" / "SYS" / "_js_" / group["raft_group"]
-
-
-def lose_block(server, stream, which="middle"):
-    """The server must be stopped."""
-    folder = stream_folder(server, stream) / "msgs"
-    blocks = sorted(folder.glob("*.blk"), key=lambda file: int(file.stem))
-    assert len(blocks) >= 3, blocks
-    blocks[{"first": 0, "middle": 1, "last": -1}[which]].unlink()
-    (folder / "index.db").unlink(missing_ok=True)
 
 
 def wipe(server):

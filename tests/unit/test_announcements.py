@@ -74,7 +74,7 @@ async def test_a_storm_during_a_run_warns(watched, storm):
     for _ in range(5):
         elect_next(simulation.fleet.accounts["APP"][storm])
     assert await status(watcher) == "warning"
-    assert "had 5 stream elections" in watcher.messages("frequent_elections")
+    assert "were 5 stream elections" in watcher.messages("frequent_elections")
 
 
 async def test_a_step_down_that_brought_no_election_excuses_no_later_one(watched):

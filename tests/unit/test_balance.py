@@ -26,7 +26,8 @@ def holding(*replicas, zones=""):
 def storing(*gibibytes):
     fleet = Fleet.of(len(gibibytes))
     for server, size in enumerate(gibibytes):
-        fleet.add_stream(f"S{server}", [server], size=int(size * GIB))
+        for part in range(4):
+            fleet.add_stream(f"S{server}-{part}", [server], size=int(size * GIB / 4))
     return fleet
 
 
@@ -90,6 +91,21 @@ async def test_storage_of_80_20_and_20_is_info_and_more_is_a_warning(judge):
     }
     assert (await judge(storing(81, 20, 20))).status("storage_skew") == "warning"
     assert (await judge(storing(0.9, 0, 0))).status("storage_skew") == "ok"
+
+
+async def test_where_one_stream_is_the_skew_it_is_named_and_no_move_is_advised(simulate):
+    fleet = storing(2, 2, 2)
+    fleet.add_stream("HUGE", [1], size=50 * GIB)
+    watcher = (await simulate(fleet)).watch()
+
+    scrape = await watcher.poll()
+
+    assert scrape.findings("storage_skew", "server_name", "severity", "forced") == {
+        ("nats-1", "info", "true")
+    }
+    (finding,) = next(own["findings"] for own in watcher.report["checks"] if own["id"] == "storage_skew")
+    assert "Stream APP/HUGE alone has 50.0 GiB" in finding["message"]
+    assert finding["remedy"].startswith("No move helps")
 
 
 async def test_where_limits_differ_the_part_in_use_is_judged(judge):

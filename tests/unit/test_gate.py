@@ -73,7 +73,7 @@ async def test_what_findings_share_is_said_once_above_one_fix(lopsided):
 
 @pytest.mark.parametrize(
     ("dead", "headline"),
-    [([], "uses 92"), ([4], "Meta peer nats-4"), ([2, 3, 4], "The meta group has no leader")],
+    [([], "uses 92"), ([4], "nats-4 is down"), ([2, 3, 4], "The meta group has lost its quorum")],
 )
 async def test_the_headline_is_the_cause_that_matters_most(simulate, dead, headline):
     fleet = Fleet.of(5)

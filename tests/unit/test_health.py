@@ -42,7 +42,7 @@ async def test_a_follower_that_names_another_leader_moves_no_leader_and_is_not_h
     scrape = await watcher.poll()
 
     assert scrape.by_server("server_leaders", kind="stream") == {"nats-0": 1, "nats-1": 0, "nats-2": 0}
-    assert "nats-1, which is up, out of touch with its leader" in watcher.messages("group_degraded")
+    assert "nats-1 that runs, and is out of touch with its leader" in watcher.messages("group_degraded")
 
 
 @pytest.mark.parametrize(("lag", "status"), [(20, "ok"), (1000, "ok"), (1001, "warning")])
@@ -317,4 +317,4 @@ async def test_a_consumer_that_is_made_again_gets_the_time_that_a_new_one_does(
     assert (await watcher.poll()).status("group_degraded") != "ok"
     await watcher.poll()
     assert (await watcher.poll()).status("group_degraded") == "warning"
-    assert "nats-2, which is up, out of touch with its leader" in watcher.messages("group_degraded")
+    assert "nats-2 that runs, and is out of touch with its leader" in watcher.messages("group_degraded")

@@ -188,7 +188,7 @@ async def test_advice_says_why_no_move_helps(simulate):
     fleet = Fleet.of(3)
     fleet.add_stream("HUGE", [0], size=50 * GIB)
     moves, notes = await advice(simulate, fleet)
-    assert (moves, "would only shift the skew" in notes) == ([], True)
+    assert (moves, "No move helps: nats-0" in notes, "APP/HUGE alone" in notes) == ([], True, True)
 
     fleet.accounts["APP"]["HUGE"].members += ["nats-1", "nats-2"]
     fleet.servers["nats-0"].limit = 52 * GIB

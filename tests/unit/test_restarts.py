@@ -109,10 +109,10 @@ async def test_what_is_remembered_says_of_what_time_it_speaks_and_yields_to_its_
 
     assert exporter.check("stream_unavailable")["findings"] == findings
     assert [finding["message"] for finding in findings] == [
-        f"Stream APP/SINGLE is unavailable: it is on nats-2, which is down. It was last seen at {seen}, "
-        "ending at sequence 7.",
-        f"Consumer APP/S/alone is unavailable: it is on nats-2, which is down. It was last seen at {seen}, "
-        "having delivered up to sequence 45.",
+        f"Stream APP/SINGLE is unavailable: its only copy is on nats-2, which is down. "
+        f"It was last seen at {seen}, ending at sequence 7.",
+        f"Consumer APP/S/alone is unavailable: its only copy is on nats-2, which is down. "
+        f"It was last seen at {seen}, having delivered up to sequence 45.",
     ]
     stream, server = await exporter.json("/api/streams/SINGLE"), await exporter.json("/api/servers/nats-2")
     assert (stream["state"], stream["last_seen"], stream["replicas"][0]["messages"]) == (

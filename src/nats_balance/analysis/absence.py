@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from nats_balance.analysis.facts import DomainFacts
 from nats_balance.common.text import listing
+from nats_balance.model.snapshot import quorum
 
 
 def is_down(name: str, domain: DomainFacts) -> bool:
@@ -14,6 +15,15 @@ def is_down(name: str, domain: DomainFacts) -> bool:
     if domain.meta and domain.meta.healthy is not None:
         return not domain.may_be_well(name)
     return every_connected_server_answers(domain)
+
+
+def has_lost_quorum(domain: DomainFacts) -> bool:
+    """Whether the meta group has no leader, and too few members are connected to elect one."""
+    meta = domain.meta
+    if meta is None or meta.leader or domain.expects_strangers or domain.outsiders:
+        return False
+    answering = sum(server.answered for server in domain.members.values())
+    return answering < quorum(meta.size) and every_connected_server_answers(domain)
 
 
 def may_be_out_of_reach(names: Iterable[str], domain: DomainFacts) -> list[str]:
@@ -51,7 +61,7 @@ def what_is_gone(domain: DomainFacts) -> str:
     if not all(server.zone for server in up):
         zones = set()
     return " ".join(
-        f"All of {what} {listing(sorted(names))} is down or cut off."
+        f"All of {listing(f'{what} {name}' for name in sorted(names))} is down or cut off."
         for what, names in (("cluster", clusters), ("zone", zones))
         if names
     )

@@ -99,7 +99,7 @@ def _why_more_may_hide(snapshot: Snapshot, domain: DomainFacts, server: Server) 
     unread = server.unread.get("healthz")
     is_all_running = not any(symptom.kind == "unlisted" for symptom in domain.record.symptoms)
     if unread and (unlisted or not is_all_running):
-        return f"only /healthz shows a stream that {name} does not run, and it does not tell ({unread.why})"
+        return f"only /healthz shows a stream that {name} does not run, and it was not read ({unread.why})"
     if unlisted and name in _older_members(domain):
         return (
             f"{name} is older than another member, and hides any stream that it is too old to run; "

@@ -73,7 +73,7 @@ def may_risk_messages(cohort: Cohort, lost: Collection[str]) -> bool:
 
 def gaps_in(snapshot: Snapshot) -> list[str]:
     """Say what a saved snapshot lacks, which no answer can do without."""
-    gaps = ["the snapshot was taken with filters, so it lacks some streams"] if snapshot.filtered else []
+    gaps = ["the servers were read with filters, so some streams are missing"] if snapshot.filtered else []
     reasons = (server.unread["jsz"].why for server in snapshot.servers if "jsz" in server.unread)
     return [*gaps, *(f"no copies were compared: {why}" for why in dict.fromkeys(reasons))]
 

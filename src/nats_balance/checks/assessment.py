@@ -51,7 +51,15 @@ class Assessment:
     failures: list[Failed]
 
     @property
+    def nothing_answers(self) -> bool:
+        targets = self.snapshot.targets
+        return bool(targets) and not any(status.up for status in targets)
+
+    @property
     def status(self) -> Status:
+        # What happened earlier must not make a total outage look like a mere warning.
+        if self.nothing_answers:
+            return "unknown"
         blind = not self.domains or any(not each.answering or each.record.doubts for each in self.domains)
         return worst(["unknown" if blind else "ok", *(result.status for result in self.results)])
 
@@ -78,16 +86,6 @@ class Assessment:
 
     def rate_of(self, asset: Asset) -> float | None:
         return self.history.rates.latest.get(asset) if self.history else None
-
-    @property
-    def headline(self) -> Finding | None:
-        """The cause that matters most."""
-        ranks = {check.id: check.rank for check in CHECKS}
-        troubled = [result for result in self.results if result.status in ("warning", "critical")]
-        first = min(
-            troubled, key=lambda result: (result.status != "critical", ranks[result.check]), default=None
-        )
-        return self.findings(first.check)[0] if first else None
 
     def findings(self, check: str) -> list[Finding]:
         """Worst first."""

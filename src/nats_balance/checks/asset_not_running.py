@@ -3,7 +3,7 @@
 from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.analysis.removal import possible_holders
 from nats_balance.checks.groups import about, one_for_each_label_set, symptoms_in, why_unconfirmed, why_unread
-from nats_balance.checks.model import Check, Context, Finding, Verdict
+from nats_balance.checks.model import Check, Context, Finding, Origin, Severity, Verdict
 from nats_balance.checks.remedies import REMEDIES
 from nats_balance.common.text import listing
 from nats_balance.model.snapshot import Asset
@@ -25,7 +25,7 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
             errors.setdefault(symptom.asset, {})[symptom.server] = symptom.detail
     findings = _findings(errors, context) if errors else []
     for asset, servers in _too_new(context, cluster).items():
-        words = f"runs nowhere: it needs a newer version than runs on {servers}"
+        words = f"runs nowhere: it needs a newer version of NATS than the one on {servers}"
         findings.append(about(asset, "critical", words, UPGRADE))
     in_doubt = {symptom.server for symptom in symptoms if not symptom.confirmed}
     sure = {
@@ -76,6 +76,7 @@ def _findings(errors: dict[Asset, dict[str, str]], context: Context) -> list[Fin
             w in error for w in _INVALID_JWT
         )
         remedy = REMEDIES["expired" if has_expired else "not_running"]
+        origins = (Origin("account_expired"),) if has_expired else ()
         if not asset.stream:
             findings.append(
                 Finding(
@@ -84,18 +85,17 @@ def _findings(errors: dict[Asset, dict[str, str]], context: Context) -> list[Fin
                     remedy=remedy,
                     server_name=sole,
                     account=asset.account,
+                    explained_by=origins,
                 )
             )
         elif asset in running:
-            findings += [
-                about(
-                    asset, "warning", f"is assigned to {server}, which does not run it{error}", remedy, server
-                )
-                for server in servers
-            ]
+            for server in servers:
+                words = f"is assigned to {server}, which does not run it{error}"
+                findings.append(about(asset, "warning", words, remedy, server, origins))
         else:
             words = f"runs nowhere, although it is assigned to {listing(servers)}{error}"
-            findings.append(about(asset, "warning" if asset.consumer else "critical", words, remedy, sole))
+            severity: Severity = "warning" if asset.consumer else "critical"
+            findings.append(about(asset, severity, words, remedy, sole, origins))
     return findings
 
 

@@ -3,7 +3,9 @@
 from collections import Counter, defaultdict
 
 from nats_balance.checks.groups import why_groups_may_hide
-from nats_balance.checks.model import Check, Context, Finding, Verdict
+from nats_balance.checks.model import Check, Context, Finding, Origin, Verdict
+from nats_balance.checks.origins import origins_if_all
+from nats_balance.common.shell import command
 from nats_balance.common.text import count, listing, span
 from nats_balance.history.election_log import Batch, ElectionScope, busiest
 from nats_balance.history.server_conditions import ConditionKind, ServerCondition
@@ -14,11 +16,10 @@ NO_SUSPECT = "There is no suspect: no server's stalls, restarts, routes, CPU or 
 REMEDY = (
     "A script that steps leaders down would look the same, as would a rebalancing through a server that is "
     "not polled. Otherwise look for slow disks or packet loss on these groups' servers. "
-    "`nats-balance events` shows who lost each leadership."
+    "`nats-balance events --type election` shows who lost each leadership."
 )
 SUSPECT_REMEDY = (
-    "Look at that server's CPU limit, memory, disk and network. "
-    "`nats-balance events` shows what happened when."
+    "Look at that server's CPU limit, memory, disk and network. {events} shows what happened when."
 )
 _CONDITIONS: dict[ConditionKind, str] = {
     "no route": "lacked a route to its peers",
@@ -52,7 +53,7 @@ def _finding(
 ) -> Finding:
     elections, named = sum(elections for _, elections in counted), suspects(counted, history)
     restarting = sorted(name for domain, name in history.keep_restarting if domain == scope.domain)
-    sentences = [f"The last {span(window)} had {count(elections, f'{scope.kind} election')}."]
+    sentences = [f"There were {count(elections, f'{scope.kind} election')} in the last {span(window)}."]
     sentences += [_accusation(own, own.server in restarting) for own in named[:3]] or [NO_SUSPECT]
     if scope.kind != "meta":
         groups = busiest([batch for batch, _ in counted], 3)
@@ -68,19 +69,30 @@ def _finding(
     return Finding(
         severity="warning",
         message=" ".join(sentences),
-        remedy=SUSPECT_REMEDY if named else REMEDY,
+        remedy=SUSPECT_REMEDY.format(events=command("events", "--server", named[0].server))
+        if named
+        else REMEDY,
         weight=elections,
         nats_cluster=scope.cluster or None,
         kind=scope.kind,
         suspects=tuple(suspect.server for suspect in named),
+        explained_by=origins_if_all(map(_origin, named)),
+        seconds_ago=max(0, round(history.now - max(batch.at for batch, _ in counted))),
     )
+
+
+def _origin(suspect: Suspect) -> Origin | None:
+    kinds = {condition.kind for condition in suspect.server_conditions}
+    if "stall" in kinds:
+        return Origin("server_stalled", suspect.server)
+    return Origin("route_missing", suspect.server) if "no route" in kinds else None
 
 
 def _accusation(suspect: Suspect, keeps_restarting: bool) -> str:
     evidence = _evidence(suspect.server_conditions, keeps_restarting)
     return (
         f"The suspect is {suspect.server}, which {' and '.join(evidence)}. "
-        f"Its groups held {suspect.explained:,} of the elections at those times, "
+        f"{suspect.explained:,} of the elections were in its groups at those times, "
         f"and it lost the leadership in {suspect.lost:,}."
     )
 

@@ -11,6 +11,7 @@ from nats_balance.checks.groups import (
     why_health_is_unknown,
 )
 from nats_balance.checks.model import Check, Context, Verdict
+from nats_balance.checks.origins import origin_of, origins_if_all
 from nats_balance.checks.remedies import REMEDIES
 from nats_balance.common.text import listing
 from nats_balance.model.snapshot import quorum
@@ -21,7 +22,7 @@ _REPAIR_UNFINISHED = "is in a repair that has not ended, so some of its consumer
 _WORDS: dict[CauseKind, str] = {
     "down": "has lost its replica on {server}",
     "behind": "has a copy on {server} that is still catching up",
-    "out_of_touch": "has a replica on {server}, which is up, out of touch with its leader",
+    "out_of_touch": "has a replica on {server} that runs, and is out of touch with its leader",
     "stalled": "has a copy on {server} that has stalled ({detail})",
     "not_running": "is not running on {server}",
     "expired": "is not running on {server}, because its account has expired",
@@ -31,14 +32,16 @@ _WORDS: dict[CauseKind, str] = {
     "may_keep_acked": _DIFFERS,
     "sourced": _DIFFERS,
     "cut_off": "has a replica on {server} that cannot reach every other member",
-    "dropped": "has had a replica dropped and not replaced",
+    "dropped": "has fewer members than it is configured for",
     "in_repair": "has fewer replicas, because a repair is under way or was interrupted",
 }
 
 
 def judge(context: Context, cluster: ClusterFacts) -> Verdict:
     degraded = [cohort for cohort in cluster.replicated() if cohort.state == "degraded"]
-    faults = [_described(cohort, cause) for cohort in degraded for cause in _causes(cohort, context.domain)]
+    faults = [
+        _described(cohort, cause, context) for cohort in degraded for cause in _causes(cohort, context.domain)
+    ]
     faults += [_with_stale_peer(cohort) for cohort in cluster.replicated() if cohort.sample.raft_size]
     # While a copy is being filled, Raft may rightly not count it yet.
     faults += [
@@ -69,7 +72,7 @@ def _with_stale_peer(cohort: Cohort) -> GroupFault:
     return GroupFault(cohort, "warning", words, REMEDIES["stale_peer"], weight=1)
 
 
-def _described(cohort: Cohort, cause: Cause) -> GroupFault:
+def _described(cohort: Cohort, cause: Cause, context: Context) -> GroupFault:
     healthy = sorted(cohort.healthy or ())
     verb = "are" if len(healthy) > 1 else "is"
     words = _WORDS[cause.kind].format(server=cause.server, detail=cause.fault.detail if cause.fault else "")
@@ -78,7 +81,8 @@ def _described(cohort: Cohort, cause: Cause) -> GroupFault:
         words += ". That is short of a quorum"
     streams_first = 0.5 if cohort.kind == "stream" else 0
     weight = cohort.size - len(healthy) + streams_first
-    return GroupFault(cohort, "warning", words, REMEDIES[cause.kind], weight, cause.server)
+    origins = origins_if_all([origin_of(cause, context)])
+    return GroupFault(cohort, "warning", words, REMEDIES[cause.kind], weight, cause.server, origins)
 
 
 def _causes(cohort: Cohort, domain: DomainFacts) -> list[Cause]:

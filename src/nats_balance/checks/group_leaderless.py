@@ -5,6 +5,7 @@ from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.checks.groups import GroupFault, findings_by_stream, sees_every_group, why_groups_may_hide
 from nats_balance.checks.model import Check, Context, Verdict
+from nats_balance.checks.origins import absence_of, origin_of, origins_if_all
 from nats_balance.checks.remedies import REMEDIES
 from nats_balance.common.text import listing
 
@@ -24,7 +25,9 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
         streams_first = 1 if cohort.kind == "stream" else 0
         # One missing server explains only the loss of a pair.
         culprit = away[0] if len(away) == 1 and len(cohort.members) == 2 else None
-        return GroupFault(cohort, "critical", words, remedy, streams_first, culprit)
+        origins = [absence_of(name, context.domain) for name in away]
+        origins += [origin_of(cause, context) for cause in causes]
+        return GroupFault(cohort, "critical", words, remedy, streams_first, culprit, origins_if_all(origins))
 
     return Verdict(
         findings_by_stream(

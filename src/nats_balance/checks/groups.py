@@ -9,7 +9,9 @@ from msgspec.structs import replace
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.analysis.outage import count_groups
-from nats_balance.checks.model import STATUSES, Context, Finding, Severity
+from nats_balance.checks.model import STATUSES, Context, Finding, Origin, Severity
+from nats_balance.checks.origins import origins_if_all
+from nats_balance.checks.remedies import for_stream
 from nats_balance.common.text import count, listing
 from nats_balance.model.snapshot import Asset, Server, Symptom, SymptomKind
 
@@ -25,6 +27,7 @@ class GroupFault(NamedTuple):
     weight: float
     server: str | None = None
     """The one that is at fault."""
+    explained_by: tuple[Origin, ...] = ()
 
 
 def findings_by_stream(faults: Iterable[GroupFault]) -> list[Finding]:
@@ -38,9 +41,24 @@ def findings_by_stream(faults: Iterable[GroupFault]) -> list[Finding]:
     for alike in affected.values():
         fault, asset = max(alike, key=lambda pair: (pair[0].weight, pair[1]))
         finding = about(asset, fault.severity, fault.words, fault.remedy, fault.server)
-        others = f" It is one of {len(alike):,} such consumers there." if len(alike) > 1 else ""
-        findings.append(replace(finding, message=finding.message + others, weight=fault.weight))
+        finding = replace(finding, weight=fault.weight, explained_by=fault.explained_by)
+        findings.append(_speaking_for(finding, [own.explained_by for own, _ in alike]))
     return findings
+
+
+def _speaking_for(finding: Finding, origins: list[tuple[Origin, ...]]) -> Finding:
+    """`origins` has those of each finding with these labels, its own included."""
+    if len(origins) == 1:
+        return finding
+    others = f"The stream has {count(len(origins) - 1, 'more consumer')} with such a fault."
+    if finding.kind != "consumer":
+        others = f"The check found {count(len(origins) - 1, 'more fault')} of this kind in it."
+    return replace(
+        finding,
+        message=f"{finding.message} {others}",
+        groups=len(origins) if finding.kind == "consumer" else 1,
+        explained_by=origins_if_all(origin for own in origins for origin in own or [None]),
+    )
 
 
 def why_groups_may_hide(cluster: ClusterFacts, unnamed: int) -> str:
@@ -52,8 +70,8 @@ def why_health_is_unknown(cluster: ClusterFacts, unnamed: int) -> str:
     unjudged = [cohort for cohort in cluster.replicated() if cohort.state is None]
     if unasked := [cohort for cohort in unjudged if cohort.healthy is None]:
         return (
-            f"no view of {count(count_groups(unasked), 'group')} from their leaders: "
-            f"{listing(sorted({str(c.leader) for c in unasked}))}"
+            f"{count(count_groups(unasked), 'group')} can be judged only by the leader, and there is no data "
+            f"from {listing(sorted({str(c.leader) for c in unasked}))}"
         )
     if unjudged:
         servers = sorted({name for cohort in unjudged for name in cohort.unsure})
@@ -106,7 +124,7 @@ def why_unread(servers: Iterable[Server], *pages: str) -> str:
     for server in servers:
         for page in pages:
             if (unread := server.unread.get(page)) and not unread.refused:
-                return f"/{page.split()[0]} of {server.name} does not tell ({unread.why})"
+                return f"/{page.split()[0]} of {server.name} gave no usable answer ({unread.why})"
     return ""
 
 
@@ -118,18 +136,24 @@ def one_for_each_label_set(findings: Iterable[Finding]) -> list[Finding]:
     merged = []
     for same in alike.values():
         worst = max(same, key=lambda finding: (STATUSES.index(finding.severity), finding.weight))
-        if len(same) > 1:
-            worst = replace(worst, message=f"{worst.message} There are {len(same) - 1:,} more like it there.")
-        merged.append(worst)
+        merged.append(_speaking_for(worst, [finding.explained_by for finding in same]))
     return merged
 
 
-def about(asset: Asset, severity: Severity, fault: str, remedy: str, server: str | None = None) -> Finding:
-    """`fault` continues a sentence that starts with the asset."""
+def about(
+    asset: Asset,
+    severity: Severity,
+    fault: str,
+    remedy: str,
+    server: str | None = None,
+    explained_by: tuple[Origin, ...] = (),
+) -> Finding:
+    """`fault` continues a sentence that starts with the asset. Commands get the name of its stream."""
     return Finding(
         severity=severity,
         message=f"{asset.kind.capitalize()} {asset} {fault}.",
-        remedy=remedy,
+        remedy=for_stream(remedy, asset),
+        explained_by=explained_by,
         weight=0 if asset.consumer else 1,
         server_name=server,
         account=asset.account,

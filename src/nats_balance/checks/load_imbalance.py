@@ -9,12 +9,10 @@ from nats_balance.checks.model import Check, Context, Finding, Verdict
 from nats_balance.common.text import per_second
 from nats_balance.model.snapshot import Asset
 
-REMEDY = (
-    "`nats-balance plan --by load` shows the step-downs that spread it, and `apply --by load` makes them."
-)
+REMEDY = "`nats-balance plan --by load` shows the step-downs that spread it, and apply makes them."
 FORCED_REMEDY = (
-    "Step-downs cannot help much. Split the busiest stream, or move streams with "
-    "`nats-balance apply --by load --move-streams`."
+    "Step-downs cannot help much. Split the busiest stream, or move streams: "
+    "`nats-balance plan --by load --move-streams` shows which."
 )
 
 

@@ -1,17 +1,23 @@
 """The meta group has no leader."""
 
-from nats_balance.analysis.absence import what_is_gone
+from nats_balance.analysis.absence import has_lost_quorum, what_is_gone
+from nats_balance.analysis.facts import DomainFacts
 from nats_balance.checks.model import NO_META, Check, Context, Finding, Verdict
-from nats_balance.common.text import listing
+from nats_balance.common.text import count, listing
 from nats_balance.model.snapshot import quorum
 
 REMEDY = (
     "An election takes seconds. If this lasts, bring back enough servers "
     "for a quorum, and check the routes between them."
 )
+BRING_BACK = (
+    "Start the missing servers under their own names, with their disks. Wipe no store and remove no peer: "
+    "that loses messages."
+)
+_EFFECT = "no stream or consumer can be created, changed or deleted"
 ROUTE_LIST = (
-    "Unless servers are down, look at the route list: before a first leader each entry counts as a member, "
-    "so no server may stand in it twice. Otherwise the group has stale peers."
+    "Unless servers are down, look at the route list: until the first election each entry counts as a "
+    "member, so no server may be listed twice. Otherwise the group has stale peers."
 )
 RENAMED = (
     "A server that starts under a new name deletes the streams on its disk. Stop them, restore each disk "
@@ -28,8 +34,12 @@ def judge(context: Context) -> Verdict:
     if meta.leader:
         return Verdict(unknown=f"the others name {meta.leader} as the meta leader, and it does not answer")
     ready = len(domain.members) - len(domain.not_ready)
-    sentences = ["The meta group has no leader, so no stream or consumer can be created, changed or deleted."]
+    sentences = [f"The meta group has no leader, so {_EFFECT}."]
     remedy = REMEDY
+    if has_lost_quorum(domain):
+        sentences = [f"The meta group has lost its quorum, because {_who_is_down(domain)}."]
+        sentences.append(f"It has no leader, so {_EFFECT}.")
+        remedy = BRING_BACK
     if domain.outsiders and domain.not_ready:
         answering = listing(server.name for server in domain.outsiders)
         sentences.append(
@@ -45,6 +55,14 @@ def judge(context: Context) -> Verdict:
         sentences.append("Every connected server answers, and none knows of the others.")
         remedy = ROUTE_LIST
     return Verdict([Finding(severity="critical", message=" ".join(sentences), remedy=remedy)])
+
+
+def _who_is_down(domain: DomainFacts) -> str:
+    names = [name for name, server in domain.members.items() if not server.answered]
+    verb = "is" if len(names) + domain.unnamed == 1 else "are"
+    if domain.unnamed:
+        names.append(count(domain.unnamed, "more server" if names else "server"))
+    return f"{listing(names)} {verb} down or cut off"
 
 
 CHECK = Check(

@@ -1,14 +1,16 @@
 """A member of the meta group is not healthy."""
 
+from nats_balance.analysis.causes import causes_in
 from nats_balance.analysis.facts import DomainFacts
 from nats_balance.analysis.health import fault_of
-from nats_balance.checks.model import NO_META, Check, Context, Finding, Severity, Verdict
+from nats_balance.checks.model import NO_META, Check, Context, Finding, Origin, Severity, Verdict
+from nats_balance.checks.origins import absence_of, origin_of, origins_if_all
 from nats_balance.common.text import count, listing
 from nats_balance.model.snapshot import Replica, quorum
 
 REMEDY = (
     "Bring the server back under its own name, or retire it; NATS never replaces it by itself. "
-    "Restart no other until `nats-balance can-restart` agrees."
+    "Ask can-restart before you restart any other."
 )
 
 
@@ -38,6 +40,7 @@ def judge(context: Context) -> Verdict:
             remedy=REMEDY,
             server_name=name,
             nats_cluster=domain.cluster_of(name),
+            explained_by=_origins(name, context),
         )
         for name, fault in faults.items()
     ]
@@ -45,6 +48,15 @@ def judge(context: Context) -> Verdict:
         message = f"The meta leader has never heard from {count(domain.unnamed, 'member')}. {tally}"
         findings.append(Finding(severity=severity, message=message, remedy=REMEDY))
     return Verdict(findings, unknown, sure_of_servers=meta.healthy or ())
+
+
+def _origins(name: str, context: Context) -> tuple[Origin, ...]:
+    domain = context.domain
+    if name in domain.not_ready:
+        # No other check reports a server that is starting.
+        return () if domain.members[name].state == "booting" else origins_if_all([absence_of(name, domain)])
+    causes = causes_in(domain.meta, domain) if domain.meta else []
+    return origins_if_all(origin_of(cause, context) for cause in causes if cause.server == name)
 
 
 def _fault(replica: Replica, domain: DomainFacts) -> str:

@@ -19,21 +19,17 @@ def judge(context: Context) -> Verdict:
     if not meta:
         return Verdict(unknown=NO_META)
     if settings.expected_peers:
-        expected, since = settings.expected_peers, "are expected"
+        expected = settings.expected_peers
+        message = f"The meta group has {count(meta.size, 'member')}, and expected_peers is {expected}."
     else:
         expected = context.history.largest_meta_size[context.domain.name] if context.history else 0
-        since = f"were seen before. This is reported for {span(settings.window)}"
+        message = (
+            f"The meta group has shrunk from {expected} members to {meta.size}. "
+            f"This is reported for {span(settings.window)}."
+        )
     if meta.size >= expected:
         return Verdict()
-    return Verdict(
-        [
-            Finding(
-                severity="critical",
-                message=f"The meta group has {count(meta.size, 'member')}; {expected} {since}.",
-                remedy=REMEDY,
-            )
-        ]
-    )
+    return Verdict([Finding(severity="critical", message=message, remedy=REMEDY)])
 
 
 def _memory(settings: Checks) -> float:

@@ -6,8 +6,8 @@ REMEDY = (
     "Add or remove one server. If this size is meant, set checks.meta_size_decreased.expected_peers to it."
 )
 TWO_CLUSTERS = (
-    "Losing either cluster costs the meta group its quorum. One more server in one of them lets only that "
-    "one outlive the other: two clusters cannot both be spared. For that, add a server in a third place. If "
+    "Losing either cluster costs the meta group its quorum. To survive the loss of either, add a server in "
+    "a third place: one more in one of the two would protect only against losing the other. If "
     "this size is meant, set checks.meta_size_decreased.expected_peers to it."
 )
 

@@ -5,8 +5,8 @@ from nats_balance.checks.groups import about, one_for_each_label_set, symptoms_i
 from nats_balance.checks.model import Check, Context, Verdict
 
 REMEDY = (
-    "Bring back the origin or the way to it. If the origin was made again, the mirror must be made again "
-    "too. From another account, it also needs to import the service $JS.FC.>, or it stops after a burst."
+    "Bring back the origin, or the connection to it. If the origin was recreated, recreate the mirror "
+    "too. A mirror in another account must also import the service $JS.FC.>, or it stops after a burst."
 )
 
 

@@ -17,7 +17,11 @@ STATUSES: tuple[Status, ...] = ("ok", "info", "unknown", "warning", "critical")
 """From best to worst. A known fault outranks "cannot tell", which outranks anything harmless."""
 
 Topic = Literal["balance", "groups", "meta", "servers"]
-Cause = Literal["lost quorum", "lost peer"]
+Inhibitor = Literal["lost quorum", "lost peer"]
+
+BROKEN_BELOW = 60
+"""A lower rank is for what is broken now. Risks follow, and from `BALANCE_FROM` what is merely uneven."""
+BALANCE_FROM = 80
 
 FINDING_LABELS = ("domain", "nats_cluster", "server_name", "account", "stream", "kind", "storage")
 NO_META = "no server that answers has joined the meta group"
@@ -25,6 +29,13 @@ NO_META = "no server that answers has joined the meta group"
 
 def worst(statuses: Iterable[Status]) -> Status:
     return max(statuses, key=STATUSES.index, default="ok")
+
+
+class Origin(Struct, frozen=True, gc=False):
+    """Points at the finding of another check that explains this one, in the same domain."""
+
+    check: str
+    server_name: str | None = None
 
 
 class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -44,6 +55,12 @@ class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     storage: str | None = None
     suspects: tuple[str, ...] = ()
     """The servers that may have caused it. They are no label, so that an alert outlasts a change of mind."""
+    explained_by: tuple[Origin, ...] = ()
+    """If all of these are found too, `check` and the status page show it only as a count under them."""
+    groups: int = 1
+    """How many of a stream's consumers it stands for, because they share its labels."""
+    seconds_ago: int | None = None
+    """When it last happened, for one that tells of the past."""
 
     @property
     def labels(self) -> tuple[str | None, ...]:
@@ -90,7 +107,7 @@ class Check:
     topic: Topic
     """Where the dashboards show it."""
     rank: int
-    """Of two findings of one severity, the lower rank is the likelier cause, and makes the headline."""
+    """Of two findings of one severity, the lower rank comes first. See `BROKEN_BELOW` for the ranges."""
     per_domain: Callable[[Context], Verdict | None] | None = None
     per_cluster: Callable[[Context, ClusterFacts], Verdict | None] | None = None
     standalone: bool = False
@@ -113,5 +130,5 @@ class Check:
     """`plan` advises stream moves for its findings."""
     marks_bars: bool = False
     """The status page marks a server's bar with its findings."""
-    follows_from: tuple[Cause, ...] = ()
+    follows_from: tuple[Inhibitor, ...] = ()
     """The Alertmanager example holds its alerts back during these."""

@@ -3,12 +3,14 @@
 from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.checks.groups import about, why_groups_may_hide
 from nats_balance.checks.model import Check, Context, Verdict
+from nats_balance.checks.origins import absence_of, origins_if_all
+from nats_balance.common.shell import runbook
 from nats_balance.common.text import size, span
 from nats_balance.history.moves import bytes_left
 
 REMEDY = (
     "Check that the new server is up, and read its log. Do not cancel the move or remove a peer before you "
-    "have read the runbook."
+    f"have read {runbook('move_stuck')}."
 )
 
 
@@ -23,7 +25,9 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
                 f"is moving{stream.move.in_words} and has made no progress for "
                 f"{span(status.idle_seconds)}, with {size(bytes_left(stream))} left to copy"
             )
-            findings.append(about(stream.asset, "warning", words, REMEDY))
+            servers = {*stream.members, *stream.move.arriving}.intersection(context.domain.not_ready)
+            origins = origins_if_all(absence_of(name, context.domain) for name in sorted(servers))
+            findings.append(about(stream.asset, "warning", words, REMEDY, explained_by=origins))
     return Verdict(findings, why_groups_may_hide(cluster, context.domain.unnamed))
 
 

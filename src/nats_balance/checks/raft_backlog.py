@@ -22,7 +22,7 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
         if backlog and backlog.lasting
     ]
     unread = [name for name, backlog in backlogs.items() if backlog is None]
-    unknown = cluster.why_partial or (f"/raftz of {listing(unread)} does not tell" if unread else "")
+    unknown = cluster.why_partial or (f"/raftz of {listing(unread)} gave no usable answer" if unread else "")
     sure = [name for name, backlog in backlogs.items() if backlog and not backlog.in_doubt]
     conclusive = not unknown and len(sure) == len(backlogs)
     return Verdict(findings, unknown, conclusive, sure_of_servers=sure)

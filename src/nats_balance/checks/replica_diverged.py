@@ -14,28 +14,30 @@ from nats_balance.checks.groups import (
     why_unconfirmed,
 )
 from nats_balance.checks.model import Check, Context, Finding, Severity, Verdict
-from nats_balance.checks.remedies import REMEDIES
+from nats_balance.checks.origins import full_store_of, origins_if_all
+from nats_balance.checks.remedies import DAMAGE_GUIDE, REMEDIES
+from nats_balance.common.shell import runbook
 from nats_balance.model.snapshot import Fault
 from nats_balance.reconcile.damaged_copies import asset_of
 
 _WORDS = {
     "diverged": "has a damaged copy on {}",
     "stalled": "has a copy on {} that has stalled",
-    "surplus": "has a copy on {} that holds what the others do not",
+    "surplus": "has a copy on {} that holds messages which the others do not",
     "keeps_acked": "has a copy on {} that keeps messages which every consumer has acknowledged",
 }
 KEEPS_ACKED = (
     "No needed message is at risk, so it blocks no restart: finish any upgrade first. If it is still there "
-    "then, purge the stream up to its consumers' ack floor, as the runbook shows."
+    "then, purge the stream up to its consumers' ack floor."
 )
 STRAY = (
     "No client can reach that copy, and its server may delete it. Save its folder if you need the messages, "
-    "and then remove it as the runbook shows."
+    f"and then remove it as {runbook('replica_diverged')} shows."
 )
 
 ONLY_COPY = (
     "It has no other copy, so restore those messages from a backup or publish them again. Do not move or "
-    "scale it before that. The runbook says how to end the warning."
+    f"scale it before that. {DAMAGE_GUIDE} says how to end the warning."
 )
 
 
@@ -43,7 +45,14 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
     if not cluster.clustered:
         return Verdict(_in_unreplicated_streams(context, cluster))
     findings = [
-        about(group.asset, _severity(fault, context), _described(fault), _remedy(fault), fault.server)
+        about(
+            group.asset,
+            _severity(fault, context),
+            _described(fault),
+            _remedy(fault),
+            fault.server,
+            origins_if_all([full_store_of(fault.server, context)] if fault.kind == "stalled" else []),
+        )
         for cohort in cluster.replicated()
         for fault in cohort.sample.faults
         if fault.kind in _WORDS

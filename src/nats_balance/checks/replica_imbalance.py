@@ -3,14 +3,22 @@
 from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.analysis.placement import placement_rules
 from nats_balance.checks.model import Check, Context, Finding, Verdict
+from nats_balance.common.shell import command
 from nats_balance.common.text import count
 
-REMEDY = "`nats-balance plan --move-streams` shows what to move, and `apply --move-streams` moves it."
+REMEDY = "`nats-balance plan --move-streams` shows what to move, and apply with the same flag moves it."
 FORCED_REMEDY = "No move helps. Give each zone or tag the same number of servers, or loosen the placement."
 
 
 def why_forced(best_ratio: float) -> str:
     return f" Zones or tags force this, since the best placement gives {best_ratio:.2f}x."
+
+
+def _for_an_empty_server(name: str) -> str:
+    return (
+        f"If it was emptied to be retired, {command('can-remove', '--server', name)} says whether it can go. "
+        f"If it is to stay, {REMEDY}"
+    )
 
 
 def judge(context: Context, cluster: ClusterFacts) -> Verdict:
@@ -35,15 +43,15 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
             forced = best[name] > settings.high and ratio <= best[name] * settings.high
         else:
             forced = best[name] < settings.low and ratio >= best[name] * settings.low
-        message = f"{name} holds {count(held[name], 'stream replica')}, {ratio:.2f}x the mean."
+        mean = sum(held.values()) / len(held)
+        message = f"{name} holds {count(held[name], 'stream replica')}, {ratio:.2f}x the mean of {mean:,.1f}."
         if forced:
             message += why_forced(best[name])
-        message += f" The mean is {sum(held.values()) / len(held):,.1f}."
         findings.append(
             Finding(
                 severity="info" if forced else "warning",
                 message=message,
-                remedy=FORCED_REMEDY if forced else REMEDY,
+                remedy=FORCED_REMEDY if forced else REMEDY if held[name] else _for_an_empty_server(name),
                 weight=abs(ratio - 1),
                 forced=forced,
                 server_name=name,

@@ -1,5 +1,6 @@
 """A replica is far behind its leader."""
 
+from nats_balance.analysis.causes import causes_in
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.checks.groups import (
@@ -9,6 +10,7 @@ from nats_balance.checks.groups import (
     why_health_is_unknown,
 )
 from nats_balance.checks.model import Check, Context, Verdict
+from nats_balance.checks.origins import origin_of, origins_if_all
 
 REMEDY = (
     "If the lag does not shrink, check that server's disk speed, free space "
@@ -30,8 +32,10 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
     for cohort in cluster.replicated():
         lag, server = furthest(cohort)
         if lag > context.settings.replica_lag.max_operations:
-            words = f"has its replica on {server} {lag:,} operations behind"
-            faults.append(GroupFault(cohort, "warning", words, REMEDY, lag, server))
+            words = f"has a replica on {server} that is {lag:,} operations behind"
+            causes = [own for own in causes_in(cohort, context.domain) if own.server == server]
+            origins = origins_if_all(origin_of(own, context) for own in causes if own.kind != "behind")
+            faults.append(GroupFault(cohort, "warning", words, REMEDY, lag, server, origins))
     unknown = why_health_is_unknown(cluster, context.domain.unnamed)
     return Verdict(
         findings_by_stream(faults),

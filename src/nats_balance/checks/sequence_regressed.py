@@ -1,17 +1,20 @@
 """A stream's end has fallen, so messages were lost and their sequences will be used again."""
 
+from msgspec.structs import replace
+
 from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.checks.groups import about, one_for_each_label_set, symptoms_in, why_unconfirmed
 from nats_balance.checks.model import Check, Context, Verdict
+from nats_balance.common.shell import runbook
 from nats_balance.common.text import listing, span, timestamp
 from nats_balance.history.removals import LostStream
 from nats_balance.history.streams import Regression
 
 REMEDY = (
-    "Messages were lost. Restore the stream if you can, and make its consumers again, or they skip new "
+    "Messages were lost. Restore the stream if you can, and recreate its consumers, or they will skip new "
     "messages."
 )
-LOST_REMEDY = "Restore it from that server's disk or from a backup, as the guide to replacing a server shows."
+LOST_REMEDY = f"Restore it from that server's disk or from a backup: {runbook('guide_replace_server')}."
 MEMORY_REMEDY = (
     "Every restart empties an R1 memory stream. If that matters, give it three replicas or file storage."
 )
@@ -23,7 +26,7 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
         about(
             symptom.asset,
             "warning",
-            f"is beyond its stream's end: it {symptom.detail}",
+            f"is ahead of its stream: it {symptom.detail}",
             REMEDY,
             symptom.server,
         )
@@ -37,9 +40,10 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
                 continue
             words = _described_fall(fall, history.now)
             if fall.expected:
-                findings.append(about(stream.asset, "info", words, MEMORY_REMEDY, stream.leader))
+                finding = about(stream.asset, "info", words, MEMORY_REMEDY, stream.leader)
             else:
-                findings.append(about(stream.asset, "warning", words, REMEDY, stream.leader))
+                finding = about(stream.asset, "warning", words, REMEDY, stream.leader)
+            findings.append(replace(finding, seconds_ago=max(0, round(history.now - fall.at))))
         for lost in history.streams.lost:
             if cluster.own([lost.stream]):
                 findings.append(about(lost.stream.asset, "warning", _described(lost), LOST_REMEDY))
@@ -58,7 +62,7 @@ def _described_fall(fall: Regression, now: float) -> str:
     when = f"{span(round(now - fall.at))} ago"
     if fall.unwatched_since:
         when = f"at some time after {timestamp(fall.unwatched_since)}"
-    return f"{what} on {stream.leader}, {when}, although it was not made again"
+    return f"{what} on {stream.leader}, {when}. Nobody had deleted and recreated it"
 
 
 def _described(lost: LostStream) -> str:
@@ -70,15 +74,15 @@ def _described(lost: LostStream) -> str:
         )
     server = lost.servers[0] if len(lost.servers) == 1 else f"one of {listing(lost.servers)}"
     words = f"has lost its messages: its only server, {server}, was removed while it was down"
-    return words + (f", and NATS has made it again, empty, on {lost.stream.members[0]}" * lost.was_made_again)
+    return words + (f", and NATS has recreated it, empty, on {lost.stream.members[0]}" * lost.was_made_again)
 
 
 CHECK = Check(
     "sequence_regressed",
-    title="A stream's end has fallen",
+    title="A stream's last sequence has fallen",
     fires_when=(
-        "Warning for an hour after a stream's end fell although it was not made again, or its only server "
-        "was removed, and while a consumer is beyond its stream's end. Only info for an R1 memory stream"
+        "Warning for an hour after a stream's last sequence fell, unless it was recreated, or its only "
+        "server was removed; and while a consumer is ahead of its stream. Only info for an R1 memory stream"
     ),
     topic="groups",
     rank=38,

@@ -2,12 +2,10 @@
 
 from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.checks.model import Check, Context, Finding, Verdict
+from nats_balance.common.shell import command
 from nats_balance.common.text import count, listing, span
 
-REMEDY = (
-    "Look at that server's CPU limit, memory and disk, and at pauses of its host. `nats-balance events` "
-    "gives the time of each stall."
-)
+REMEDY = "Look at that server's CPU limit, memory and disk, and at pauses of its host."
 
 
 def applies(context: Context) -> bool:
@@ -26,6 +24,8 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
             in_doubt.append(server.name)
             continue
         lengths = [stall.seconds for stall in timed.recent_stalls]
+        ended = max(stall.began + stall.seconds for stall in timed.recent_stalls)
+        events = command("events", "--server", server.name, "--type", "stall")
         message = (
             f"{server.name} stalled {count(len(lengths), 'time')} in the last {span(settings.window)}, for "
             f"{span(round(sum(lengths)))} in all. The longest stall took {span(round(max(lengths)))}."
@@ -34,9 +34,10 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
             Finding(
                 severity="warning",
                 message=message,
-                remedy=REMEDY,
+                remedy=f"{REMEDY} {events} gives the times.",
                 weight=sum(lengths),
                 server_name=server.name,
+                seconds_ago=max(0, round(history.now - ended)),
             )
         )
     unknown = cluster.why_partial
@@ -50,7 +51,7 @@ CHECK = Check(
     title="A server keeps stalling",
     fires_when="Warning: a server [stalled](stalls.md) for 3 s or more, 3 times in 15 minutes",
     topic="servers",
-    rank=23,
+    rank=60,
     per_cluster=judge,
     standalone=True,
     needs_history=True,

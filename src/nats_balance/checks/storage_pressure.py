@@ -6,7 +6,7 @@ from nats_balance.common.text import size
 
 REMEDY = (
     "Raise the limit, tighten the retention of its largest streams, or move "
-    "some away with `nats-balance apply --move-streams`."
+    "some away: `nats-balance plan --move-streams` shows which."
 )
 
 
@@ -19,6 +19,8 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
                     f"{server.name} uses {size(usage.used)} of its "
                     f"{size(usage.limit)} of {storage} storage ({fill:.0%})."
                 )
+                if fill >= settings.critical:
+                    message += " At the limit, its copies stop storing messages."
                 findings.append(
                     Finding(
                         severity="critical" if fill >= settings.critical else "warning",
@@ -37,7 +39,7 @@ CHECK = Check(
     title="A store is nearly full",
     fires_when="Warning at 90% of the limit, critical at 95%",
     topic="servers",
-    rank=55,
+    rank=61,
     per_cluster=judge,
     standalone=True,
     has_move_advice=True,

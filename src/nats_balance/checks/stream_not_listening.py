@@ -6,7 +6,7 @@ from nats_balance.checks.model import Check, Context, Verdict
 
 REMEDY = (
     "Step down the leader of each of the account's streams, with `nats stream cluster step-down STREAM`. For "
-    "an R1 stream, restart its server once `nats-balance can-restart` agrees."
+    "an R1 stream, restart its server once can-restart agrees."
 )
 
 
@@ -16,7 +16,7 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
         about(
             symptom.asset,
             "critical",
-            f"takes no write: its leader {symptom.server} does not listen on its subjects",
+            f"accepts no messages: its leader {symptom.server} does not listen on its subjects",
             REMEDY,
             symptom.server,
         )

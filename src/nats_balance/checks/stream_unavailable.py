@@ -6,6 +6,8 @@ from nats_balance.analysis.absence import may_be_out_of_reach
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
 from nats_balance.checks.groups import about, one_for_each_label_set, unwatched_members, why_unconfirmed
 from nats_balance.checks.model import Check, Context, Finding, Verdict
+from nats_balance.checks.origins import absence_of, origins_if_all
+from nats_balance.common.shell import runbook
 from nats_balance.common.text import listing, timestamp
 from nats_balance.history.summary import HistorySummary
 from nats_balance.model.snapshot import Asset, Group, Symptom
@@ -13,8 +15,8 @@ from nats_balance.model.snapshot import Asset, Group, Symptom
 REMEDY = "Bring the server back with its disk. Do not peer-remove it: that destroys an R1 stream."
 CONSUMER_REMEDY = "Bring the server back with its disk. If you remove it, the consumer loses its position."
 ON_NO_MEMBER = (
-    "Every member answers, so its server has probably been removed, and their logs say if not. To restore "
-    "it, see the guide to replacing a server."
+    "Every member answers, so its server has probably been removed; their logs name any other cause. "
+    f"{runbook('guide_replace_server')} shows how to restore it."
 )
 
 
@@ -55,12 +57,16 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
 
 def _finding(asset: Asset, servers: list[str], last_seen: Group | None, domain: DomainFacts) -> Finding:
     sole = servers[0] if len(servers) == 1 else None
-    where = f"it is on {sole}, which is down" if sole else f"it is on {listing(servers)}, which are down"
+    origins = origins_if_all(absence_of(name, domain) for name in servers)
+    state = _state_of(servers, domain)
+    where = (
+        f"its only copy is on {sole}, {state}" if sole else f"its copies are on {listing(servers)}, {state}"
+    )
     if not servers:
         errors = [symptom.detail for symptom in domain.symptoms_by_asset[asset] if symptom.detail]
         where = "its owner lists it, and no server runs it" + "".join(f" ({error})" for error in errors[:1])
     elif not last_seen and not sole:
-        where = f"it is on one or more of {listing(servers)}, which are down"
+        where = f"it is on one or more of {listing(servers)}, {state}"
     if not asset.consumer:
         return Finding(
             severity="critical",
@@ -70,11 +76,20 @@ def _finding(asset: Asset, servers: list[str], last_seen: Group | None, domain: 
             server_name=sole,
             account=asset.account,
             stream=asset.stream,
+            explained_by=origins,
         )
     if last_seen:
-        return about(asset, "critical", f"is unavailable: {where}", CONSUMER_REMEDY, sole)
+        return about(asset, "critical", f"is unavailable: {where}", CONSUMER_REMEDY, sole, origins)
     words = f"is unavailable: {where}. If it is ephemeral, its client has made another"
-    return about(asset, "warning", words, CONSUMER_REMEDY if servers else ON_NO_MEMBER, sole)
+    return about(asset, "warning", words, CONSUMER_REMEDY if servers else ON_NO_MEMBER, sole, origins)
+
+
+def _state_of(servers: list[str], domain: DomainFacts) -> str:
+    states = {domain.members[name].state for name in servers if name in domain.members}
+    verb = "is" if len(servers) == 1 else "are"
+    if states == {"booting"}:
+        return f"which {verb} still starting"
+    return f"which {verb} not running JetStream" if states & {"booting", "disabled"} else f"which {verb} down"
 
 
 def _with_last_sight(finding: Finding, group: Group, history: HistorySummary) -> Finding:

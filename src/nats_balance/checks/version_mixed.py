@@ -7,7 +7,7 @@ from nats_balance.common.text import listing
 from nats_balance.model.snapshot import Asset
 
 REMEDY = (
-    "Finish the upgrade, and ask `nats-balance can-restart` before each server. Use no feature of the newer "
+    "Finish the upgrade, and ask can-restart before each server. Use no feature of the newer "
     "version until then."
 )
 UPGRADE = (

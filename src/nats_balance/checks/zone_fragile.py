@@ -1,16 +1,21 @@
 """Losing one zone would cost some group its quorum."""
 
+from nats_balance.analysis.causes import causes_in
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.analysis.outage import keeps_quorum
 from nats_balance.checks.groups import GroupFault, findings_by_stream, why_health_is_unknown
-from nats_balance.checks.model import Check, Context, Finding, Verdict
+from nats_balance.checks.model import Check, Context, Finding, Origin, Verdict
+from nats_balance.checks.origins import origins_if_all
+from nats_balance.model.snapshot import quorum
 
 REMEDY = (
     "Bring back any server that is down. If none is, move a replica to another zone, "
-    "and set unique_tag so that new streams spread. `nats-balance what-if` lists every group."
+    "and set unique_tag so that new streams spread."
 )
-META_REMEDY = "With every server up, no zone should hold half of the meta group."
+META_REMEDY = (
+    "Bring back any server that is down. If none is, spread the servers so that no zone has half of them."
+)
 
 
 def applies(context: Context) -> bool:
@@ -36,10 +41,25 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict | None:
         return [zone for zone in sorted(own_zones) if keeps_quorum(cohort, domain, members[zone]) is False]
 
     def words(cohort: Cohort) -> str:
-        return f"would lose its quorum with zone {' or '.join(fatal_zones(cohort))}"
+        return f"would lose its quorum without zone {' or '.join(fatal_zones(cohort))}"
+
+    def origins(cohort: Cohort) -> tuple[Origin, ...]:
+        """Its unhealthy members, unless it would be fragile with all of them."""
+        for zone in fatal_zones(cohort):
+            if len(set(cohort.members).difference(members[zone])) < quorum(cohort.voters):
+                return ()
+        check = "meta_peer_lost" if cohort.kind == "meta" else "group_degraded"
+        return origins_if_all(Origin(check, cause.server) for cause in causes_in(cohort, domain))
 
     findings = findings_by_stream(
-        GroupFault(cohort, "warning", words(cohort), REMEDY, weight=1 if cohort.kind == "stream" else 0)
+        GroupFault(
+            cohort,
+            "warning",
+            words(cohort),
+            REMEDY,
+            weight=1 if cohort.kind == "stream" else 0,
+            explained_by=origins(cohort),
+        )
         for cohort in cluster.replicated()
         if fatal_zones(cohort)
     )
@@ -51,6 +71,7 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict | None:
                 remedy=META_REMEDY,
                 weight=2,
                 kind="meta",
+                explained_by=origins(domain.meta),
             )
         )
     unknown = why_health_is_unknown(cluster, domain.unnamed)

@@ -26,13 +26,14 @@ if TYPE_CHECKING:
     from nats_balance.transport.connector import Connector
 
 COMMANDS = {
-    "check": "Show each server and what is wrong.",
+    "check": "Show what is wrong, and each server.",
     "serve": "Run the exporter: /metrics, a status page and probes.",
     "demo": "Start five local servers with problems, and watch them.",
     "stream": "Show one stream, with each replica's own state.",
     "server": "Show one server, with what it holds and leads.",
     "account": "Show one account, with its streams, use and limits.",
     "events": "Show a running exporter's timeline.",
+    "runbook": "Print the runbook of a check or an alert, or a guide.",
     "what-if": "Show what the loss of servers or zones would stop.",
     "can-restart": "Say whether a server can restart.",
     "can-remove": "Say whether a server can be removed for good.",

@@ -8,14 +8,16 @@ import typer
 from nats_balance.checks.assessment import CHECKS
 from nats_balance.cli.exits import BY_STATUS, CannotTellError, Finished
 from nats_balance.cli.exporter import FromExporter, ask_exporter
+from nats_balance.cli.fixes import command_completer
 from nats_balance.cli.invocation import Invocation
 from nats_balance.cli.options import AsJson, split_names, with_shared_options
 from nats_balance.cli.output import print_json
 from nats_balance.report.build import build_report
 from nats_balance.report.gate import failing_status, only_checks
 from nats_balance.report.model import Report
-from nats_balance.report.terminal import console
+from nats_balance.report.terminal import console, say
 from nats_balance.report.text import print_report
+from nats_balance.report.wording import data_age
 
 _CHECK_IDS = [check.id for check in CHECKS]
 _NEAR_MISS = 0.8
@@ -73,10 +75,14 @@ def check(
     fail_on: Annotated[
         FailOn, typer.Option(case_sensitive=False, help="The mildest finding that does not exit 0.")
     ] = FailOn.WARNING,
+    unfold: Annotated[
+        bool, typer.Option("--all", help="List every finding, also those that another one explains.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show each server and what is wrong.
+    """Show what is wrong, and each server.
 
+    The cause that matters most comes first. Findings that it explains stand under it as counts.
     Exits 0 for ok or info, 1 for a warning, 2 for critical, and 3 when it cannot tell. With --account,
     it also lists that account's streams on servers that are down.
 
@@ -100,7 +106,12 @@ def check(
     if as_json:
         print_json(for_json)
     else:
-        print_report(report, console())
+        out = console()
+        if exporter is not None:
+            say(out, data_age(report, invocation.clock.wall()), "dim")
+        print_report(
+            report, out, command_completer(invocation, exporter, report.targets), unfold or bool(ids)
+        )
     code = BY_STATUS[failing_status(report, "critical" if fail_on is FailOn.CRITICAL else "warning")]
     if ids and not code and "targets" in invocation.inputs.flags:
         _require_bare_targets_up(report)

@@ -9,6 +9,7 @@ from nats_balance.cli.invocation import Invocation
 from nats_balance.cli.options import AsJson, split_names, with_shared_options
 from nats_balance.cli.output import print_json
 from nats_balance.config.values import time_span
+from nats_balance.model.events import CHATTY_TYPE
 from nats_balance.report.terminal import console
 from nats_balance.report.timeline_text import EventList, print_events
 
@@ -41,6 +42,8 @@ def events(
 ) -> None:
     """Show a running exporter's timeline: stalls, stops, starts, elections and findings, oldest first.
 
+    The changes of each check's status are left out, unless you ask for --json or --type check_status.
+
     \b
     Examples:
       nats-balance events --exporter http://nats-balance:7778 --since 30m --type stall --type server_stop
@@ -67,4 +70,6 @@ def events(
     if as_json:
         print_json(for_json)
     else:
+        if not query["type"]:
+            listed.events = [event for event in listed.events if event.type != CHATTY_TYPE]
         print_events(listed, start or now, end, console())

@@ -201,4 +201,7 @@ def _invocation(arguments: dict[str, Any], clock: Clock | None, connector: Conne
     ):
         warning = f"warning: as in the nats CLI, the context is overridden by {listing(names, 10)}"
         print(warning, file=sys.stderr)
+    if config.context and (names := contexts.ignored_variables(os.environ)):
+        advice = "use a creds or nkey file, and a URL that can be reached directly"
+        print(f"warning: unlike the nats CLI, this ignores {listing(names)}; {advice}", file=sys.stderr)
     return Invocation(inputs, config, saved, clock or Clock(), connector or Connector())

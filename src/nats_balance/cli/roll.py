@@ -12,6 +12,7 @@ from nats_balance.cli.options import AsJson, seconds, split_names, version, with
 from nats_balance.cli.output import print_json
 from nats_balance.cli.prompt import confirm
 from nats_balance.common.failures import UserError
+from nats_balance.common.shell import shell_line
 from nats_balance.common.signals import until_signal
 from nats_balance.common.text import count
 from nats_balance.config.accounts import require_urls
@@ -21,7 +22,6 @@ from nats_balance.executor.restart import RestartOptions
 from nats_balance.executor.restart_command import RestartCommand
 from nats_balance.planner.roll import RollPlan
 from nats_balance.report.answers import RollAnswer
-from nats_balance.report.commands import shell_line
 from nats_balance.report.roll import roll_json
 from nats_balance.report.terminal import console, say
 

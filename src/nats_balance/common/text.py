@@ -1,8 +1,11 @@
 """Small helpers for sentences that people read."""
 
+import difflib
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
+
+_MOST_COMPARED = 5000
 
 
 def printable(text: str) -> str:
@@ -19,16 +22,30 @@ def without_credentials(text: str) -> str:
     return re.sub(r"[\w.%-]+:(?!/)\S*@", "***@", text)
 
 
+def gist(error: str) -> str:
+    """Of "ADDRESS: CAUSE; ADVICE", as a failed read is worded, only the cause."""
+    return error.partition(";")[0].rpartition(": ")[2]
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def listing(names: Iterable[object], most: int = 5) -> str:
+def listing(names: Iterable[object], most: int = 5, last: str = "and") -> str:
     items = list(names)
     shown = [str(item) for item in items[:most]]
     if len(items) > most:
         shown.append(f"{len(items) - most:,} more")
-    return f"{', '.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else "".join(shown)
+    return f"{', '.join(shown[:-1])} {last} {shown[-1]}" if len(shown) > 1 else "".join(shown)
+
+
+def nearest(typed: str, names: Iterable[str], most: int = 3) -> list[str]:
+    """The names that contain what was typed, or else those that resemble it, in any case."""
+    known, wanted = {name.casefold(): name for name in names}, typed.casefold()
+    found = [name for name in known if wanted in name][:most]
+    # Comparing takes long, and a page must not wait for a fleet's every name.
+    found = found or difflib.get_close_matches(wanted, list(known)[:_MOST_COMPARED], most)
+    return [known[name] for name in found]
 
 
 def size(number: float) -> str:

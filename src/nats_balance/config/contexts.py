@@ -28,6 +28,7 @@ _FIELDS_BY_VARIABLE = {
     "NATS_CERT": "cert",
     "NATS_KEY": "key",
 }
+_UNSUPPORTED_VARIABLES = ("NATS_JWT", "NATS_SEED", "NATS_SOCKS_PROXY")
 _UNSUPPORTED_FIELDS = ("socks_proxy", "nsc", "windows_cert_store")
 _UNSUPPORTED_SOURCES = ("op://", "nsc://", "data:", "env://")
 
@@ -54,6 +55,11 @@ class _Context(msgspec.Struct):
 
 def overriding_variables(environment: Mapping[str, str]) -> list[str]:
     return [name for name in _FIELDS_BY_VARIABLE if environment.get(name)]
+
+
+def ignored_variables(environment: Mapping[str, str]) -> list[str]:
+    """Those that the CLI would obey, and we cannot."""
+    return [name for name in _UNSUPPORTED_VARIABLES if environment.get(name)]
 
 
 def system_login(name: str, environment: Mapping[str, str]) -> AccountLogin:

@@ -108,7 +108,9 @@ def _in_findings(before: Announced, after: Publication, time: datetime) -> Itera
         if results and not any(result.unknown for result in results):
             yield _finding_change(check, finding, "ended", f"Ended: {finding.message}", time)
         else:
-            yield _finding_change(check, finding, "unknown", f"No longer known: {finding.message}", time)
+            yield _finding_change(
+                check, finding, "unknown", f"Cannot tell whether this still holds: {finding.message}", time
+            )
 
 
 def _finding_change(

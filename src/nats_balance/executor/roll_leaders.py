@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from nats_balance.common.shell import runbook
 from nats_balance.common.text import listing
 from nats_balance.config.access import AccountLogin
 from nats_balance.config.accounts import system_logins
@@ -81,7 +82,7 @@ class RollLeaders:
                 state = await self._guard.until_healthy()
         if streams := sorted({stream for stream, _ in keeping()}):
             text = f"Some copies of {listing(streams)} keep acknowledged messages"
-            self._emit(events.Notice(f"{text}; see docs/runbooks/replica_diverged.md."))
+            self._emit(events.Notice(f"{text}; see {runbook('replica_diverged')}."))
         return state
 
     async def _system_login(self, account: str, domain: str) -> AccountLogin | None:

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Collection
 
 from nats_balance.common.debounce import Condition, Debouncer
+from nats_balance.common.shell import command, runbook
 from nats_balance.common.text import listing, span
 from nats_balance.executor.api import NotPermittedError
 from nats_balance.executor.cancel_safety import why_not_cancel
@@ -141,7 +142,9 @@ class StreamMoveTask(Task):
         if why_not is None:
             self.become(State.CANCELLED, self._where())
             return
-        advice = f"Start {listing(lost)} again, and NATS carries on" if lost else "See the runbook move_stuck"
+        advice = (
+            f"Start {listing(lost)} again, and NATS carries on" if lost else f"See {runbook('move_stuck')}"
+        )
         self.become(State.LEFT_RUNNING, f"{self._where()} It was not cancelled, because {why_not}. {advice}.")
 
     def _note(self, stream: Group) -> None:
@@ -188,7 +191,7 @@ class StreamMoveTask(Task):
             return False
         domain, step = (
             cluster.domain_of(self.asset),
-            "Rebuild that copy, as the runbook replica_diverged says",
+            f"Rebuild that copy with {command('repair', str(self.asset))}",
         )
         harm = why_copy_differs(self.stream, self.arriving)
         is_accepted = domain is not None and self.asset in domain.record.accepted

@@ -1,6 +1,7 @@
 """Waits for the moves that began before this run: someone else's, or those of a run that was killed."""
 
 from nats_balance.analysis.readiness import why_unhealthy
+from nats_balance.common.shell import runbook
 from nats_balance.common.text import span
 from nats_balance.executor.events import Emit, Notice, WaitingForCopy
 from nats_balance.executor.health_guard import SETTLE_SECONDS, HealthGuard
@@ -29,10 +30,9 @@ async def until_nothing_moves(guard: HealthGuard, emit: Emit, only: Asset | None
             progress.update(stream, now)
             emit(WaitingForCopy(stream, progress.seconds_left))
             if now - progress.advanced_at > timeout:
-                runbook = "move_stuck" if stream.move else "replica_lag"
+                check = "move_stuck" if stream.move else "replica_lag"
                 raise StopError(
-                    f"a copy of {stream.asset} has made no progress for {span(timeout)}. "
-                    f"See the runbook {runbook}"
+                    f"a copy of {stream.asset} has made no progress for {span(timeout)}. See {runbook(check)}"
                 )
         for asset in sorted(own for own in _stalled(cluster) - have_stalled if only in (None, own)):
             have_stalled.add(asset)

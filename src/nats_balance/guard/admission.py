@@ -5,6 +5,7 @@ import contextlib
 from collections import Counter
 from dataclasses import dataclass
 
+from nats_balance.common.shell import shell_line
 from nats_balance.common.text import listing
 from nats_balance.daemon.logs import Logger
 from nats_balance.guard.held_pods import HeldPods
@@ -17,7 +18,6 @@ from nats_balance.guard.turns import Turns
 from nats_balance.guard.verdicts import KINDS, Decision, cannot_tell, is_down, judge, server_named
 from nats_balance.reader.cluster_state import ClusterState
 from nats_balance.reader.reader import Reader
-from nats_balance.report.commands import shell_line
 
 
 @dataclass

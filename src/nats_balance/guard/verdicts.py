@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple, get_args
 
 from nats_balance.analysis.lookup import UnanswerableError, find_server, require_a_view
 from nats_balance.analysis.restart import judge_restart
+from nats_balance.common.shell import runbook
 from nats_balance.common.text import listing
 from nats_balance.guard.pods import Pod
 from nats_balance.model.snapshot import Asset, Server
@@ -75,7 +76,7 @@ def judge(name: str, state: ClusterState) -> Decision:
     domain = state.domain_of(Asset(server.domain))
     assert domain
     if down := sorted({*verdict.already_down, *domain.not_ready} - {server.name}):
-        step = "Bring it back, or if it is gone for good, retire it: docs/runbooks/guide_retire_server.md"
+        step = f"Bring it back, or if it is gone for good, retire it: {runbook('guide_retire_server')}"
         return Decision("unsafe", f"No: the cluster is already without {listing(down)}. Next: {step}.")
     return Decision("allowed", f"{name} can restart.")
 

@@ -52,8 +52,13 @@ class Lifecycle:
         began: float | None = None,
         timing: Timing | None = None,
         merely_silent: Collection[str] = (),
+        refusing: Collection[str] = (),
     ) -> None:
-        """Note the starts and stops that a poll shows. The absence of the `merely_silent` is no stop yet."""
+        """Note the starts and stops that a poll shows.
+
+        The absence of the `merely_silent` is no stop yet. The host of each of the `refusing` has said that
+        nothing listens on its port, which shows a stop even when no peer is left to miss it.
+        """
         before, self.members = self.members, {}
         self.lifecycle_events = [event for event in self.lifecycle_events if now - event.at <= keep]
         read_at = now if began is None else began
@@ -62,7 +67,7 @@ class Lifecycle:
             for name, server in domain.members.items():
                 member = self.members[domain.name, name] = before.get((domain.name, name)) or Member()
                 member.answered_at = max(member.answered_at, last_answers.get(member.id, -math.inf))
-                self._observe(member, server, domain, read_at, now, name in merely_silent)
+                self._observe(member, server, domain, read_at, now, name in merely_silent, name in refusing)
         for interruption in timing.interruptions if timing else ():
             if interruption.kind != "unreachable" and interruption.server in self.members:
                 member = self.members[interruption.server]
@@ -71,7 +76,14 @@ class Lifecycle:
                 member.outage_ends = [*member.outage_ends, ended][-_OUTAGES_REMEMBERED:]
 
     def _observe(
-        self, member: Member, server: Server, domain: DomainFacts, read_at: float, now: float, unclear: bool
+        self,
+        member: Member,
+        server: Server,
+        domain: DomainFacts,
+        read_at: float,
+        now: float,
+        unclear: bool,
+        refuses: bool,
     ) -> None:
         meta = domain.record.meta
         cut_off = bool(
@@ -94,7 +106,7 @@ class Lifecycle:
             member.down = None
         elif server.state == "disabled" and not member.down:
             self._note_down(member, LifecycleEvent("stop", server.full_name, server.cluster, now))
-        elif not server.answered and domain.answering and peers_agree:
+        elif not server.answered and (peers_agree if domain.answering else refuses):
             what: Literal["stop", "silence"] = "silence" if unclear or not member.id else "stop"
             if not member.down or (member.down.what, what) == ("silence", "stop"):
                 since = member.answered_at if member.id else now

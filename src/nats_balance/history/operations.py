@@ -2,13 +2,13 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal, NamedTuple
 
 from nats_balance.history.election_log import Batch
 from nats_balance.history.elections import TERMS_LATE_SECONDS, GroupElections
-from nats_balance.model.announcement import HeardAnnouncement, HeardAnnouncements
+from nats_balance.model.announcement import HeardAnnouncement, HeardAnnouncements, RollProgress
 from nats_balance.model.snapshot import Asset
 
 _ELECTION_SECONDS = 15
@@ -29,15 +29,18 @@ class OperationChange(NamedTuple):
 
 
 @dataclass
-class _Run:
+class OpenRun:
     last_sign: float
     step_downs: int = 0
     connection: int = 0
+    command: str = ""
+    began: float | None = None
+    progress: RollProgress | None = None
 
 
 @dataclass
 class OperationsMemory:
-    runs: dict[str, _Run]
+    runs: dict[str, OpenRun]
     seen: dict[tuple[str, datetime], float]
     read_up_to: float
 
@@ -46,7 +49,7 @@ class OperationLog:
     def __init__(self) -> None:
         self.refusal: str | None = None
         """Why the announcements cannot be read until someone allows it. None until that has been tried."""
-        self._runs: dict[str, _Run] = {}
+        self._runs: dict[str, OpenRun] = {}
         self._step_downs: dict[Asset, list[float]] = defaultdict(list)
         """When each was announced that no election has matched yet."""
         self._seen: dict[tuple[str, datetime], float] = {}
@@ -71,6 +74,11 @@ class OperationLog:
         is_active = new or streams_move or self._runs or self.refusal != ""
         earliest = min([last_poll, *(batch.after for batch, _ in new)])
         self._activity_since = max(earliest, now - 2 * TERMS_LATE_SECONDS) if is_active else None
+
+    @property
+    def runs(self) -> list[OpenRun]:
+        """Copies, which the next poll does not change."""
+        return [replace(run) for run in self._runs.values()]
 
     @property
     def wanted_since(self) -> float | None:
@@ -105,10 +113,11 @@ class OperationLog:
             del self._runs[said.run]
             return [OperationChange(said.run, said.command, "ended", heard.at, run.step_downs)]
         if said.run not in self._runs and len(self._runs) < _MOST_RUNS:
-            self._runs[said.run] = _Run(heard.at)
+            self._runs[said.run] = OpenRun(heard.at, command=said.command, began=heard.at)
             changes.append(OperationChange(said.run, said.command, "began", heard.at, 0))
         if run := self._runs.get(said.run):
             run.last_sign, run.connection = heard.at, said.connection
+            run.progress = said.progress or run.progress
             if said.group:
                 run.step_downs += 1
                 self._step_downs[said.group].append(heard.at)

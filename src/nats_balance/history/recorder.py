@@ -116,7 +116,7 @@ class History:
         self._began = min(self._began, now)
         began = now if evidence.began is None else evidence.began
         merely_silent = _merely_silent(snapshot, domains, evidence)
-        self._lifecycle.update(domains, now, keep, began, timing, merely_silent)
+        self._lifecycle.update(domains, now, keep, began, timing, merely_silent, _refusing(snapshot))
         ready = {server.full_name for server in snapshot.servers if server.member and server.state == "ready"}
         backlogs = self._backlogs.update(evidence.backlogs, ready, config, now)
         behind = {name for name, backlog in backlogs.items() if backlog.lasting}
@@ -173,6 +173,7 @@ class History:
             largest_meta_size={d.name: self._largest_meta_size(d, config, now) for d in domains},
             watched_since=self._watched_since,
             away=self._away,
+            runs=self._operations.runs,
             unwatched_members=self._unwatched_members.update(members.keys() - ready, config.filters),
             last_answers={
                 name: wall - now + member.answered_at
@@ -193,7 +194,10 @@ class History:
         builder = EventBuilder({}, {}, summary.now, wall)
         events = map(builder.operation, self._operations.update(announcements, summary.now))
         return dataclasses.replace(
-            summary, events=[*summary.events, *events], why_runs_are_unknown=self._operations.refusal or ""
+            summary,
+            events=[*summary.events, *events],
+            why_runs_are_unknown=self._operations.refusal or "",
+            runs=self._operations.runs,
         )
 
     def _find_elections(
@@ -263,6 +267,11 @@ def _merely_silent(snapshot: Snapshot, domains: list[DomainFacts], evidence: Evi
         if domain.name in evidence.with_advisories and answering < quorum(len(domain.members)):
             names.update(domain.not_ready)
     return names
+
+
+def _refusing(snapshot: Snapshot) -> set[str]:
+    failures = (failure for target in snapshot.targets for failure in target.failures)
+    return {failure.server for failure in failures if failure.is_refusal}
 
 
 def _scopes(domains: list[DomainFacts]) -> dict[ElectionScope, list[Server]]:

@@ -1,6 +1,7 @@
 """What checks and metrics read of the history."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,6 +11,7 @@ from nats_balance.history.election_log import RATE_SECONDS, Batch, ElectionScope
 from nats_balance.history.lifecycle import LifecycleEvent
 from nats_balance.history.memory import Away
 from nats_balance.history.moves import MoveSummary
+from nats_balance.history.operations import OpenRun
 from nats_balance.history.rates import Rates
 from nats_balance.history.server_conditions import ServerCondition
 from nats_balance.history.streams import StreamSummary
@@ -58,6 +60,7 @@ class HistorySummary:
     """Of the members that do not answer now, in seconds since 1970."""
     why_runs_are_unknown: str = ""
     """What to allow, where the servers refuse the page that has the runs' announcements."""
+    runs: Sequence[OpenRun] = ()
 
     def election_rate(self, scope: ElectionScope) -> float | None:
         """Return the elections a second, over the part of the window that was watched. None at first."""

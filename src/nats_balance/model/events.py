@@ -213,3 +213,5 @@ TYPES: dict[str, type[Event]] = {
     for layout in (*Event.__subclasses__(), *ServerEvent.__subclasses__())
     if layout is not ServerEvent
 }
+CHATTY_TYPE = "check_status"
+"""These mostly repeat the findings, so people see them only when they ask."""

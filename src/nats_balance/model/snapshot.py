@@ -491,6 +491,10 @@ class Failure(Struct, frozen=True):
     server: str = ""
     """The server last seen at that address, if any."""
 
+    @property
+    def is_refusal(self) -> bool:
+        return self.reason == "connect" and "connection refused" in self.message
+
 
 class TargetStatus(Struct, frozen=True):
     target: str

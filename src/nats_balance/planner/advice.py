@@ -11,7 +11,7 @@ from nats_balance.model.snapshot import Snapshot, Storage
 from nats_balance.planner.detours import without_detours
 from nats_balance.planner.holds import Holds
 from nats_balance.planner.nats_placement import Host
-from nats_balance.planner.replica_balancer import ReplicaBalancer
+from nats_balance.planner.replica_balancer import ReplicaBalancer, is_skewed
 from nats_balance.planner.safe_moves import SafeMoves, StreamMove
 
 MOST_MOVES = 50
@@ -75,10 +75,8 @@ def _goal_for(finding: Finding, host: Host, balancer: ReplicaBalancer, settings:
 
 def _less_storage(host: Host, storage: Storage, balancer: ReplicaBalancer, settings: Checks) -> _Goal:
     def is_too_full() -> bool:
-        fill, skew = host.fill(storage), settings.storage_skew
-        mean = statistics.fmean(other.fill(storage) for other in balancer.hosts.values())
-        is_skewed = fill > skew.info * mean and host.used[storage] >= skew.min_bytes
-        return is_skewed or fill >= settings.storage_pressure.warning
+        is_near_limit = host.fill(storage) >= settings.storage_pressure.warning
+        return is_near_limit or is_skewed(host, balancer.hosts.values(), storage, settings.storage_skew)
 
     return _Goal(
         f"{host.name}'s {storage} storage",

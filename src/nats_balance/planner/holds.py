@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from nats_balance.analysis.facts import DomainFacts
 from nats_balance.analysis.outage import groups_in
+from nats_balance.common.shell import runbook
 from nats_balance.common.text import listing
 from nats_balance.model.snapshot import MARKS_EMPTY_VOTES, Asset, Group, Snapshot, StreamConfig, StreamLog
 from nats_balance.reconcile.damaged_copies import asset_of
@@ -93,7 +94,7 @@ class Holds:
         if config.replicas == 1 and stream.asset in self._damaged:
             return Hold(
                 "its only copy is damaged, and a new one could stick there",
-                "you follow the guide to a damaged replica",
+                f"you follow {runbook('guide_damaged_replica')}",
             )
         if stream.asset.account in self._domain.expired_accounts:
             return Hold(
@@ -102,7 +103,7 @@ class Holds:
         if group := self._undercounted.get(stream.asset):
             return Hold(
                 f"a member of {group} ignores another's votes, so a move could leave it without a leader",
-                "you follow the runbook group_degraded",
+                f"you follow {runbook('group_degraded')}",
             )
         if self._newest >= _DECLARES_MOVES and config.mirror and stream.last_seq and not stream.messages:
             return Hold(

@@ -7,15 +7,16 @@ from nats_balance.analysis.facts import ClusterFacts, DomainFacts
 from nats_balance.analysis.lookup import UnanswerableError, find_server
 from nats_balance.analysis.outage import groups_in
 from nats_balance.analysis.what_if import gaps_in
+from nats_balance.common.shell import runbook
 from nats_balance.common.text import count, listing, per_second
 from nats_balance.config.schema import Filters
-from nats_balance.model.snapshot import Asset, Group, Server, ServerName, Snapshot, Storage
+from nats_balance.model.snapshot import STORAGES, Asset, Group, Server, ServerName, Snapshot, Storage
 from nats_balance.planner.detours import without_detours
 from nats_balance.planner.evacuation import Evacuation, evacuate, replicas_on
 from nats_balance.planner.holds import Hold, Holds, hold_on_every_move
 from nats_balance.planner.hot_replicas import HotReplicas
 from nats_balance.planner.nats_placement import NO_PLACEMENT, Host
-from nats_balance.planner.replica_balancer import even_out
+from nats_balance.planner.replica_balancer import even_out, is_skewed
 from nats_balance.planner.safe_moves import SafeMoves, StreamMove
 
 _OLDEST = (2, 10, 11)
@@ -198,7 +199,22 @@ def _add_cluster(
             "a tag of its own on each server lets the plan steer."
         )
         plan.notes += _held_streams(safe_moves)
+    if goal.even:
+        plan.notes += _about_skew_that_stays(cluster, list(safe_moves.open_hosts.values()))
     plan.notes += filter(None, (placement_tag_reminder(domain.members[name]) for name in sorted(emptied)))
+
+
+def _about_skew_that_stays(cluster: ClusterFacts, hosts: list[Host]) -> list[str]:
+    settings = cluster.settings.storage_skew
+    skewed = [
+        own.name for own in hosts if any(is_skewed(own, hosts, storage, settings) for storage in STORAGES)
+    ]
+    note = (
+        f"{listing(skewed)} will still store far more than the others. The streams are too large to even "
+        "that out, or a move would make the numbers of streams uneven, which the plan puts first. "
+        f"To move one stream all the same, see {runbook('guide_move_one_stream')}."
+    )
+    return [note] if skewed else []
 
 
 def _evacuate(plan: MovePlan, safe_moves: SafeMoves, emptied: set[str], goal: MoveGoal) -> list[StreamMove]:

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nats_balance.analysis.lookup import UnanswerableError
+from nats_balance.common.shell import runbook
 from nats_balance.common.text import listing
 from nats_balance.model.snapshot import Fault, Group, StreamConfig
 from nats_balance.model.verification import StreamResult
 
 _CURED_BY_REBUILDING = ("diverged", "surplus", "stalled", "adrift")
-_GUIDE = "docs/runbooks/guide_damaged_replica.md"
+_GUIDE = runbook("guide_damaged_replica")
 
 
 @dataclass(frozen=True)

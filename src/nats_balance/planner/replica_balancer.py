@@ -5,10 +5,12 @@ So it ends, and where it ends a second plan finds nothing.
 """
 
 import bisect
+import statistics
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from itertools import pairwise, product
 
+from nats_balance.config.checks import StorageSkew
 from nats_balance.model.snapshot import STORAGES, Asset, Storage
 from nats_balance.planner.layout import Stream
 from nats_balance.planner.nats_placement import Host
@@ -35,6 +37,12 @@ def even_out(safe_moves: SafeMoves, may_move: Callable[[Asset], bool]) -> list[S
         if len(balancer.moves) == made:
             break
     return balancer.moves
+
+
+def is_skewed(host: Host, hosts: Iterable[Host], storage: Storage, settings: StorageSkew) -> bool:
+    """Whether the check storage_skew would have a finding about it."""
+    mean = statistics.fmean(other.fill(storage) for other in hosts)
+    return host.fill(storage) > settings.info * mean and host.used[storage] >= settings.min_bytes
 
 
 class _StreamIndex:

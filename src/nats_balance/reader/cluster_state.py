@@ -7,6 +7,7 @@ from functools import cached_property
 
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
+from nats_balance.common.shell import runbook
 from nats_balance.history.summary import HistorySummary
 from nats_balance.model.snapshot import Asset, Group, Snapshot, why_in_doubt
 
@@ -71,7 +72,7 @@ class ClusterState:
             if unhealthy := sorted(set(group.members) - (cohort.healthy or set()) - set(damaged)):
                 return f"the copy of {group.asset} on {unhealthy[0]} is not complete"
             if group.raft_size:
-                return f"{group.asset} still counts a member that has left; see the runbook group_degraded"
+                return f"{group.asset} still counts a member that has left; see {runbook('group_degraded')}"
             if group.move or len(group.members) != group.size or set(group.members) - set(own.members):
                 return f"the members of {group.asset} are still changing"
         for symptom in domain.record.symptoms:

@@ -282,7 +282,7 @@ def _described(difference: Difference, stuck: bool, group: Group, own: Group, se
 
 def _holds(record: Group) -> str:
     if record.asset.consumer:
-        return f"has made {record.messages:,} deliveries"
+        return f"has delivered {count(record.messages, 'message')}"
     if not record.messages:
         return f"holds no message and ends at sequence {record.last_seq}"
     return f"holds {count(record.messages, 'message')} from sequence {record.first_seq} to {record.last_seq}"

@@ -10,8 +10,10 @@ from nats_balance.common.text import count
 from nats_balance.model.snapshot import Group, Replica
 from nats_balance.report.model import GroupRow, names_of
 from nats_balance.report.terminal import STYLES, say
+from nats_balance.report.wording import FAULTS
 
 MOST_SHOWN = 20
+ANSWER_STYLES = {True: STYLES["ok"], False: STYLES["critical"], None: STYLES["unknown"]}
 
 
 class Moment(NamedTuple):
@@ -51,7 +53,7 @@ def print_members(groups: Sequence[Group], out: Console) -> None:
 
 def _member(group: Group, replica: Replica) -> str:
     if fault := fault_of(group, replica.server):
-        return f"{replica.server} ({fault.kind.replace('_', ' ')})"
+        return f"{replica.server} ({FAULTS[fault.kind]})"
     if replica.contact in ("silent", "offline"):
         return f"{replica.server} ({replica.contact})"
     if replica.lag and not replica.current:
@@ -61,4 +63,8 @@ def _member(group: Group, replica: Replica) -> str:
 
 def print_doubts(doubts: Sequence[str], out: Console) -> None:
     for doubt in doubts:
-        say(out, f"Cannot tell everything: {doubt}.", STYLES["unknown"])
+        say(out, in_doubt(doubt), STYLES["unknown"])
+
+
+def in_doubt(doubt: str) -> str:
+    return f"Cannot tell everything: {doubt}."

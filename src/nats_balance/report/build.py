@@ -1,17 +1,24 @@
 """Builds the report from an assessment."""
 
+from collections import Counter
 from collections.abc import Sequence
+
+from msgspec import UNSET
 
 from nats_balance.analysis.cohorts import Cohort
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
 from nats_balance.analysis.outage import Loss, count_groups
 from nats_balance.checks.assessment import CHECKS, Assessment
 from nats_balance.checks.model import worst
+from nats_balance.common.text import count, span, timestamp
 from nats_balance.history.election_log import RATE_SECONDS, busiest
 from nats_balance.history.moves import bytes_left
+from nats_balance.history.operations import OpenRun
 from nats_balance.history.summary import HistorySummary
 from nats_balance.model.snapshot import ASSET_KINDS, STORAGES, Group, OngoingMove, Replica, Server
+from nats_balance.model.verification import Verification
 from nats_balance.report import model
+from nats_balance.report.root_causes import headline_of, root_causes
 from nats_balance.report.wording import copy_progress
 
 MOST_FINDINGS = 500
@@ -36,6 +43,7 @@ def build_report(
         for item in cluster.balance.colocations[:_MOST_ROWS]
         if item.shared
     ]
+    causes = root_causes(assessment)
     return model.Report(
         status=assessment.status,
         taken_at=snapshot.time,
@@ -55,16 +63,21 @@ def build_report(
         elections=_elections(assessment.history)
         if assessment.history and assessment.history.methods
         else None,
-        headline=headline.message if (headline := assessment.headline) else None,
+        headline=headline_of(causes),
         notices=[*assessment.notices, *snapshot.notices],
         saved=saved,
         consumers_taken_at=snapshot.consumers_time,
         moving=[
-            _moving(stream, assessment.history)
+            moving_row(stream, assessment.history)
             for domain in assessment.domains
             for stream in domain.moving_streams
         ],
         damaged_streams=[own for own in snapshot.verifications or () if own.damaged],
+        causes=causes,
+        operations=[_operation(run, assessment) for run in assessment.history.runs]
+        if assessment.history
+        else [],
+        verification=None if snapshot.verifications is UNSET else _tally(snapshot.verifications),
     )
 
 
@@ -137,7 +150,7 @@ def _meta(domain: DomainFacts, meta: Cohort) -> model.MetaRow:
     )
 
 
-def _moving(stream: Group, history: HistorySummary | None) -> model.MovingRow:
+def moving_row(stream: Group, history: HistorySummary | None) -> model.MovingRow:
     asset, move = stream.asset, stream.move or OngoingMove()
     seconds_left = history.moves.under_way[asset].seconds_left if history else None
     return model.MovingRow(
@@ -150,6 +163,29 @@ def _moving(stream: Group, history: HistorySummary | None) -> model.MovingRow:
         bytes_left=bytes_left(stream),
         seconds_left=seconds_left,
         message=f"Stream {asset} is moving{move.in_words}: {copy_progress(stream, seconds_left)}.",
+    )
+
+
+def _operation(run: OpenRun, assessment: Assessment) -> model.OperationRow:
+    assert assessment.history
+    seconds = None if run.began is None else max(0, assessment.history.now - run.began)
+    message = f"`nats-balance {run.command}` is running" if run.command else "A run is under way"
+    if seconds is not None:
+        message += f", and made its first change {span(round(seconds))} ago"
+    if run.progress:
+        done = len(run.progress.restarted)
+        message += f". It has restarted {done} of {count(done + len(run.progress.left), 'server')}"
+    elif run.step_downs:
+        message += f". It has made {count(run.step_downs, 'step-down')}"
+    began = None if seconds is None else timestamp(assessment.snapshot.taken_at - seconds)
+    return model.OperationRow(run.command, began, run.step_downs, f"{message}.")
+
+
+def _tally(verifications: Sequence[Verification]) -> model.VerificationTally:
+    statuses = Counter(own.status for own in verifications)
+    overdue = sum(own.is_overdue for own in verifications)
+    return model.VerificationTally(
+        statuses["identical"], statuses["damaged"], statuses["unverified"], overdue
     )
 
 

@@ -12,25 +12,18 @@ from nats_balance.analysis.lookup import UnanswerableError, find_server
 from nats_balance.checks.assessment import Assessment
 from nats_balance.checks.model import STATUSES, Finding, worst
 from nats_balance.common.text import listing, timestamp
-from nats_balance.model.snapshot import Asset, Copy, FaultKind, Replica, Server
+from nats_balance.model.snapshot import Asset, Copy, Group, OngoingMove, Replica, Server
 from nats_balance.reconcile.damaged_copies import asset_of
 from nats_balance.report import details
-from nats_balance.report.build import peer_state, server_row
+from nats_balance.report.build import moving_row, peer_state, server_row
 from nats_balance.report.catalog import Catalog, Entry, Selection
 from nats_balance.report.model import names_of
-from nats_balance.report.wording import STATES
+from nats_balance.report.search import other_matches
+from nats_balance.report.server_gates import gates_of
+from nats_balance.report.wording import FAULTS, STATES
 
 T = TypeVar("T")
 PAGE_SIZE = 100
-_FAULTS: dict[FaultKind, str] = {
-    "unproven": "not yet confirmed",
-    "not_running": "not running",
-    "adrift": "does not follow the leader",
-    "behind": "catching up",
-    "stalled": "has stalled",
-    "diverged": "differs from the others",
-    "surplus": "holds more than the others",
-}
 
 
 def one_page(items: Sequence[T], page: int) -> tuple[Sequence[T], details.Paged]:
@@ -72,6 +65,7 @@ def stream_answer(catalog: Catalog, name: str) -> details.StreamAnswer:
         message_rate=assessment.rate_of(asset),
         last_seen=_last_seen(entry, assessment),
         verification=_verification(asset, assessment),
+        moving=moving_row(entry.group, assessment.history) if entry.cohort and entry.group.move else None,
         consumers_taken_at=assessment.snapshot.consumers_time,
     )
 
@@ -99,6 +93,13 @@ def server_answer(catalog: Catalog, name: str) -> details.ServerAnswer:
             *finding.suspects,
         )
 
+    can_restart, can_remove = gates_of(server, assessment)
+    streams = (
+        own for domain in assessment.domains if domain.name == server.domain for own in domain.moving_streams
+    )
+    moving = (
+        moving_row(stream, assessment.history) for stream in streams if _is_part_of_move(server, stream)
+    )
     return details.ServerAnswer(
         **asdict(server_row(server, cluster, assessment)),
         error=server.error or None,
@@ -122,7 +123,16 @@ def server_answer(catalog: Catalog, name: str) -> details.ServerAnswer:
         taken_at=assessment.snapshot.time,
         last_seen=timestamp(last_answer) if last_answer else None,
         consumers_taken_at=assessment.snapshot.consumers_time,
+        can_restart=can_restart,
+        can_remove=can_remove,
+        moving=list(moving),
     )
+
+
+def _is_part_of_move(server: Server, stream: Group) -> bool:
+    move = stream.move or OngoingMove()
+    # Until a side is known, any member may be on it.
+    return server.name in (*(move.leaving or stream.members), *move.arriving)
 
 
 def streams_answer(catalog: Catalog, selection: Selection, page: int) -> details.StreamsAnswer:
@@ -136,6 +146,7 @@ def streams_answer(catalog: Catalog, selection: Selection, page: int) -> details
         streams=rows,
         unknown=unknown,
         taken_at=snapshot.time,
+        other_matches=other_matches(catalog, selection.q, bool(rows)) if selection.q.strip() else None,
         consumers_taken_at=snapshot.consumers_time,
     )
 
@@ -264,9 +275,9 @@ def _why_not_healthy(entry: Entry, replica: Replica, domain: DomainFacts) -> str
     if server is None or server.state != "ready":
         return STATES[server.state] if server else "not a known server"
     if entry.cohort is None:
-        return _FAULTS["not_running"]
+        return FAULTS["not_running"]
     if fault := fault_of(entry.group, replica.server):
-        return _FAULTS[fault.kind]
+        return FAULTS[fault.kind]
     if entry.cohort.healthy is None:
         return "its leader does not answer" if entry.leader else "has no leader"
     if replica.server in entry.cohort.cut_off:

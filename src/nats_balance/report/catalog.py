@@ -1,6 +1,5 @@
 """Every stream and consumer of one assessment, to look up by name or to list."""
 
-import difflib
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from nats_balance.analysis.cohorts import Cohort, GroupState
 from nats_balance.analysis.facts import absent_names
 from nats_balance.analysis.lookup import UnanswerableError
 from nats_balance.checks.assessment import Assessment
-from nats_balance.common.text import listing
+from nats_balance.common.text import listing, nearest
 from nats_balance.model.snapshot import Asset, Group, Kind
 
 State = GroupState | Literal["unknown", "unavailable"]
@@ -78,10 +77,21 @@ class Catalog:
             raise UnanswerableError(self._not_found(name))
         return entries[0]
 
+    def streams_like(self, name: str) -> list[Asset]:
+        """For a name that may be mistyped. Without an account, it is compared with the streams' own names."""
+        streams = (entry.group.asset for entry in reversed(self._streams))
+        by_name = {str(asset) if "/" in name else asset.stream: asset for asset in streams}
+        return [by_name[known] for known in nearest(name, sorted(by_name))]
+
+    @cached_property
+    def accounts(self) -> set[str]:
+        stored = {
+            own.account for domain in self.assessment.snapshot.domains for own in domain.account_storage
+        }
+        return stored | {entry.group.asset.account for entry in self._streams}
+
     def require_account(self, account: str) -> None:
-        snapshot = self.assessment.snapshot
-        known = {own.account for domain in snapshot.domains for own in domain.account_storage}
-        known |= {entry.group.asset.account for entry in self._streams}
+        snapshot, known = self.assessment.snapshot, self.accounts
         if account in known:
             return
         if account in snapshot.accounts and snapshot.filtered:
@@ -91,9 +101,8 @@ class Catalog:
         message = f"no server that answers lists a JetStream account with the id {account}"
         if absent := absent_names(self.assessment.domains):
             message += f"; {listing(absent)} gave no data"
-        by_lower_case = {own.lower(): own for own in sorted(known)[:5000]}
-        if nearest := difflib.get_close_matches(account.lower(), by_lower_case, n=3):
-            message += f"; nearest: {listing(by_lower_case[own] for own in nearest)}"
+        if similar := nearest(account, sorted(known)):
+            message += f"; nearest: {listing(similar)}"
         raise UnanswerableError(message)
 
     def consumers_of(self, stream: Asset) -> list[Entry]:
@@ -183,10 +192,8 @@ class Catalog:
             message += f"; it may be on {listing(absent)}, which gave no data"
         if self.assessment.snapshot.filtered:
             message += "; the filters may leave it out"
-        by_lower_case = {str(entry.group.asset).lower(): entry.group.asset for entry in self._streams}
-        alike = [known for known in by_lower_case if name.lower() in known]
-        if nearest := alike[:3] or difflib.get_close_matches(name.lower(), list(by_lower_case)[:5000], n=3):
-            message += f"; nearest: {listing(by_lower_case[known] for known in nearest)}"
+        if similar := self.streams_like(name):
+            message += f"; nearest: {listing(similar)}"
         return message
 
 

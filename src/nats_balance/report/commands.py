@@ -1,10 +1,10 @@
 """A plan as commands for the `nats` CLI."""
 
 import json
-import shlex
 from collections.abc import Iterator
 from itertools import groupby
 
+from nats_balance.common.shell import shell_line
 from nats_balance.common.text import printable, size
 from nats_balance.planner.plan import Plan, StepDown
 from nats_balance.planner.safe_moves import StreamMove
@@ -72,21 +72,6 @@ def _stream_move(move: StreamMove) -> str:
         body["tags"] = move.tags
     return shell_line(
         "nats", "request", f"$JS.API.ACCOUNT.STREAM.MOVE.{asset.account}.{asset.stream}", json.dumps(body)
-    )
-
-
-def shell_line(*words: str) -> str:
-    return " ".join(shlex.quote(word) if word.isprintable() else _escaped(word) for word in words)
-
-
-def _escaped(word: str) -> str:
-    """As $'...', so that a control character neither reaches the terminal nor ends a comment."""
-    return (
-        "$'"
-        + "".join(
-            chr(byte) if chr(byte).isalnum() and byte < 128 else f"\\x{byte:02x}" for byte in word.encode()
-        )
-        + "'"
     )
 
 

@@ -1,12 +1,12 @@
 """The JSON of `stream`, `server`, `account` and their routes. It is public: fields may only be added."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from nats_balance.checks.model import Finding, Status
 from nats_balance.model.snapshot import Storage
 from nats_balance.model.verification import StreamStatus
 from nats_balance.report.catalog import State
-from nats_balance.report.model import GroupRow, ServerRow
+from nats_balance.report.model import GroupRow, MovingRow, ServerRow
 
 
 class CheckFinding(Finding, frozen=True, kw_only=True):
@@ -73,6 +73,7 @@ class StreamAnswer(Struct):
     verification: VerificationRow | None = None
     """Only from an exporter that verifies it. Otherwise its state rests on counts alone."""
     consumers_taken_at: str | None = None
+    moving: MovingRow | None = None
 
 
 class ListedGroup(GroupRow, gc=False):
@@ -93,12 +94,31 @@ class Paged(Struct):
     pages: int
 
 
+class ServerMatch(Struct):
+    name: str
+    domain: str
+
+
+class OtherMatches(Struct):
+    """What else a search finds, with at most ten of a kind."""
+
+    servers: list[ServerMatch]
+    accounts: list[str]
+    groups: list[GroupRow]
+    consumers: int
+    """How many match in all."""
+    are_suggestions: bool
+    """Nothing matches, and these have similar names."""
+
+
 class StreamsAnswer(Paged):
     streams: list[ListedGroup]
     unknown: list[str]
     """Why the list may not be complete."""
     taken_at: str | None = None
     consumers_taken_at: str | None = None
+    other_matches: OtherMatches | None = None
+    """Only for a search."""
 
 
 class FindingsAnswer(Paged):
@@ -123,6 +143,14 @@ class StallsRow(Struct):
     isolations: int
 
 
+class GateRow(Struct):
+    """A gate's answer for the poll at hand. Only the gate's own command reads the servers afresh."""
+
+    answer: bool | None
+    summary: str
+    details: list[str]
+
+
 class ServerAnswer(ServerRow):
     error: str | None
     tags: list[str]
@@ -140,6 +168,11 @@ class ServerAnswer(ServerRow):
     last_seen: str | None = None
     """Only if it does not answer now. Its cluster, zone and tags are then those of that time."""
     consumers_taken_at: str | None = None
+    can_restart: GateRow | None = None
+    can_remove: GateRow | None = None
+    """Both are null for a server that is no member."""
+    moving: list[MovingRow] = field(default_factory=list)
+    """The streams that are on their way to it or from it."""
 
 
 class AccountStorageRow(Struct):

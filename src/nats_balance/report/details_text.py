@@ -30,6 +30,8 @@ def print_stream(answer: details.StreamAnswer, out: Console) -> None:
     say(out, verification_summary(answer.verification))
     if answer.placement:
         say(out, placement_summary(answer.placement))
+    if answer.moving:
+        say(out, answer.moving.message, STYLES["info"])
     if answer.message_rate is not None:
         say(out, f"It stores messages at {per_second(answer.message_rate)}.")
     out.print()
@@ -68,6 +70,14 @@ def print_server(answer: details.ServerAnswer, out: Console) -> None:
         say(
             out, f"{kind.capitalize()}s: it holds {row.replicas:,}, and leads {row.leaders:,} replicated ones"
         )
+    for question, gate in (
+        ("Can it restart?", answer.can_restart),
+        ("Can it be removed?", answer.can_remove),
+    ):
+        if gate:
+            say(out, f"{question} {gate.summary}")
+    for move in answer.moving[:_ROWS_SHOWN]:
+        say(out, move.message, STYLES["info"])
     if answer.routes:
         out.print()
         grid = table("Routes", "Peer", "Round trip", "Waiting")
@@ -94,7 +104,7 @@ def _print_streams(streams: Sequence[details.ListedGroup], out: Console) -> None
         return
     out.print()
     grid = table(
-        "Streams, the sick and the large first", "Stream", "State", "Leader", "Messages", "Size", "Rate"
+        "Streams, the unhealthy and the large first", "Stream", "State", "Leader", "Messages", "Size", "Rate"
     )
     for stream in sorted(streams, key=lambda row: (row.state == "healthy", -(row.bytes or 0)))[:_ROWS_SHOWN]:
         state = f"{stream.state}, last seen {stream.last_seen}" if stream.last_seen else stream.state

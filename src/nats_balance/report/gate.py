@@ -7,17 +7,16 @@ from msgspec.structs import replace
 from nats_balance.checks.assessment import CHECKS
 from nats_balance.checks.model import STATUSES, Check, Status, worst
 from nats_balance.report.model import CheckReport, Report
-from nats_balance.report.wording import troubled_checks
+from nats_balance.report.root_causes import causes_of, headline_of
 
 
 def only_checks(report: Report, ids: Collection[str]) -> Report:
     """A check that was asked for and left out is unknown, so that a gate cannot pass by judging nothing."""
     judged = {check.id: check for check in report.checks}
     checks = [judged.get(check.id) or _left_out(check) for check in CHECKS if check.id in ids]
-    narrowed = replace(report, checks=checks, status=worst(check.status for check in checks), headline=None)
-    if narrowed.status in ("warning", "critical"):
-        narrowed.headline = troubled_checks(narrowed)[0].findings[0].message
-    return narrowed
+    narrowed = replace(report, checks=checks, status=worst(check.status for check in checks))
+    causes = causes_of(narrowed, unfold=True)
+    return replace(narrowed, causes=causes, headline=headline_of(causes))
 
 
 def _left_out(check: Check) -> CheckReport:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from nats_balance.checks.model import Finding, Status
+from nats_balance.checks.model import Finding, Severity, Status
 from nats_balance.model.snapshot import Asset, Kind, ServerState, Storage, TargetStatus
 from nats_balance.model.verification import Verification
 
@@ -28,6 +28,43 @@ class CheckReport(Struct):
     findings_omitted: int
     unknown: list[str]
     """Why it could not judge everything."""
+
+
+class Effect(Struct):
+    """The findings of one check that a root cause explains."""
+
+    check: str
+    severity: Severity
+    findings: int
+    summary: str
+
+
+class RootCause(Struct):
+    """The findings of one check that no other finding explains."""
+
+    check: str
+    title: str
+    severity: Severity
+    """The worst of these findings and their effects."""
+    findings: list[Finding]
+    findings_omitted: int
+    effects: list[Effect]
+
+
+class OperationRow(Struct):
+    command: str
+    began: str | None
+    step_downs: int
+    message: str
+
+
+class VerificationTally(Struct):
+    """Streams, by what the exporter's own reading has shown."""
+
+    identical: int
+    damaged: int
+    unverified: int
+    overdue: int
 
 
 class KindRow(Struct):
@@ -142,3 +179,9 @@ class Report(Struct):
     """Those in which the exporter's own reading has found a damaged copy."""
     consumers_taken_at: str | None = None
     """When the consumers were read. After a quiet poll, that is up to a minute before `taken_at`."""
+    causes: list[RootCause] | None = None
+    """What matters most comes first. Null from an exporter that is too old to give them."""
+    operations: list[OperationRow] = []
+    """The runs of `apply`, `repair` and `roll` that have begun to change things, and have not ended."""
+    verification: VerificationTally | None = None
+    """Null unless the exporter verifies streams."""

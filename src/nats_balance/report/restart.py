@@ -3,18 +3,21 @@
 from rich.console import Console
 
 from nats_balance.analysis.restart import RestartVerdict
+from nats_balance.common.shell import shell_line
 from nats_balance.common.text import count, listing
+from nats_balance.model.snapshot import Group
 from nats_balance.report.answer_parts import (
+    ANSWER_STYLES,
     MOST_SHOWN,
     Moment,
     group_rows,
+    in_doubt,
     print_doubts,
     print_groups,
     print_members,
     print_moment,
 )
 from nats_balance.report.answers import ReasonRow, RestartAnswer
-from nats_balance.report.commands import shell_line
 from nats_balance.report.restart_reasons import Reason, reasons_for
 from nats_balance.report.terminal import STYLES, say
 
@@ -78,7 +81,10 @@ def restart_summary(verdict: RestartVerdict) -> str:
         who = ["the meta group"] * verdict.meta_blocks + [count(others, "group")] * bool(others)
         return f"No: without {name}, {' and '.join(who)} would lack a quorum of healthy members."
     if exposed := verdict.at_risk("incomplete_leader"):
-        return f"No: a copy that lacks messages could come to lead {count(len(exposed), 'group')}."
+        groups = count(len(exposed), "group")
+        return (
+            f"No: without {name}, the next leader of {groups} could hold other messages than the present one."
+        )
     if pairs := verdict.at_risk("upgrade"):
         return f"No: upgrading {name} could leave {count(len(pairs), 'memory stream')} without a leader."
     if mirrors := verdict.at_risk("old_follower"):
@@ -88,10 +94,27 @@ def restart_summary(verdict: RestartVerdict) -> str:
 
 def restart_progress(verdict: RestartVerdict) -> str:
     """Say in one line what is being waited for."""
-    sentences = [restart_summary(verdict)]
-    for reason in reasons_for(verdict.obstacles, verdict.server)[:3]:
-        sentences.append(f"{reason.reason}: {listing((group.asset for group in reason.groups), 3)}.")
-    return " ".join([*sentences, *verdict.doubts])
+    reasons = map(_in_short, reasons_for(verdict.obstacles, verdict.server)[:3])
+    return " ".join([restart_summary(verdict), *reasons, *map(in_doubt, verdict.doubts)])
+
+
+def restart_details(verdict: RestartVerdict) -> list[str]:
+    """What stands in the way, with the next steps, and what a restart costs even after a yes."""
+    lines = [f"First: {step}"] if (step := _first_step(verdict)) else []
+    lines += [
+        f"{_in_short(own)} Next: {own.step}" for own in reasons_for(verdict.obstacles, verdict.server)[:3]
+    ]
+    lines += [
+        f"Accepted, and at stake. {_in_short(own)}"
+        for own in reasons_for(verdict.accepted, verdict.server)[:3]
+    ]
+    for fate, groups in _costs(verdict).items():
+        lines.append(f"{count(len(groups), 'group')} {fate}: {listing((own.asset for own in groups), 3)}.")
+    return [*lines, *map(in_doubt, verdict.doubts), *verdict.notes]
+
+
+def _in_short(reason: Reason) -> str:
+    return f"{reason.reason}: {listing((group.asset for group in reason.groups), 3)}."
 
 
 def restart_refusal(verdict: RestartVerdict) -> str:
@@ -103,7 +126,7 @@ def restart_refusal(verdict: RestartVerdict) -> str:
 
 def print_restart(verdict: RestartVerdict, moment: Moment, out: Console) -> None:
     print_moment(moment, out)
-    say(out, restart_summary(verdict), STYLES[{True: "ok", False: "critical", None: "unknown"}[verdict.safe]])
+    say(out, restart_summary(verdict), ANSWER_STYLES[verdict.safe])
     if verdict.safe:
         _print_margin(verdict, out)
     if verdict.in_maintenance:
@@ -146,12 +169,19 @@ def print_costs(verdict: RestartVerdict, out: Console) -> None:
     for reason in reasons_for(verdict.accepted, verdict.server)[:MOST_SHOWN]:
         say(out, f"Accepted, and at stake. {reason.reason}:", STYLES["warning"])
         print_members(reason.groups, out)
+    for fate, groups in _costs(verdict).items():
+        print_groups(fate, groups, STYLES["warning"], out)
+
+
+def _costs(verdict: RestartVerdict) -> dict[str, list[Group]]:
     listed = {group.asset for group in (*verdict.blocking, *verdict.emptied, *verdict.rewound)}
-    pausing = [group for group in verdict.interrupted if group.asset not in listed]
-    print_groups("would pause, being R1 or R2, which does not block", pausing, STYLES["warning"], out)
-    print_groups(
-        "would lose its position, being kept only in memory", verdict.rewound, STYLES["warning"], out
-    )
+    costs = {
+        "would pause, being R1 or R2, which does not block": [
+            group for group in verdict.interrupted if group.asset not in listed
+        ],
+        "would lose its position, being kept only in memory": verdict.rewound,
+    }
+    return {fate: groups for fate, groups in costs.items() if groups}
 
 
 def _print_margin(verdict: RestartVerdict, out: Console) -> None:

@@ -7,18 +7,17 @@ from typing import NamedTuple
 from nats_balance.analysis.causes import Cause, CauseKind
 from nats_balance.analysis.old_mirrors import TURN_OFF
 from nats_balance.analysis.restart import Obstacle, Risk
-from nats_balance.checks.remedies import RENEW, REPAIR
+from nats_balance.checks.remedies import DAMAGE_GUIDE, RENEW, REPAIR, for_stream
+from nats_balance.common.shell import command, runbook, shell_line
 from nats_balance.model.snapshot import Group, Server
-from nats_balance.report.commands import shell_line
 
-_GUIDE = "docs/runbooks/guide_damaged_replica.md"
 _MORE_REPLICAS = (
     "As its owner, give it more replicas for the restart, with `nats stream edit STREAM --replicas 3`."
 )
 _WAIT_THEN_RESTART = "Ask again with --wait 10m. If it stays so, restart {other} first."
-_ASSIGNMENTS_GUIDE = "docs/runbooks/asset_not_running.md"
+_ASSIGNMENTS_GUIDE = runbook("asset_not_running")
 _WITHOUT_THE_EMPTY_COPY = (
-    "Stop {other} first, if `nats-balance can-restart` agrees, or its empty copy could win the election. "
+    "Stop {other} first, if can-restart agrees, or its empty copy could win the election. "
     f"{_MORE_REPLICAS} That works even if the request times out. "
     "Start {other} again once the stream has a leader."
 )
@@ -39,12 +38,12 @@ _CAUSES: dict[CauseKind, tuple[str, str]] = {
     ),
     "out_of_touch": (
         "The copy on {other} is out of touch with its leader",
-        f"{_WAIT_THEN_RESTART} If that does not help, rebuild the copy: {_GUIDE}.",
+        f"{_WAIT_THEN_RESTART} If that does not help, rebuild the copy with {REPAIR}.",
     ),
     "stalled": (
         "The copy on {other} has stalled",
         "Free the disk of {other} or fix the error in its log, and restart it first. If that gets a no too, "
-        f"or the copy stays short, rebuild the copy: {_GUIDE}.",
+        f"or the copy stays short, rebuild the copy with {REPAIR}.",
     ),
     "not_running": (
         "{other} does not run its copy",
@@ -53,16 +52,16 @@ _CAUSES: dict[CauseKind, tuple[str, str]] = {
         f"runs the stream: {_ASSIGNMENTS_GUIDE}.",
     ),
     "expired": ("{other} does not run its copy, because the account has expired", RENEW),
-    "diverged": ("The copy on {other} is damaged", f"Rebuild that copy first, with {REPAIR}: {_GUIDE}."),
+    "diverged": ("The copy on {other} is damaged", f"Rebuild that copy first, with {REPAIR}."),
     "surplus": (
         "The copy on {other} holds messages that the others do not",
         "Save that copy's folder, which may be all that has them. Then rebuild it from the others, with "
-        f"{REPAIR} and --keep: {_GUIDE}.",
+        f"{REPAIR}, adding --keep and the server of a copy to keep.",
     ),
     "only_copy": (
         "Only the copy on {other} has the stream's messages",
         "Stop the stream's publishers. Rebuild the others from the copy on {other}, with "
-        f"{REPAIR} and --keep: {_GUIDE}.",
+        f"{REPAIR}, adding --keep {{other}}.",
     ),
     "may_keep_acked": (
         "The copy on {other} differs, perhaps only in messages that every consumer has acknowledged",
@@ -76,11 +75,11 @@ _CAUSES: dict[CauseKind, tuple[str, str]] = {
     "cut_off": ("{other} cannot reach every other member", "Restore the routes of {other}, and ask again."),
     "stale_peer": (
         "Raft still counts a member that has left",
-        f"Make it forget that member, by rebuilding the stream without a restart: {_GUIDE}.",
+        f"Make it forget that member, by rebuilding the stream without a restart: {DAMAGE_GUIDE}.",
     ),
     "uncounted_peer": (
         "Raft has left a member out, and ignores its votes",
-        f"Make it count every member, by rebuilding the stream without a restart: {_GUIDE}.",
+        f"Make it count every member, by rebuilding the stream without a restart: {DAMAGE_GUIDE}.",
     ),
     "old_peer": (
         "{other} runs a version before NATS 2.12",
@@ -158,11 +157,21 @@ def reasons_for(obstacles: Mapping[Obstacle, Sequence[Group]], server: Server) -
             words = _reason(obstacle, server), _step(obstacle, group, server)
             first.setdefault(words, obstacle)
             groups[words].append(group)
-    return [Reason(obstacle, *words, groups[words]) for words, obstacle in first.items()]
+    # The step's commands name the first stream, as an example for any others.
+    return [
+        Reason(obstacle, reason, for_stream(step, groups[reason, step][0].asset), groups[reason, step])
+        for (reason, step), obstacle in first.items()
+    ]
 
 
 def _reason(obstacle: Obstacle, server: Server) -> str:
     risk = _RISKS[obstacle.risk].format(server=server.name)
+    if (
+        obstacle.risk == "incomplete_leader"
+        and obstacle.cause
+        and obstacle.cause.kind in ("surplus", "only_copy")
+    ):
+        risk = "a change of leader could lose those messages, or bring back ones that were removed"
     if obstacle.cause is None:
         return f"{risk[0].upper()}{risk[1:]}" if not risk.startswith(server.name) else risk
     cause = obstacle.cause
@@ -176,11 +185,11 @@ def _step(obstacle: Obstacle, group: Group, server: Server) -> str:
     if obstacle.risk == "expired":
         return RENEW
     if obstacle.risk == "stray":
-        return "Save that copy's folder, and then remove the copy: docs/runbooks/replica_diverged.md."
+        return f"Save that copy's folder, and then remove the copy: {runbook('replica_diverged')}."
     if not server.cluster:
         return "Stop its publishers, and let its consumers read it to the end. Then purge it."
-    evacuate = shell_line("nats-balance", "apply", "--evacuate", server.name)
-    return f"{_MORE_REPLICAS} Or move everything off this server, with `{evacuate}`."
+    evacuate = command("apply", "--evacuate", server.name)
+    return f"{_MORE_REPLICAS} Or move everything off this server, with {evacuate}."
 
 
 def _step_for(cause: Cause, group: Group) -> str:

@@ -3,11 +3,11 @@
 from msgspec import Struct
 from rich.console import Console
 
+from nats_balance.common.shell import shell_line
 from nats_balance.common.text import count, listing, span
 from nats_balance.model.snapshot import Asset
 from nats_balance.model.verification import STREAM_STATUSES, StreamResult
 from nats_balance.planner.repair import RepairPlan
-from nats_balance.report.commands import shell_line
 from nats_balance.report.terminal import STYLES, say
 
 _BAR_WIDTH = 20

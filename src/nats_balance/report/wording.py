@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 
-from nats_balance.checks.assessment import CHECKS
 from nats_balance.checks.model import STATUSES
 from nats_balance.common.text import count, listing, per_second, size, span
 from nats_balance.history.moves import bytes_left
-from nats_balance.model.snapshot import ASSET_KINDS, Group
+from nats_balance.model.snapshot import ASSET_KINDS, FaultKind, Group
 from nats_balance.report.details import AccountAnswer, PlacementRow, ServerAnswer, VerificationRow
-from nats_balance.report.model import CheckReport, LossRow, MetaRow, Report, ServerRow
+from nats_balance.report.model import LossRow, MetaRow, Report, ServerRow
 
 STATES = {
     "ready": "ready",
@@ -19,6 +18,18 @@ STATES = {
     "silent": "no answer",
     "uncovered": "no target covers it",
 }
+FAULTS: dict[FaultKind, str] = {
+    "unproven": "not yet confirmed",
+    "not_running": "not running",
+    "adrift": "does not follow the leader",
+    "behind": "catching up",
+    "stalled": "has stalled",
+    "diverged": "differs from the others",
+    "surplus": "holds messages that the others do not",
+    "keeps_acked": "keeps acknowledged messages",
+    "too_old": "too old to lead",
+    "undercounts": "ignores another member's votes",
+}
 
 
 def server_state(row: ServerRow) -> str:
@@ -26,8 +37,17 @@ def server_state(row: ServerRow) -> str:
 
 
 def cluster_title(domain: str, cluster: str, rows: Sequence[ServerRow]) -> str:
-    unplaced = "No cluster" if any(row.version for row in rows) else "Cluster not known"
+    unplaced = "Outside any cluster" if any(row.version for row in rows) else "Servers that gave no data"
     return (f"Cluster {cluster}" if cluster else unplaced) + (f", domain {domain}" if domain else "")
+
+
+def data_age(report: Report, now: float) -> str:
+    """Of an exporter's report. `now` is in seconds since 1970."""
+    if report.taken_at is None:
+        return "The exporter has not finished a poll yet."
+    age = max(0, round(now - datetime.fromisoformat(report.taken_at).timestamp()))
+    what = "serves a snapshot that was taken" if report.saved else "polled"
+    return f"The exporter {what} {span(age)} ago, at {report.taken_at}. {consumers_age(report)}".rstrip()
 
 
 def consumers_age(report: Report) -> str:
@@ -55,22 +75,28 @@ def copy_progress(stream: Group, seconds_left: float | None) -> str:
 
 
 def verification_summary(row: VerificationRow | None) -> str:
-    by_counts = "Its state rests on counts alone"
+    by_counts = "Only the message counts of its copies were compared"
     if row is None:
-        return f"{by_counts}. `nats-balance verify` reads and compares its messages."
+        return f"{by_counts}. `nats-balance verify` compares the messages themselves."
     if row.status == "identical":
         return f"Its messages were last verified at {row.verified_at}, and no copy was damaged."
     if row.status == "damaged":
         return f"Reading its messages has shown that {row.reason}."
     earlier = f" It was last verified at {row.verified_at}." if row.verified_at else ""
-    return f"{by_counts}, and it is not verified: {row.reason}.{earlier}"
+    return f"{by_counts}. It is not verified: {row.reason}.{earlier}"
+
+
+def next_losses(report: Report) -> list[LossRow]:
+    """Leave out a domain whose meta group has no leader, because its quorum is gone already."""
+    leaderless = {meta.domain for meta in report.meta if meta.leader is None}
+    return [loss for loss in report.losses if loss.domain not in leaderless]
 
 
 def worst_next_loss(report: Report) -> LossRow | None:
     """Among the servers that are up. One that is in doubt outranks those that stop nothing."""
     up = {(row.domain, row.name) for row in report.servers if row.state == "ready"}
     return max(
-        (loss for loss in report.losses if loss.what == "server" and (loss.domain, loss.name) in up),
+        (loss for loss in next_losses(report) if loss.what == "server" and (loss.domain, loss.name) in up),
         key=lambda loss: (
             loss.meta_has_quorum is False,
             loss.groups_without_quorum or 0,
@@ -164,15 +190,6 @@ def verdict_summary(report: Report) -> str:
     tally = Counter(check.status for check in report.checks)
     parts = [f"{tally[status]} {status}" for status in reversed(STATUSES) if tally[status]]
     return f"{count(len(report.checks), 'check')}: {', '.join(parts)}." if parts else "no check is enabled."
-
-
-def troubled_checks(report: Report) -> list[CheckReport]:
-    """Those with findings: the worst first, and of those the likeliest cause."""
-    ranks = {check.id: check.rank for check in CHECKS}
-    return sorted(
-        (check for check in report.checks if check.findings),
-        key=lambda check: (-STATUSES.index(check.findings[0].severity), ranks[check.id]),
-    )
 
 
 def checks_by_doubt(report: Report) -> dict[str, list[str]]:

@@ -23,6 +23,8 @@ class State(Shown, Protocol):
 
 
 def make_app(state: State, security: PortSecurity, clock: Clock) -> web.Application:
+    pages = PageHandlers(state, clock)
+
     async def metrics(request: web.Request) -> web.Response:
         headers = {"Content-Type": CONTENT_TYPE, "Vary": "Accept-Encoding"}
         if gzip_accepted(request.headers.get("Accept-Encoding", "")):
@@ -48,9 +50,9 @@ def make_app(state: State, security: PortSecurity, clock: Clock) -> web.Applicat
             else web.Response(text="the first poll has not ended\n", status=503)
         )
 
-    async def runbook(request: web.Request) -> web.Response:
+    async def runbook(request: web.Request) -> web.StreamResponse:
         found = runbook_pages().get(request.match_info.get("name", "").removesuffix(".md"))
-        return html(found) if found else web.Response(text="no such runbook\n", status=404)
+        return html(found) if found else await pages.not_found(request)
 
     async def to_runbooks(_: web.Request) -> web.Response:
         raise web.HTTPFound("runbooks/")
@@ -64,7 +66,8 @@ def make_app(state: State, security: PortSecurity, clock: Clock) -> web.Applicat
         "/runbooks/": runbook,
         "/runbooks": to_runbooks,
         "/runbooks/{name}": runbook,
-        **PageHandlers(state, clock).routes(),
+        **pages.routes(),
+        "/{path:.+}": pages.not_found,
     }
     app.add_routes(web.get(path, handler) for path, handler in routes.items())
     return app

@@ -1,6 +1,7 @@
 """Links to the pages. They are relative, so that they work behind a path prefix."""
 
 import re
+import shlex
 from urllib.parse import quote, urlencode
 
 from markupsafe import Markup, escape
@@ -37,6 +38,31 @@ class Links:
     def in_sentence(self, sentence: str, domain: str | None = None) -> Markup:
         """With a link on each word that names a server, a stream or a consumer."""
         return Markup("").join(self._word(part, domain) for part in _WORD.split(sentence))
+
+    def with_commands(self, sentence: str) -> Markup:
+        """For our own advice, where backticks mark a command. One that a page can answer is a link."""
+        parts = enumerate(sentence.split("`"))
+        return Markup("").join(self._command(part) if n % 2 else escape(printable(part)) for n, part in parts)
+
+    def _command(self, line: str) -> Markup:
+        code = Markup("<code>{}</code>").format(printable(line))
+        address = self._page_for(line)
+        return Markup('<a href="{}">{}</a>').format(address, code) if address else code
+
+    def _page_for(self, line: str) -> str | None:
+        try:
+            words = shlex.split(line)
+        except ValueError:
+            return None
+        match words:
+            case ["nats-balance", "runbook", name]:
+                return self.to("runbooks", name)
+            case ["nats-balance", "check"]:
+                return self.root
+            case ["nats-balance", "events", *flags]:
+                pairs = zip(flags[::2], flags[1::2], strict=False)
+                return self.to("events", **{flag.removeprefix("--"): value for flag, value in pairs})
+        return None
 
     def _word(self, word: str, domain: str | None) -> Markup:
         if word in self._servers:

@@ -9,14 +9,17 @@ from itertools import groupby
 from pathlib import Path
 
 import jinja2
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from nats_balance import __version__
 from nats_balance.checks.assessment import CHECKS
 from nats_balance.common import text
+from nats_balance.common.shell import command
 from nats_balance.report import wording
 from nats_balance.report.model import ServerRow
 from nats_balance.report.paragraphs import paragraphs
+from nats_balance.report.root_causes import causes_of, urgent_and_other
+from nats_balance.report.runbooks import PLACEHOLDERS, runbook_texts, runbook_titles
 from nats_balance.web.links import Links
 from nats_balance.web.publication import Publication
 
@@ -24,8 +27,6 @@ _HERE = Path(__file__).parent
 _STYLE, _SCRIPT = (
     (_HERE / "templates" / name).read_text(encoding="utf-8") for name in ("style.css", "refresh.js")
 )
-# In the wheel, or else in a checkout.
-_RUNBOOKS = _HERE / "runbooks" if (_HERE / "runbooks").is_dir() else _HERE.parents[2] / "docs" / "runbooks"
 _SHOWN_IN_BARS = {check.id for check in CHECKS if check.marks_bars}
 
 
@@ -37,14 +38,6 @@ CONTENT_SECURITY_POLICY = (
     f"default-src 'none'; style-src {_hash(_STYLE)}; script-src {_hash(_SCRIPT)}; connect-src 'self'; "
     "img-src data:; base-uri 'none'; form-action 'self'; frame-ancestors 'self'"
 )
-
-
-def _with_code(sentence: str) -> Markup:
-    """For our own remedies, where backticks mark a command."""
-    return Markup("").join(
-        Markup("<code>{}</code>").format(part) if n % 2 else escape(part)
-        for n, part in enumerate(sentence.split("`"))
-    )
 
 
 def _visible(value: object) -> object:
@@ -67,11 +60,11 @@ _templates.globals |= {
     "wording": wording,
     "paragraphs": paragraphs,
     "count": text.count,
+    "command": command,
     "titles": {check.id: check.title for check in CHECKS},
 }
 _templates.filters |= {
     "size": text.size,
-    "with_code": _with_code,
     "span": text.span,
     "led_rate": lambda row: sum(kind.message_rate or 0 for kind in row.kinds.values()),
     "rate": lambda rate: "?" if rate is None else text.per_second(rate),
@@ -96,8 +89,11 @@ def render(
 def status_values(publication: Publication) -> dict[str, object]:
     report = publication.report
     findings = [f for check in report.checks if check.id in _SHOWN_IN_BARS for f in check.findings]
+    urgent, other = urgent_and_other(causes_of(report))
     return {
-        "troubled": wording.troubled_checks(report),
+        "urgent": urgent,
+        "other": other,
+        "is_total_outage": publication.assessment.nothing_answers,
         "clusters": _by_cluster(report.servers),
         "flagged": {
             (f.nats_cluster, f.server_name, f.kind or f.storage or "load")
@@ -131,11 +127,13 @@ def runbook_pages() -> dict[str, str]:
     from markdown_it import MarkdownIt
 
     markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
-    texts = {file.stem: file.read_text(encoding="utf-8") for file in _RUNBOOKS.glob("*.md")}
-    titles = {name: source.partition("\n")[0].removeprefix("# ") for name, source in texts.items()}
+    texts, titles = runbook_texts(), runbook_titles()
     pages = {
         name: _templates.get_template("runbook.html").render(
-            heading=titles[name], body=Markup(markdown.render(source)), links=Links("../")
+            heading=titles[name],
+            body=Markup(markdown.render(source)),
+            placeholders=PLACEHOLDERS,
+            links=Links("../"),
         )
         for name, source in texts.items()
     }

@@ -9,6 +9,7 @@ from typing import Protocol
 import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from yarl import URL
 
 from nats_balance.analysis.lookup import UnanswerableError
 from nats_balance.common.clock import Clock
@@ -47,6 +48,22 @@ class PageHandlers:
             routes[f"/api{route}"] = self._handler(partial(_json, view), view.reads_disk)
         return routes
 
+    async def not_found(self, request: web.Request) -> web.StreamResponse:
+        """For every path that has no route."""
+        path = request.rel_url.raw_path
+        if path.endswith("/") and (name := path.rstrip("/").rpartition("/")[2]):
+            # Relative, so that it works behind a path prefix.
+            steps_up = "../" * (len(path) - len(path.rstrip("/")))
+            query = request.rel_url.raw_query_string
+            raise web.HTTPFound(URL(f"{steps_up}{name}{'?' * bool(query)}{query}", encoded=True))
+        if path.startswith("/api/"):
+            return web.json_response({"error": "there is no such route"}, status=404)
+        return await self._handler(self._no_such_page)(request)
+
+    def _no_such_page(self, visit: Visit, root: str) -> web.Response:
+        cause = "there is no page at this address. Use the links or the search above"
+        return self._render("refusal.html", visit, root, {"cause": cause}, 404)
+
     def _handler(self, respond: Callable[[Visit, str], web.Response], reads_disk: bool = False) -> Handler:
         async def handle(request: web.Request) -> web.Response:
             root = "../" * (request.rel_url.raw_path.count("/") - 1) or "./"
@@ -68,7 +85,9 @@ class PageHandlers:
     def _page(self, view: View, visit: Visit, root: str) -> web.Response:
         try:
             answer = view.answer(visit)
-            rows, paged = one_page(view.long_list(answer), visit.page) if view.long_list else ((), answer)
+            rows, paged = (
+                one_page(view.long_list(answer, visit), visit.page) if view.long_list else ((), answer)
+            )
         except (UnanswerableError, BadQueryError) as error:
             return self._render("refusal.html", visit, root, {"cause": str(error)}, _status_of(error))
         return self._render(view.template, visit, root, {"answer": answer, "rows": rows, "paged": paged})

@@ -11,11 +11,11 @@ from nats_balance.analysis.lookup import UnanswerableError, find_server, require
 from nats_balance.checks.assessment import CHECKS
 from nats_balance.config.values import time_span
 from nats_balance.history.timeline import EventSelection
-from nats_balance.model.events import TYPES
+from nats_balance.model.events import CHATTY_TYPE, TYPES, Event
 from nats_balance.report import build_details
 from nats_balance.report.build_account import account_answer
 from nats_balance.report.catalog import Catalog, Selection
-from nats_balance.report.timeline import TimelineView, with_gaps
+from nats_balance.report.timeline import EventsAnswer, TimelineView, with_gaps
 from nats_balance.web.publication import Publication
 
 T = TypeVar("T")
@@ -67,7 +67,7 @@ class View:
     route: str
     template: str
     answer: Callable[[Visit], Any]
-    long_list: Callable[[Any], Sequence[Any]] | None = None
+    long_list: Callable[[Any, Visit], Sequence[Any]] | None = None
     """What the JSON gives whole, and the page a part at a time."""
     reads_disk: bool = False
 
@@ -142,18 +142,28 @@ def _require_known_names(query: _EventQuery, visit: Visit) -> None:
         catalog.find_stream(query.stream)
 
 
-def _sick_first(rows: Sequence[Any]) -> Sequence[Any]:
+def _events_for_people(answer: EventsAnswer, visit: Visit) -> Sequence[Event]:
+    is_asked_for = CHATTY_TYPE in visit.query.get("type", "")
+    return [event for event in reversed(with_gaps(answer)) if is_asked_for or event.type != CHATTY_TYPE]
+
+
+def _unhealthy_first(rows: Sequence[Any]) -> Sequence[Any]:
     return sorted(rows, key=lambda row: row.state == "healthy")
 
 
 VIEWS = (
     View("/streams", "streams.html", _streams),
-    View("/streams/{stream}", "stream.html", _stream, lambda answer: _sick_first(answer.consumers)),
-    View("/streams/{account}/{stream}", "stream.html", _stream, lambda answer: _sick_first(answer.consumers)),
-    View("/servers/{name}", "server.html", _server, lambda answer: _sick_first(answer.streams)),
-    View("/accounts/{id}", "account.html", _account, lambda answer: _sick_first(answer.streams)),
+    View("/streams/{stream}", "stream.html", _stream, lambda answer, _: _unhealthy_first(answer.consumers)),
+    View(
+        "/streams/{account}/{stream}",
+        "stream.html",
+        _stream,
+        lambda answer, _: _unhealthy_first(answer.consumers),
+    ),
+    View("/servers/{name}", "server.html", _server, lambda answer, _: _unhealthy_first(answer.streams)),
+    View("/accounts/{id}", "account.html", _account, lambda answer, _: _unhealthy_first(answer.streams)),
     View("/findings/{check}", "findings.html", _findings),
-    View("/events", "events.html", _events, lambda answer: with_gaps(answer)[::-1], reads_disk=True),
+    View("/events", "events.html", _events, _events_for_people, reads_disk=True),
 )
 RATES = View("/rates", "", lambda visit: build_details.rates_answer(visit.publication.assessment))
 """For programs, so it has no page."""
