@@ -9,7 +9,7 @@ groups:
   - name: nats-balance
     interval: 30s
     rules:
-      # The recording rules drop the labels that tell copies of one exporter apart. They keep
+      # The recording rules drop the labels that tell instances of one exporter apart. They keep
       # every other label, so two NATS systems stay apart by whatever label differs.
 
       - record: system:nats_balance_up:max
@@ -26,7 +26,7 @@ groups:
           )
 
       # Lends its name to alerts about a whole domain, unless the domain has several clusters.
-      # While no copy knows any server, the name stays for a day.
+      # While no instance knows any server, the name stays for a day.
       - record: sole_cluster:nats_balance_server_up:group
         expr: |
           (
@@ -46,8 +46,8 @@ groups:
             nats_balance_server_up{job!=""}
           )
 
-      # Any copy's finding counts, because one that just started has no history. It may not know
-      # a dead server's cluster either; then the copy that does know wins.
+      # Any instance's finding counts, because one that just started has no history. It may not know
+      # a dead server's cluster either; then the instance that does know wins.
       - record: listed:nats_balance_finding:max
         expr: |
           max without (instance, pod, node, pod_template_hash, replica, prometheus_replica) (
@@ -101,9 +101,9 @@ groups:
           )
           or system:nats_balance_finding:max{job!="", check="stream_unavailable"}
 
-      # Nothing shows that it has ended. In turn: no copy can tell, in its cluster or, if that is not
+      # Nothing shows that it has ended. In turn: no instance can tell, in its cluster or, if that is not
       # known, in its domain; its account has more findings than are listed; or for less than a day no
-      # copy has had a view of its domain.
+      # instance has had a view of its domain.
       - record: carried:nats_balance_finding:max
         expr: |
           (
@@ -162,7 +162,22 @@ groups:
             unless ignoring (server_name, stream, kind, storage, forced) listed:nats_balance_finding:max{job!=""}
           )
 
-      # 1 where no copy can judge a check. A copy that has never reached a server has no say.
+      # The same series, with each finding's main figure for the alert's text, or -1 where that is not known.
+      - record: valued:nats_balance_finding:max
+        expr: |
+          (
+            max without (instance, pod, node, pod_template_hash, replica, prometheus_replica) (
+              nats_balance_finding_value{job!=""}
+            )
+            and system:nats_balance_finding:max{job!=""}
+          )
+          or system:nats_balance_finding:max{job!=""} * ignoring (nats_cluster) group_left ()
+          max without (instance, pod, node, pod_template_hash, replica, prometheus_replica) (
+            nats_balance_finding_value{job!="", nats_cluster=""}
+          )
+          or -system:nats_balance_finding:max{job!=""}
+
+      # 1 where no instance can judge a check. An instance that has never reached a server has no say.
       - record: system:nats_balance_check_unknown:min
         expr: |
           min without (instance, pod, node, pod_template_hash, replica, prometheus_replica, status) (
@@ -172,7 +187,7 @@ groups:
           )
 
       # 1 where no check can be judged, or no server that answers is in the meta group. Once that fires,
-      # it holds while no copy has a view of the domain, for up to a day after a server last answered.
+      # it holds while no instance has a view of the domain, for up to a day after a server last answered.
       - record: domain:nats_balance_blind:bool
         expr: |
           max without (check) (system:nats_balance_check_unknown:min{job!="", check="meta_no_leader"}) == 1
@@ -261,13 +276,13 @@ groups:
             {{ or $labels.nats_cluster $labels.domain $labels.job }}: the exporter reaches no working
             JetStream server
           description: >-
-            Either JetStream is down, or only the exporter's targets are, or the way to them. Its status
-            page says why each target fails.
+            Either JetStream is down, or the exporter is cut off from it, or only the servers in its targets are
+            down. The exporter's status page says why each target fails.
           runbook_url: http://localhost:7778/runbooks/system_unreachable
 
       - alert: NatsMetaNoLeader
         # The meta group has no leader
-        expr: system:nats_balance_finding:max{job!="", check="meta_no_leader"}
+        expr: valued:nats_balance_finding:max{job!="", check="meta_no_leader"}
         for: 1m
         keep_firing_for: 4m
         labels:
@@ -276,8 +291,8 @@ groups:
           summary: >-
             {{ or $labels.nats_cluster $labels.domain $labels.job }}: the meta group has no leader
           description: >-
-            No stream or consumer can be created, changed or deleted. Bring back a majority of the
-            servers.
+            {{ if ge $value 0.0 }}Members that answer: {{ $value | printf "%.0f" }}. {{ end }}No stream or consumer
+            can be created, changed or deleted. Bring back a majority of the servers, with their disks.
           runbook_url: http://localhost:7778/runbooks/meta_no_leader
 
       - alert: NatsMetaLeaderDisagreement
@@ -305,11 +320,11 @@ groups:
           severity: critical
         annotations:
           summary: >-
-            {{ or $labels.nats_cluster $labels.domain $labels.job }}:
-            {{ if eq $labels.kind "consumer" }}a consumer of {{ end }}stream
-            {{ $labels.account }}/{{ or $labels.stream "*" }} has no leader
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ if eq $labels.kind "consumer" }}a consumer
+            of {{ end }}stream {{ $labels.account }}/{{ or $labels.stream "*" }} has no leader
           description: >-
-            It does no work until a majority of its servers can elect one.
+            It does no work until a majority of its servers can elect one.{{ with $labels.server_name }} Bring back
+            {{ . }}.{{ end }}
           runbook_url: http://localhost:7778/runbooks/group_leaderless
 
       - alert: NatsStreamUnavailable
@@ -321,12 +336,12 @@ groups:
           severity: critical
         annotations:
           summary: >-
-            {{ or $labels.nats_cluster $labels.domain $labels.job }}:
-            {{ if eq $labels.kind "consumer" }}a consumer of {{ end }}stream
-            {{ $labels.account }}/{{ or $labels.stream "*" }} is unavailable
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ if eq $labels.kind "consumer" }}a consumer
+            of {{ end }}stream {{ $labels.account }}/{{ or $labels.stream "*" }} is unavailable
           description: >-
-            No server that holds it answers. Bring the server back with its disk; peer-remove destroys
-            an R1 stream.
+            {{ with $labels.server_name }}It is only on {{ . }}, which does not answer. Bring {{ . }} back with its
+            disk.{{ else }}No server that holds it answers. Bring those servers back with their disks.{{ end }} Do
+            not peer-remove a server: that destroys its R1 streams.
           runbook_url: http://localhost:7778/runbooks/stream_unavailable
 
       - alert: NatsStreamNotListening
@@ -339,10 +354,10 @@ groups:
         annotations:
           summary: >-
             {{ or $labels.nats_cluster $labels.domain $labels.job }}: stream
-            {{ $labels.account }}/{{ or $labels.stream "*" }} takes no write
+            {{ $labels.account }}/{{ or $labels.stream "*" }} accepts no messages
           description: >-
-            Its leader does not listen on its subjects, so publishers get no responders. Step that
-            leader down.
+            Its leader{{ with $labels.server_name }}, {{ . }},{{ end }} does not listen on its subjects, so
+            publishers get "no responders". Step that leader down.
           runbook_url: http://localhost:7778/runbooks/stream_not_listening
 
       - alert: NatsAccountExpired
@@ -357,8 +372,8 @@ groups:
             {{ or $labels.nats_cluster $labels.domain $labels.job }}: account {{ $labels.account }} has
             expired
           description: >-
-            Its clients cannot connect. Renew its JWT before you restart any server, which would not
-            load its streams.
+            Its clients cannot connect. Renew its JWT, and restart no server before that: it would not load the
+            account's streams.
           runbook_url: http://localhost:7778/runbooks/account_expired
 
       - alert: NatsJetStreamDisabled
@@ -373,7 +388,7 @@ groups:
             {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ $labels.server_name }} runs
             with JetStream off
           description: >-
-            None of its replicas work. A full disk is a likely cause; read its log.
+            None of the replicas on {{ $labels.server_name }} work. A full disk is a likely cause; read its log.
           runbook_url: http://localhost:7778/runbooks/jetstream_disabled
 
       - alert: NatsStreamNotRunning
@@ -389,7 +404,8 @@ groups:
             $labels.account }}/{{ $labels.stream }}{{ else }}a stream of {{ $labels.account }}{{ end }}
             runs nowhere
           description: >-
-            Its servers are up and have not loaded it. Their logs say why. Do not delete it.
+            {{ with $labels.server_name }}{{ . }} is up and has not loaded it. Its log says why.{{ else }}Its
+            servers are up and have not loaded it. Their logs say why.{{ end }} Do not delete the stream.
           runbook_url: http://localhost:7778/runbooks/asset_not_running
 
       - alert: NatsServerNameConflict
@@ -412,7 +428,7 @@ groups:
 
       - alert: NatsMetaQuorumAtRisk
         # A meta peer is lost, and one more loss would end quorum
-        expr: system:nats_balance_finding:max{job!="", check="meta_peer_lost", severity="critical"}
+        expr: valued:nats_balance_finding:max{job!="", check="meta_peer_lost", severity="critical"}
         for: 5m
         keep_firing_for: 3m
         labels:
@@ -420,16 +436,18 @@ groups:
         annotations:
           summary: >-
             {{ or $labels.nats_cluster $labels.domain $labels.job }}: meta peer
-            {{ or $labels.server_name "of unknown name" }} is lost, and quorum has no server to spare
+            {{ or $labels.server_name "of unknown name" }} is lost, and one more loss would end quorum
           description: >-
-            Bring it back under its own name, and restart no other server until it has caught up.
+            {{ if ge $value 0.0 }}Healthy members: {{ $value | printf "%.0f" }}. {{ end }}Bring
+            {{ or $labels.server_name "it" }} back under its own name, and restart no other server until it has
+            caught up.
           runbook_url: http://localhost:7778/runbooks/meta_peer_lost
 
       - alert: NatsMetaPeerLost
         # A meta peer is offline, silent or far behind
         expr: |
           max without (severity) (
-            system:nats_balance_finding:max{job!="", check="meta_peer_lost"}
+            valued:nats_balance_finding:max{job!="", check="meta_peer_lost"}
           )
         for: 5m
         keep_firing_for: 3m
@@ -440,23 +458,30 @@ groups:
             {{ or $labels.nats_cluster $labels.domain $labels.job }}: meta peer
             {{ or $labels.server_name "of unknown name" }} is lost
           description: >-
-            It is offline, silent or far behind. NATS does not replace it or its replicas.
+            {{ if ge $value 0.0 }}Healthy members: {{ $value | printf "%.0f" }}.
+            {{ end }}{{ or $labels.server_name "The peer" }} is offline, silent or far behind. NATS does not replace
+            it or its replicas.
           runbook_url: http://localhost:7778/runbooks/meta_peer_lost
 
       - alert: NatsMetaSizeDecreased
         # A server was removed from the meta group
-        expr: system:nats_balance_finding:max{job!="", check="meta_size_decreased"}
+        expr: valued:nats_balance_finding:max{job!="", check="meta_size_decreased"}
         for: 2m
         keep_firing_for: 1m
         labels:
           severity: critical
         annotations:
           summary: >-
-            {{ or $labels.nats_cluster $labels.domain $labels.job }}: the meta group has fewer members
-            than it should
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: the meta group has
+            {{ if ge $value 0.0 }}{{ $value | printf "%.0f" }} members{{ else }}too few members{{ end }}{{ $own :=
+            printf "job=%q,cluster=%q,namespace=%q,nats_system=%q,domain=%q" $labels.job $labels.cluster
+            $labels.namespace $labels.nats_system $labels.domain }}{{ with printf
+            "max(nats_balance_meta_peers_expected{%s}) or max(max_over_time(system:nats_balance_meta_peers:max{%s}[1h]))"
+            $own $own | query }}{{ if gt (first . | value) $value }}, and should have
+            {{ first . | value }}{{ end }}{{ end }}
           description: >-
-            A crash does not do this; a removal does. If it was meant, set expected_peers to the new
-            size.
+            A server was removed from it; a crash does not shrink it. If that was meant, set
+            checks.meta_size_decreased.expected_peers to the new size.
           runbook_url: http://localhost:7778/runbooks/meta_size_decreased
 
       - alert: NatsMetaSizeDecreasedUnseen
@@ -475,13 +500,13 @@ groups:
             {{ or $labels.nats_cluster $labels.domain $labels.job }}: the meta group has shrunk to
             {{ $value }} members
           description: >-
-            Prometheus saw more in the last hour, and the exporter has restarted and forgotten them. If
-            the removal was meant, set expected_peers to the new size.
+            Prometheus saw more members in the last hour, and the exporter has restarted since. If the removal was
+            meant, set checks.meta_size_decreased.expected_peers to the new size.
           runbook_url: http://localhost:7778/runbooks/meta_size_decreased_unseen
 
       - alert: NatsStorageAlmostFull
         # A store is at 95% of its limit
-        expr: system:nats_balance_finding:max{job!="", check="storage_pressure", severity="critical"}
+        expr: valued:nats_balance_finding:max{job!="", check="storage_pressure", severity="critical"}
         for: 5m
         keep_firing_for: 1m
         labels:
@@ -489,16 +514,18 @@ groups:
         annotations:
           summary: >-
             {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ $labels.storage }} storage on
-            {{ $labels.server_name }} is almost full
+            {{ $labels.server_name }} is
+            {{ if ge $value 0.0 }}{{ $value | humanizePercentage }}{{ else }}almost{{ end }} full
           description: >-
-            At the limit its replicas stall in silence, and a full disk turns JetStream off.
+            At the limit, the replicas on {{ $labels.server_name }} stop storing messages, and a full disk turns
+            JetStream off. Raise the limit, tighten retention or move streams away.
           runbook_url: http://localhost:7778/runbooks/storage_pressure
 
       - alert: NatsStoragePressure
         # A store is at 90% of its limit
         expr: |
           max without (severity) (
-            system:nats_balance_finding:max{job!="", check="storage_pressure"}
+            valued:nats_balance_finding:max{job!="", check="storage_pressure"}
           )
         for: 15m
         keep_firing_for: 1m
@@ -507,7 +534,8 @@ groups:
         annotations:
           summary: >-
             {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ $labels.storage }} storage on
-            {{ $labels.server_name }} is near its limit
+            {{ $labels.server_name }} is {{ if ge $value 0.0 }}at {{ $value | humanizePercentage }}
+            of{{ else }}near{{ end }} its limit
           description: >-
             Raise the limit, tighten retention or move streams away.
           runbook_url: http://localhost:7778/runbooks/storage_pressure
@@ -546,25 +574,26 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            {{ or $labels.nats_cluster $labels.domain $labels.job }}: the exporter cannot read
-            {{ or $labels.server_name "some of the servers" }}
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ with $labels.server_name }}{{ . }}
+            does{{ else }}some servers do{{ end }} not answer the exporter
           description: >-
-            Balance cannot be judged meanwhile. The status page says whether the peers miss it too.
+            The status page says whether the other servers miss it too, which means that it is down. Balance cannot
+            be judged meanwhile.
           runbook_url: http://localhost:7778/runbooks/server_unreachable
 
       - alert: NatsRouteMissing
         # Two servers that are up have no route or gateway
-        expr: system:nats_balance_finding:max{job!="", check="route_missing"}
+        expr: valued:nats_balance_finding:max{job!="", check="route_missing"}
         for: 5m
         keep_firing_for: 3m
         labels:
           severity: warning
         annotations:
           summary: >-
-            {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ $labels.server_name }} cannot
-            reach another server
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ $labels.server_name }} cannot reach
+            {{ if gt $value 1.0 }}{{ $value | printf "%.0f" }} other servers{{ else }}another server{{ end }}
           description: >-
-            Both are up. Restart no server meanwhile, because a third one may be all that connects them.
+            Both sides are up. Restart no server meanwhile, because a third one may be all that connects them.
           runbook_url: http://localhost:7778/runbooks/route_missing
 
       - alert: NatsAssetNotRunning
@@ -576,11 +605,11 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ or $labels.server_name "a
-            server" }} does not run {{ if eq $labels.kind "consumer" }}a consumer of {{ end }}stream {{
-            $labels.account }}/{{ $labels.stream }}
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ or $labels.server_name "a server" }} does
+            not run {{ if eq $labels.kind "consumer" }}a consumer of {{ end }}stream
+            {{ $labels.account }}/{{ or $labels.stream "*" }}
           description: >-
-            The server is up and has not loaded it. Its log says why.
+            {{ or $labels.server_name "The server" }} is up and has not loaded it. Its log says why.
           runbook_url: http://localhost:7778/runbooks/asset_not_running
 
       - alert: NatsReplicaDiverged
@@ -592,16 +621,16 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            {{ or $labels.nats_cluster $labels.domain $labels.job }}: the copy on {{ $labels.server_name
-            }} of {{ if eq $labels.kind "consumer" }}a consumer of {{ end }}stream {{ $labels.account
-            }}/{{ $labels.stream }} differs from the others
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: the copy{{ with $labels.server_name }} on
+            {{ . }}{{ end }} of {{ if eq $labels.kind "consumer" }}a consumer of {{ end }}stream
+            {{ $labels.account }}/{{ or $labels.stream "*" }} differs from the others
           description: >-
-            If it comes to lead, acknowledged messages can be missing. Restart no other member until it
-            is rebuilt.
+            It will not catch up by itself. The status page says how it differs, and whether messages are at risk.
+            Ask can-restart before you restart any server.
           runbook_url: http://localhost:7778/runbooks/replica_diverged
 
       - alert: NatsSequenceRegressed
-        # A stream's end has fallen, or a consumer is beyond it
+        # A stream's last sequence has fallen, or a consumer is ahead of its stream
         expr: system:nats_balance_finding:max{job!="", check="sequence_regressed", severity="warning"}
         for: 2m
         keep_firing_for: 2m
@@ -609,22 +638,24 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            {{ or $labels.nats_cluster $labels.domain $labels.job }}: stream {{ $labels.account }}/{{
-            $labels.stream }} has lost its newest messages
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: stream
+            {{ $labels.account }}/{{ or $labels.stream "*" }} has lost its newest
+            messages{{ with $labels.server_name }} on {{ . }}{{ end }}
           description: >-
             Their sequences will be used again, and its consumers may skip the new messages.
           runbook_url: http://localhost:7778/runbooks/sequence_regressed
 
       - alert: NatsAccountAlmostFull
         # An account is at 98% of its storage limit
-        expr: system:nats_balance_finding:max{job!="", check="account_pressure", severity="critical"}
+        expr: valued:nats_balance_finding:max{job!="", check="account_pressure", severity="critical"}
         for: 5m
         keep_firing_for: 1m
         labels:
           severity: critical
         annotations:
           summary: >-
-            {{ or $labels.nats_cluster $labels.domain $labels.job }}: account {{ $labels.account }} has almost used up its
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: account {{ $labels.account }} has used
+            {{ if ge $value 0.0 }}{{ $value | humanizePercentage }}{{ else }}almost all{{ end }} of its
             {{ $labels.storage }} storage
           description: >-
             At the limit, every publish to its streams fails.
@@ -634,7 +665,7 @@ groups:
         # An account is at 90% of its storage limit
         expr: |
           max without (severity) (
-            system:nats_balance_finding:max{job!="", check="account_pressure"}
+            valued:nats_balance_finding:max{job!="", check="account_pressure"}
           )
         for: 15m
         keep_firing_for: 1m
@@ -642,7 +673,8 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            {{ or $labels.nats_cluster $labels.domain $labels.job }}: account {{ $labels.account }} is near its limit of
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: account {{ $labels.account }} is
+            {{ if ge $value 0.0 }}at {{ $value | humanizePercentage }} of{{ else }}near{{ end }} its limit of
             {{ $labels.storage }} storage
           description: >-
             Raise the limit, or tighten the retention of its largest streams.
@@ -650,7 +682,7 @@ groups:
 
       - alert: NatsPlacementHeadroom
         # Reservations or replicated assets are at 90% of a server's limit
-        expr: system:nats_balance_finding:max{job!="", check="placement_headroom"}
+        expr: valued:nats_balance_finding:max{job!="", check="placement_headroom"}
         for: 30m
         keep_firing_for: 1m
         labels:
@@ -660,27 +692,29 @@ groups:
             {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ $labels.server_name }} has little room for new
             {{ if $labels.storage }}{{ $labels.storage }} streams{{ else }}replicated streams and consumers{{ end }}
           description: >-
-            At the limit, NATS places nothing more there, and cannot move a lost replica there.
+            {{ if ge $value 0.0 }}It is at {{ $value | humanizePercentage }} of its limit. {{ end }}At the limit,
+            NATS places nothing more on {{ $labels.server_name }}, and cannot move a lost replica there.
           runbook_url: http://localhost:7778/runbooks/placement_headroom
 
       - alert: NatsMoveStuck
         # A stream's move has made no progress for 10 minutes
-        expr: system:nats_balance_finding:max{job!="", check="move_stuck"}
+        expr: valued:nats_balance_finding:max{job!="", check="move_stuck"}
         for: 1m
         keep_firing_for: 1m
         labels:
           severity: warning
         annotations:
           summary: >-
-            {{ or $labels.nats_cluster $labels.domain $labels.job }}: the move of stream {{ $labels.account }}/{{
-            $labels.stream }} makes no progress
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: the move of stream
+            {{ $labels.account }}/{{ or $labels.stream "*" }} has made no progress{{ if ge $value 0.0 }} for
+            {{ $value | humanizeDuration }}{{ end }}
           description: >-
             It may be a replica short until the move ends. Read the runbook before you cancel it.
           runbook_url: http://localhost:7778/runbooks/move_stuck
 
       - alert: NatsVerifyOverdue
         # A stream has not been verified for twice verify.every
-        expr: system:nats_balance_finding:max{job!="", check="verify_overdue"}
+        expr: valued:nats_balance_finding:max{job!="", check="verify_overdue"}
         for: 30m
         keep_firing_for: 2m
         labels:
@@ -690,7 +724,8 @@ groups:
             {{ or $labels.domain $labels.job }}: the verification of stream {{ $labels.account }}/{{ $labels.stream }}
             is overdue
           description: >-
-            Damage that changes no count would go unnoticed in it.
+            {{ if ge $value 0.0 }}It has not been verified for {{ $value | humanizeDuration }}. {{ end }}Damage that
+            changes no message count would go unnoticed. The status page says what is in the way.
           runbook_url: http://localhost:7778/runbooks/verify_overdue
 
       - alert: NatsMirrorStalled
@@ -711,7 +746,7 @@ groups:
       - alert: NatsGroupDegraded
         # A stream or consumer is short of healthy replicas
         expr: |
-          system:nats_balance_finding:max{job!="", check="group_degraded"}
+          valued:nats_balance_finding:max{job!="", check="group_degraded"}
           unless (
             system:nats_balance_finding:max{job!=""}
             and ignoring (check, severity, nats_cluster, server_name, account, stream, kind)
@@ -724,17 +759,18 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            {{ or $labels.nats_cluster $labels.domain $labels.job }}:
-            {{ if eq $labels.kind "consumer" }}a consumer of {{ end }}stream
-            {{ $labels.account }}/{{ or $labels.stream "*" }} is short of healthy replicas
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ if eq $labels.kind "consumer" }}a consumer
+            of {{ end }}stream {{ $labels.account }}/{{ or $labels.stream "*" }} is short of healthy replicas
           description: >-
-            It still works, but survives fewer failures than it was set up for.
+            {{ with $labels.server_name }}The replica on {{ . }} is not healthy.
+            {{ end }}{{ if ge $value 0.0 }}Healthy replicas: {{ $value | printf "%.0f" }}. {{ end }}It survives
+            fewer failures than it was set up for.
           runbook_url: http://localhost:7778/runbooks/group_degraded
 
       - alert: NatsReplicaLag
         # A replica is over 1,000 operations behind
         expr: |
-          system:nats_balance_finding:max{job!="", check="replica_lag"}
+          valued:nats_balance_finding:max{job!="", check="replica_lag"}
           unless (
             system:nats_balance_finding:max{job!=""}
             and ignoring (check, severity, nats_cluster, server_name, account, stream, kind)
@@ -747,16 +783,17 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            {{ or $labels.nats_cluster $labels.domain $labels.job }}:
-            {{ if eq $labels.kind "consumer" }}a consumer of {{ end }}stream
-            {{ $labels.account }}/{{ or $labels.stream "*" }} has a replica far behind its leader
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ if eq $labels.kind "consumer" }}a consumer
+            of {{ end }}stream {{ $labels.account }}/{{ or $labels.stream "*" }} has a
+            replica{{ with $labels.server_name }} on {{ . }}{{ end }} that is
+            {{ if ge $value 0.0 }}{{ $value | printf "%.0f" }} operations{{ else }}far{{ end }} behind
           description: >-
-            Check that server's free space, disk speed and network.
+            Check the free space, disk speed and network of {{ or $labels.server_name "that server" }}.
           runbook_url: http://localhost:7778/runbooks/replica_lag
 
       - alert: NatsServerStalled
         # A server has stalled 3 times in 15 minutes
-        expr: system:nats_balance_finding:max{job!="", check="server_stalled", severity="warning"}
+        expr: valued:nats_balance_finding:max{job!="", check="server_stalled", severity="warning"}
         for: 2m
         keep_firing_for: 3m
         labels:
@@ -766,13 +803,13 @@ groups:
             {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ $labels.server_name }}
             keeps stalling
           description: >-
-            It answers nobody for seconds at a time, and its groups elect other leaders. The exporter's
-            timeline has each stall.
+            {{ if ge $value 0.0 }}Recent stalls: {{ $value | printf "%.0f" }}. {{ end }}It answers nobody for
+            seconds at a time, and its groups elect other leaders. The exporter's timeline has each stall.
           runbook_url: http://localhost:7778/runbooks/server_stalled
 
       - alert: NatsRaftBacklog
         # A server does not keep up with its Raft groups
-        expr: system:nats_balance_finding:max{job!="", check="raft_backlog", severity="warning"}
+        expr: valued:nats_balance_finding:max{job!="", check="raft_backlog", severity="warning"}
         for: 10m
         keep_firing_for: 3m
         labels:
@@ -782,12 +819,13 @@ groups:
             {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ $labels.server_name }}
             is behind with its Raft groups
           description: >-
-            Its unapplied entries or its queues stay high or keep growing. The status page names the group.
+            {{ if ge $value 0.0 }}In its worst group, {{ $value | printf "%.0f" }} entries wait. {{ end }}The
+            backlog stays high or keeps growing. The status page names the group.
           runbook_url: http://localhost:7778/runbooks/raft_backlog
 
       - alert: NatsApiBacklog
         # API requests stay queued on a server, or its meta snapshots are slow
-        expr: system:nats_balance_finding:max{job!="", check="api_backlog", severity="warning"}
+        expr: valued:nats_balance_finding:max{job!="", check="api_backlog", severity="warning"}
         for: 5m
         keep_firing_for: 3m
         labels:
@@ -797,12 +835,13 @@ groups:
             {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ $labels.server_name }}
             does not keep up with the JetStream API
           description: >-
-            Creating streams and consumers, and asking about them, may time out.
+            {{ if ge $value 0.0 }}{{ $value | printf "%.0f" }} requests are queued on {{ $labels.server_name }}.
+            {{ end }}Creating streams and consumers, and asking about them, may time out.
           runbook_url: http://localhost:7778/runbooks/api_backlog
 
       - alert: NatsFrequentElections
         # Leaders keep changing
-        expr: system:nats_balance_finding:max{job!="", check="frequent_elections"}
+        expr: valued:nats_balance_finding:max{job!="", check="frequent_elections"}
         for: 30m
         keep_firing_for: 3m
         labels:
@@ -812,7 +851,8 @@ groups:
             {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ $labels.kind }} leaders keep
             changing
           description: >-
-            No orderly restart or rebalancing explains it. The status page names the suspect, if there is one.
+            {{ if ge $value 0.0 }}Recent elections: {{ $value | printf "%.0f" }}. {{ end }}No orderly restart or
+            rebalancing explains them. The status page names the server behind them, if there is one.
           runbook_url: http://localhost:7778/runbooks/frequent_elections
 
       - alert: NatsZoneFragile
@@ -835,20 +875,22 @@ groups:
             {{ if eq $labels.kind "meta" }}the meta group{{ else }}{{ if eq $labels.kind "consumer" }}a
             consumer of {{ end }}stream {{ $labels.account }}/{{ $labels.stream }}{{ end }} its quorum
           description: >-
-            nats-balance what-if --lose-zone lists everything that would stop.
+            The status page names the zone. `nats-balance what-if --lose-zone ZONE` lists everything that would
+            stop.
           runbook_url: http://localhost:7778/runbooks/zone_fragile
 
       - alert: NatsMetaSizeEven
         # The meta group has an even size
-        expr: system:nats_balance_finding:max{job!="", check="meta_size_even"}
+        expr: valued:nats_balance_finding:max{job!="", check="meta_size_even"}
         for: 30m
         keep_firing_for: 3m
         labels:
           severity: warning
         annotations:
           summary: >-
-            {{ or $labels.nats_cluster $labels.domain $labels.job }}: the meta group has an even number
-            of members
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: the meta group has
+            {{ if ge $value 0.0 }}{{ $value | printf "%.0f" }} members, which is an even number{{ else }}an even
+            number of members{{ end }}
           description: >-
             It survives no more losses than it would with one server fewer.
           runbook_url: http://localhost:7778/runbooks/meta_size_even
@@ -886,22 +928,23 @@ groups:
 
       - alert: NatsLeaderImbalance
         # A server leads over 1.5x or under 0.5x its fair share
-        expr: system:nats_balance_finding:max{job!="", check="leader_imbalance"}
+        expr: valued:nats_balance_finding:max{job!="", check="leader_imbalance"}
         for: 30m
         keep_firing_for: 15m
         labels:
           severity: warning
         annotations:
           summary: >-
-            {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ $labels.server_name }} is far
-            from its fair share of {{ $labels.kind }} leaders
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}:
+            {{ $labels.server_name }}{{ if ge $value 0.0 }} has {{ $value | printf "%.2f" }}x{{ else }} is far
+            from{{ end }} its fair share of {{ $labels.kind }} leaders
           description: >-
-            nats-balance plan lists the fewest step-downs that even this out.
+            `nats-balance plan` lists the fewest step-downs that even this out.
           runbook_url: http://localhost:7778/runbooks/leader_imbalance
 
       - alert: NatsLeaderColocation
         # A stream's leader leads over half of its 10 or more consumers
-        expr: system:nats_balance_finding:max{job!="", check="leader_colocation", severity="warning"}
+        expr: valued:nats_balance_finding:max{job!="", check="leader_colocation", severity="warning"}
         for: 30m
         keep_firing_for: 15m
         labels:
@@ -909,14 +952,15 @@ groups:
         annotations:
           summary: >-
             {{ or $labels.nats_cluster $labels.domain $labels.job }}: the leader of stream
-            {{ $labels.account }}/{{ or $labels.stream "*" }} also leads most of its consumers
+            {{ $labels.account }}/{{ or $labels.stream "*" }} also leads
+            {{ if ge $value 0.0 }}{{ $value | humanizePercentage }}{{ else }}most{{ end }} of its consumers
           description: >-
-            nats-balance plan lists the step-downs that spread them.
+            `nats-balance plan` lists the step-downs that spread them.
           runbook_url: http://localhost:7778/runbooks/leader_colocation
 
       - alert: NatsLoadImbalance
         # A server leads over 1.5x the mean message rate, and step-downs would help
-        expr: system:nats_balance_finding:max{job!="", check="load_imbalance", severity="warning"}
+        expr: valued:nats_balance_finding:max{job!="", check="load_imbalance", severity="warning"}
         for: 30m
         keep_firing_for: 15m
         labels:
@@ -924,14 +968,15 @@ groups:
         annotations:
           summary: >-
             {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ $labels.server_name }} leads
-            far more messages than the other servers
+            {{ if ge $value 0.0 }}{{ $value | printf "%.2f" }}x{{ else }}far more than{{ end }} the mean rate of
+            messages
           description: >-
-            nats-balance plan --by load shows the step-downs that spread them.
+            `nats-balance plan --by load` shows the step-downs that spread them.
           runbook_url: http://localhost:7778/runbooks/load_imbalance
 
       - alert: NatsReplicaImbalance
         # A server holds over 1.5x or under 0.5x the mean of stream replicas
-        expr: system:nats_balance_finding:max{job!="", check="replica_imbalance", severity="warning"}
+        expr: valued:nats_balance_finding:max{job!="", check="replica_imbalance", severity="warning"}
         for: 30m
         keep_firing_for: 15m
         labels:
@@ -939,31 +984,33 @@ groups:
         annotations:
           summary: >-
             {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ $labels.server_name }} holds
-            far more or far fewer stream replicas than the mean
+            {{ if ge $value 0.0 }}{{ $value | printf "%.2f" }}x{{ else }}far more or far fewer than{{ end }} the
+            mean number of stream replicas
           description: >-
-            nats-balance plan advises which streams to move.
+            `nats-balance plan --move-streams` shows which streams to move.
           runbook_url: http://localhost:7778/runbooks/replica_imbalance
 
       - alert: NatsStorageSkew
         # A server stores over 2x the mean
-        expr: system:nats_balance_finding:max{job!="", check="storage_skew", severity="warning"}
+        expr: valued:nats_balance_finding:max{job!="", check="storage_skew", severity="warning"}
         for: 30m
         keep_firing_for: 15m
         labels:
           severity: warning
         annotations:
           summary: >-
-            {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ $labels.server_name }} uses far
-            more {{ $labels.storage }} storage than the mean
+            {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ $labels.server_name }} uses
+            {{ if ge $value 0.0 }}{{ $value | printf "%.2f" }}x{{ else }}far more than{{ end }} the mean of
+            {{ $labels.storage }} storage
           description: >-
-            It is likely to fill first. nats-balance plan advises which streams to move.
+            It is likely to fill first. `nats-balance plan --move-streams` shows which streams to move.
           runbook_url: http://localhost:7778/runbooks/storage_skew
 
       - alert: NatsStorageSkewMild
         # A server stores over 1.5x the mean
         expr: |
           max without (severity) (
-            system:nats_balance_finding:max{job!="", check="storage_skew", forced!="true"}
+            valued:nats_balance_finding:max{job!="", check="storage_skew", forced!="true"}
           )
         for: 30m
         keep_firing_for: 15m
@@ -972,16 +1019,17 @@ groups:
         annotations:
           summary: >-
             {{ or $labels.nats_cluster $labels.domain $labels.job }}: {{ $labels.server_name }} uses
-            more {{ $labels.storage }} storage than the mean
+            {{ if ge $value 0.0 }}{{ $value | printf "%.2f" }}x{{ else }}more than{{ end }} the mean of
+            {{ $labels.storage }} storage
           description: >-
-            nats-balance plan advises which streams to move.
+            `nats-balance plan --move-streams` shows which streams to move.
           runbook_url: http://localhost:7778/runbooks/storage_skew
 
       # The exporter. While one of the first three fires, silence from the rules above means nothing.
 
       # An average, so that a crash loop counts too; the second line keeps it quiet after recovery.
       - alert: NatsBalanceExporterDown
-        # Most scrapes of the last 10 minutes failed on every copy
+        # Most scrapes of the last 10 minutes failed on every instance
         expr: |
           avg_over_time(system:nats_balance_up:max{job!=""}[10m]) < 0.5
           and min_over_time(system:nats_balance_up:max{job!=""}[2m]) == 0
@@ -992,8 +1040,8 @@ groups:
           summary: >-
             {{ $labels.job }}: Prometheus cannot scrape nats-balance
           description: >-
-            Most scrapes of the last 10 minutes failed on every copy, so no JetStream alert can be
-            trusted to fire.
+            Most scrapes of the last 10 minutes failed on every instance of the exporter, so JetStream alerts may
+            fail to fire.
           runbook_url: http://localhost:7778/runbooks/exporter_down
 
       - alert: NatsBalanceExporterAbsent
@@ -1016,7 +1064,7 @@ groups:
 
       # Looks for change, not age, so the exporter's clock need not agree with Prometheus's.
       - alert: NatsBalanceExporterStale
-        # No copy has ended a poll in 5 minutes
+        # No instance has finished a poll in 5 minutes
         expr: |
           system:nats_balance_up:max{job!=""} == 1
           unless
@@ -1030,11 +1078,11 @@ groups:
           summary: >-
             {{ $labels.job }}: nats-balance has stopped polling
           description: >-
-            It answers scrapes, but no copy has ended a poll for 10 minutes.
+            It answers scrapes, but no instance has finished a poll for 10 minutes.
           runbook_url: http://localhost:7778/runbooks/exporter_stale
 
       - alert: NatsBalanceCannotJudge
-        # A check is unknown on every copy
+        # A check is unknown on every instance
         expr: |
           (
             sum without (check) (system:nats_balance_check_unknown:min{job!="", nats_cluster!=""}) > 0
@@ -1050,7 +1098,8 @@ groups:
           summary: >-
             {{ or $labels.nats_cluster $labels.domain $labels.job }}: some checks cannot be judged
           description: >-
-            Their alerts cannot fire meanwhile. The status page gives the reason for each.
+            Checks that cannot be judged: {{ $value | printf "%.0f" }}. Their alerts cannot fire meanwhile. The
+            status page gives the reason for each.
           runbook_url: http://localhost:7778/runbooks/cannot_judge
 
       - alert: NatsBalanceTargetDown
@@ -1139,14 +1188,14 @@ groups:
           summary: >-
             {{ $labels.job }}: exporters with different targets have the same labels
           description: >-
-            The rules take them for copies, so one system can hide another's outage. Give each system
-            its own job or nats_system label.
+            The rules take them for instances of one exporter, so one system can hide another's outage. Give each
+            system its own job or nats_system label.
           runbook_url: http://localhost:7778/runbooks/systems_mixed
 
       # The guard, which is a job of its own.
 
       - alert: NatsBalanceGuardDown
-        # No copy of the guard can be scraped, or its target has gone
+        # No instance of the guard can be scraped, or its target has gone
         expr: |
           max without (instance, pod, node, pod_template_hash, replica, prometheus_replica) (
             max_over_time(up{job=~".*nats-balance.*-guard"}[1d])
@@ -1176,7 +1225,8 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            {{ $labels.job }}: the pod of {{ $labels.server_name }} has been held for 30 minutes
+            {{ $labels.job }}: the pod of {{ $labels.server_name }} has been held for
+            {{ $value | humanizeDuration }}
           description: >-
             A drain or a rollout is waiting, because stopping that server is not safe. The guard's log has the
             reason.

@@ -40,11 +40,12 @@ def _with_table(page: str, rows: Iterable[str]) -> Iterator[str]:
 
 
 def _checks_page(current: str) -> Iterator[str]:
-    rows = ["| Check | Finds | Judged per | Fires when |", "|---|---|---|---|"]
+    rows = ["| Check | Finds | Judged per | Fires when | Value |", "|---|---|---|---|---|"]
     for check in CHECKS:
         scope = "cluster" if check.per_cluster else "domain"
         rows.append(
-            f"| [{check.id}](runbooks/{check.id}.md) | {check.title} | {scope} | {check.fires_when} |"
+            f"| [{check.id}](runbooks/{check.id}.md) | {check.title} | {scope} | {check.fires_when} | "
+            f"{check.value_is} |"
         )
     return _with_table(current, rows)
 

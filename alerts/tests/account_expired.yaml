@@ -18,6 +18,8 @@ tests:
               severity: critical
             exp_annotations:
               summary: "east: account SHOP has expired"
-              description: "Its clients cannot connect. Renew its JWT before you restart any server, which would not load its streams."
+              description: >-
+                Its clients cannot connect. Renew its JWT, and restart no server before that: it would not load
+                the account's streams.
               runbook_url: http://localhost:7778/runbooks/account_expired
       - {alertname: NatsAccountExpired, eval_time: 6m, exp_alerts: []}

@@ -18,7 +18,7 @@ tests:
               storage: file
               severity: critical
             exp_annotations:
-              summary: "east: account SHOP has almost used up its file storage"
+              summary: "east: account SHOP has used almost all of its file storage"
               description: "At the limit, every publish to its streams fails."
               runbook_url: http://localhost:7778/runbooks/account_pressure
       - {alertname: NatsAccountAlmostFull, eval_time: 10m, exp_alerts: []}

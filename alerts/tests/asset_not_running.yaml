@@ -20,7 +20,8 @@ tests:
               severity: critical
             exp_annotations:
               summary: "east: stream SHOP/ORDERS runs nowhere"
-              description: "Its servers are up and have not loaded it. Their logs say why. Do not delete it."
+              description: >-
+                Its servers are up and have not loaded it. Their logs say why. Do not delete the stream.
               runbook_url: http://localhost:7778/runbooks/asset_not_running
       - {alertname: NatsStreamNotRunning, eval_time: 11m, exp_alerts: []}
   - name: NatsAssetNotRunning waits 10m, fires and resolves
@@ -44,6 +45,6 @@ tests:
               severity: warning
             exp_annotations:
               summary: "east: n2 does not run stream SHOP/ORDERS"
-              description: "The server is up and has not loaded it. Its log says why."
+              description: "n2 is up and has not loaded it. Its log says why."
               runbook_url: http://localhost:7778/runbooks/asset_not_running
       - {alertname: NatsAssetNotRunning, eval_time: 16m, exp_alerts: []}

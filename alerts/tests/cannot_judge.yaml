@@ -23,7 +23,8 @@ tests:
             exp_annotations:
               summary: "east: some checks cannot be judged"
               description: >-
-                Their alerts cannot fire meanwhile. The status page gives the reason for each.
+                Checks that cannot be judged: 2. Their alerts cannot fire meanwhile. The status page gives the
+                reason for each.
               runbook_url: http://localhost:7778/runbooks/cannot_judge
       - {alertname: NatsBalanceCannotJudge, eval_time: 22m, exp_alerts: []}
 

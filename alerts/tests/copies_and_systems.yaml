@@ -21,8 +21,7 @@ tests:
               severity: warning
             exp_annotations:
               summary: "east: meta peer n1 is lost"
-              description: >-
-                It is offline, silent or far behind. NATS does not replace it or its replicas.
+              description: "n1 is offline, silent or far behind. NATS does not replace it or its replicas."
               runbook_url: http://localhost:7778/runbooks/meta_peer_lost
 
   - name: a change of pod does not start the wait again
@@ -44,8 +43,7 @@ tests:
               severity: warning
             exp_annotations:
               summary: "east: meta peer n1 is lost"
-              description: >-
-                It is offline, silent or far behind. NATS does not replace it or its replicas.
+              description: "n1 is offline, silent or far behind. NATS does not replace it or its replicas."
               runbook_url: http://localhost:7778/runbooks/meta_peer_lost
 
   - name: systems with the same names stay apart by any label
@@ -70,8 +68,7 @@ tests:
               severity: warning
             exp_annotations:
               summary: "east: meta peer n1 is lost"
-              description: >-
-                It is offline, silent or far behind. NATS does not replace it or its replicas.
+              description: "n1 is offline, silent or far behind. NATS does not replace it or its replicas."
               runbook_url: http://localhost:7778/runbooks/meta_peer_lost
           - exp_labels:
               job: nats-balance
@@ -82,8 +79,7 @@ tests:
               severity: warning
             exp_annotations:
               summary: "east: meta peer n1 is lost"
-              description: >-
-                It is offline, silent or far behind. NATS does not replace it or its replicas.
+              description: "n1 is offline, silent or far behind. NATS does not replace it or its replicas."
               runbook_url: http://localhost:7778/runbooks/meta_peer_lost
           - exp_labels:
               job: nats-balance
@@ -95,6 +91,5 @@ tests:
               severity: warning
             exp_annotations:
               summary: "east: meta peer n1 is lost"
-              description: >-
-                It is offline, silent or far behind. NATS does not replace it or its replicas.
+              description: "n1 is offline, silent or far behind. NATS does not replace it or its replicas."
               runbook_url: http://localhost:7778/runbooks/meta_peer_lost

@@ -16,8 +16,8 @@ tests:
             exp_annotations:
               summary: "nats-balance: Prometheus cannot scrape nats-balance"
               description: >-
-                Most scrapes of the last 10 minutes failed on every copy, so no JetStream alert can be
-                trusted to fire.
+                Most scrapes of the last 10 minutes failed on every instance of the exporter, so JetStream
+                alerts may fail to fire.
               runbook_url: http://localhost:7778/runbooks/exporter_down
       - {alertname: NatsBalanceExporterDown, eval_time: 28m, exp_alerts: []}
 
@@ -36,8 +36,8 @@ tests:
             exp_annotations:
               summary: "nats-balance: Prometheus cannot scrape nats-balance"
               description: >-
-                Most scrapes of the last 10 minutes failed on every copy, so no JetStream alert can be
-                trusted to fire.
+                Most scrapes of the last 10 minutes failed on every instance of the exporter, so JetStream
+                alerts may fail to fire.
               runbook_url: http://localhost:7778/runbooks/exporter_down
 
   - name: a job of any name, once it has been seen
@@ -59,8 +59,8 @@ tests:
             exp_annotations:
               summary: "jetstream: Prometheus cannot scrape nats-balance"
               description: >-
-                Most scrapes of the last 10 minutes failed on every copy, so no JetStream alert can be
-                trusted to fire.
+                Most scrapes of the last 10 minutes failed on every instance of the exporter, so JetStream
+                alerts may fail to fire.
               runbook_url: http://localhost:7778/runbooks/exporter_down
 
   - name: a move to another node that takes 6 minutes

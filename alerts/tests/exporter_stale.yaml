@@ -17,7 +17,7 @@ tests:
               severity: critical
             exp_annotations:
               summary: "nats-balance: nats-balance has stopped polling"
-              description: "It answers scrapes, but no copy has ended a poll for 10 minutes."
+              description: "It answers scrapes, but no instance has finished a poll for 10 minutes."
               runbook_url: http://localhost:7778/runbooks/exporter_stale
 
   - name: the first poll never ends
@@ -34,7 +34,7 @@ tests:
               severity: critical
             exp_annotations:
               summary: "nats-balance: nats-balance has stopped polling"
-              description: "It answers scrapes, but no copy has ended a poll for 10 minutes."
+              description: "It answers scrapes, but no instance has finished a poll for 10 minutes."
               runbook_url: http://localhost:7778/runbooks/exporter_stale
 
   - name: another copy still polls, though its clock is wrong

@@ -20,6 +20,8 @@ tests:
               severity: warning
             exp_annotations:
               summary: "east: meta leaders keep changing"
-              description: "No orderly restart or rebalancing explains it. The status page names the suspect, if there is one."
+              description: >-
+                No orderly restart or rebalancing explains them. The status page names the server behind them,
+                if there is one.
               runbook_url: http://localhost:7778/runbooks/frequent_elections
       - {alertname: NatsFrequentElections, eval_time: 37m, exp_alerts: []}

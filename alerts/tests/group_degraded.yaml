@@ -20,7 +20,7 @@ tests:
               severity: warning
             exp_annotations:
               summary: "east: a consumer of stream SHOP/ORDERS is short of healthy replicas"
-              description: "It still works, but survives fewer failures than it was set up for."
+              description: "It survives fewer failures than it was set up for."
               runbook_url: http://localhost:7778/runbooks/group_degraded
       - {alertname: NatsGroupDegraded, eval_time: 21m, exp_alerts: []}
 
@@ -45,7 +45,7 @@ tests:
               severity: warning
             exp_annotations:
               summary: "east: stream SHOP/ORDERS is short of healthy replicas"
-              description: "It still works, but survives fewer failures than it was set up for."
+              description: "It survives fewer failures than it was set up for."
               runbook_url: http://localhost:7778/runbooks/group_degraded
 
   - name: another server's restart does not resolve it
@@ -69,7 +69,7 @@ tests:
               severity: warning
             exp_annotations:
               summary: "east: stream SHOP/ORDERS is short of healthy replicas"
-              description: "It still works, but survives fewer failures than it was set up for."
+              description: "It survives fewer failures than it was set up for."
               runbook_url: http://localhost:7778/runbooks/group_degraded
       - alertname: NatsGroupDegraded
         eval_time: 21m
@@ -84,5 +84,5 @@ tests:
               severity: warning
             exp_annotations:
               summary: "east: stream SHOP/ORDERS is short of healthy replicas"
-              description: "It still works, but survives fewer failures than it was set up for."
+              description: "It survives fewer failures than it was set up for."
               runbook_url: http://localhost:7778/runbooks/group_degraded

@@ -18,6 +18,6 @@ tests:
               severity: critical
             exp_annotations:
               summary: "east: n1 runs with JetStream off"
-              description: "None of its replicas work. A full disk is a likely cause; read its log."
+              description: "None of the replicas on n1 work. A full disk is a likely cause; read its log."
               runbook_url: http://localhost:7778/runbooks/jetstream_disabled
       - {alertname: NatsJetStreamDisabled, eval_time: 12m, exp_alerts: []}

@@ -19,7 +19,7 @@ tests:
               severity: warning
             exp_annotations:
               summary: "east: the leader of stream SHOP/ORDERS also leads most of its consumers"
-              description: "nats-balance plan lists the step-downs that spread them."
+              description: "`nats-balance plan` lists the step-downs that spread them."
               runbook_url: http://localhost:7778/runbooks/leader_colocation
       - {alertname: NatsLeaderColocation, eval_time: 49m, exp_alerts: []}
 

@@ -19,7 +19,7 @@ tests:
               severity: warning
             exp_annotations:
               summary: "east: n1 is far from its fair share of stream leaders"
-              description: "nats-balance plan lists the fewest step-downs that even this out."
+              description: "`nats-balance plan` lists the fewest step-downs that even this out."
               runbook_url: http://localhost:7778/runbooks/leader_imbalance
       - {alertname: NatsLeaderImbalance, eval_time: 49m, exp_alerts: []}
 
@@ -41,5 +41,5 @@ tests:
               severity: warning
             exp_annotations:
               summary: "east: n1 is far from its fair share of stream leaders"
-              description: "nats-balance plan lists the fewest step-downs that even this out."
+              description: "`nats-balance plan` lists the fewest step-downs that even this out."
               runbook_url: http://localhost:7778/runbooks/leader_imbalance

@@ -19,7 +19,7 @@ tests:
               server_name: n1
               severity: warning
             exp_annotations:
-              summary: "east: n1 leads far more messages than the other servers"
-              description: "nats-balance plan --by load shows the step-downs that spread them."
+              summary: "east: n1 leads far more than the mean rate of messages"
+              description: "`nats-balance plan --by load` shows the step-downs that spread them."
               runbook_url: http://localhost:7778/runbooks/load_imbalance
       - {alertname: NatsLoadImbalance, eval_time: 50m, exp_alerts: []}

@@ -20,8 +20,8 @@ tests:
             exp_annotations:
               summary: "east: the meta group has no leader"
               description: >-
-                No stream or consumer can be created, changed or deleted. Bring back a majority of the
-                servers.
+                No stream or consumer can be created, changed or deleted. Bring back a majority of the servers,
+                with their disks.
               runbook_url: http://localhost:7778/runbooks/meta_no_leader
       - {alertname: NatsMetaNoLeader, eval_time: 9m, exp_alerts: []}
 
@@ -46,6 +46,6 @@ tests:
             exp_annotations:
               summary: "hub: the meta group has no leader"
               description: >-
-                No stream or consumer can be created, changed or deleted. Bring back a majority of the
-                servers.
+                No stream or consumer can be created, changed or deleted. Bring back a majority of the servers,
+                with their disks.
               runbook_url: http://localhost:7778/runbooks/meta_no_leader

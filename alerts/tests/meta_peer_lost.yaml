@@ -17,9 +17,9 @@ tests:
               server_name: n1
               severity: critical
             exp_annotations:
-              summary: "east: meta peer n1 is lost, and quorum has no server to spare"
+              summary: "east: meta peer n1 is lost, and one more loss would end quorum"
               description: >-
-                Bring it back under its own name, and restart no other server until it has caught up.
+                Bring n1 back under its own name, and restart no other server until it has caught up.
               runbook_url: http://localhost:7778/runbooks/meta_peer_lost
       - {alertname: NatsMetaQuorumAtRisk, eval_time: 12m, exp_alerts: []}
 
@@ -41,8 +41,7 @@ tests:
               severity: warning
             exp_annotations:
               summary: "east: meta peer n1 is lost"
-              description: >-
-                It is offline, silent or far behind. NATS does not replace it or its replicas.
+              description: "n1 is offline, silent or far behind. NATS does not replace it or its replicas."
               runbook_url: http://localhost:7778/runbooks/meta_peer_lost
       - {alertname: NatsMetaPeerLost, eval_time: 12m, exp_alerts: []}
 

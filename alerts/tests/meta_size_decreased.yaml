@@ -18,9 +18,9 @@ tests:
               nats_cluster: east
               severity: critical
             exp_annotations:
-              summary: "east: the meta group has fewer members than it should"
+              summary: "east: the meta group has too few members"
               description: >-
-                A crash does not do this; a removal does. If it was meant, set expected_peers to the new
-                size.
+                A server was removed from it; a crash does not shrink it. If that was meant, set
+                checks.meta_size_decreased.expected_peers to the new size.
               runbook_url: http://localhost:7778/runbooks/meta_size_decreased
       - {alertname: NatsMetaSizeDecreased, eval_time: 7m, exp_alerts: []}

@@ -27,8 +27,8 @@ tests:
             exp_annotations:
               summary: "east: the meta group has shrunk to 4 members"
               description: >-
-                Prometheus saw more in the last hour, and the exporter has restarted and forgotten them.
-                If the removal was meant, set expected_peers to the new size.
+                Prometheus saw more members in the last hour, and the exporter has restarted since. If the
+                removal was meant, set checks.meta_size_decreased.expected_peers to the new size.
               runbook_url: http://localhost:7778/runbooks/meta_size_decreased_unseen
       - {alertname: NatsMetaSizeDecreasedUnseen, eval_time: 66m, exp_alerts: []}
 

@@ -19,7 +19,7 @@ tests:
               kind: stream
               severity: warning
             exp_annotations:
-              summary: "east: the move of stream SHOP/ORDERS makes no progress"
+              summary: "east: the move of stream SHOP/ORDERS has made no progress"
               description: "It may be a replica short until the move ends. Read the runbook before you cancel it."
               runbook_url: http://localhost:7778/runbooks/move_stuck
       - {alertname: NatsMoveStuck, eval_time: 6m, exp_alerts: []}

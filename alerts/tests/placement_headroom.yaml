@@ -19,6 +19,6 @@ tests:
               severity: warning
             exp_annotations:
               summary: "east: n1 has little room for new file streams"
-              description: "At the limit, NATS places nothing more there, and cannot move a lost replica there."
+              description: "At the limit, NATS places nothing more on n1, and cannot move a lost replica there."
               runbook_url: http://localhost:7778/runbooks/placement_headroom
       - {alertname: NatsPlacementHeadroom, eval_time: 35m, exp_alerts: []}

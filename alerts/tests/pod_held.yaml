@@ -19,7 +19,7 @@ tests:
               server_name: nats-1
               severity: warning
             exp_annotations:
-              summary: "nats-balance-guard: the pod of nats-1 has been held for 30 minutes"
+              summary: "nats-balance-guard: the pod of nats-1 has been held for 12m 0s"
               description: >-
                 A drain or a rollout is waiting, because stopping that server is not safe. The guard's log has the
                 reason.

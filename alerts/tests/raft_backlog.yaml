@@ -18,6 +18,6 @@ tests:
               severity: warning
             exp_annotations:
               summary: "east: n2 is behind with its Raft groups"
-              description: "Its unapplied entries or its queues stay high or keep growing. The status page names the group."
+              description: "The backlog stays high or keeps growing. The status page names the group."
               runbook_url: http://localhost:7778/runbooks/raft_backlog
       - {alertname: NatsRaftBacklog, eval_time: 17m, exp_alerts: []}

@@ -21,7 +21,9 @@ tests:
               severity: warning
             exp_annotations:
               summary: "east: the copy on n2 of stream SHOP/ORDERS differs from the others"
-              description: "If it comes to lead, acknowledged messages can be missing. Restart no other member until it is rebuilt."
+              description: >-
+                It will not catch up by itself. The status page says how it differs, and whether messages are
+                at risk. Ask can-restart before you restart any server.
               runbook_url: http://localhost:7778/runbooks/replica_diverged
       - {alertname: NatsReplicaDiverged, eval_time: 16m, exp_alerts: []}
 

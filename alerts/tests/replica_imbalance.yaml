@@ -18,8 +18,8 @@ tests:
               kind: stream
               severity: warning
             exp_annotations:
-              summary: "east: n1 holds far more or far fewer stream replicas than the mean"
-              description: "nats-balance plan advises which streams to move."
+              summary: "east: n1 holds far more or far fewer than the mean number of stream replicas"
+              description: "`nats-balance plan --move-streams` shows which streams to move."
               runbook_url: http://localhost:7778/runbooks/replica_imbalance
       - {alertname: NatsReplicaImbalance, eval_time: 49m, exp_alerts: []}
 

@@ -19,7 +19,7 @@ tests:
               kind: stream
               severity: warning
             exp_annotations:
-              summary: "east: stream SHOP/ORDERS has a replica far behind its leader"
-              description: "Check that server's free space, disk speed and network."
+              summary: "east: stream SHOP/ORDERS has a replica that is far behind"
+              description: "Check the free space, disk speed and network of that server."
               runbook_url: http://localhost:7778/runbooks/replica_lag
       - {alertname: NatsReplicaLag, eval_time: 21m, exp_alerts: []}

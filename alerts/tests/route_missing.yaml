@@ -18,6 +18,8 @@ tests:
               severity: warning
             exp_annotations:
               summary: "east: n2 cannot reach another server"
-              description: "Both are up. Restart no server meanwhile, because a third one may be all that connects them."
+              description: >-
+                Both sides are up. Restart no server meanwhile, because a third one may be all that connects
+                them.
               runbook_url: http://localhost:7778/runbooks/route_missing
       - {alertname: NatsRouteMissing, eval_time: 12m, exp_alerts: []}

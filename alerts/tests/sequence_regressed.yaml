@@ -20,7 +20,7 @@ tests:
               server_name: n2
               severity: warning
             exp_annotations:
-              summary: "east: stream SHOP/ORDERS has lost its newest messages"
+              summary: "east: stream SHOP/ORDERS has lost its newest messages on n2"
               description: "Their sequences will be used again, and its consumers may skip the new messages."
               runbook_url: http://localhost:7778/runbooks/sequence_regressed
       - {alertname: NatsSequenceRegressed, eval_time: 8m, exp_alerts: []}

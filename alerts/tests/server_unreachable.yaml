@@ -17,8 +17,9 @@ tests:
               server_name: n1
               severity: warning
             exp_annotations:
-              summary: "east: the exporter cannot read n1"
+              summary: "east: n1 does not answer the exporter"
               description: >-
-                Balance cannot be judged meanwhile. The status page says whether the peers miss it too.
+                The status page says whether the other servers miss it too, which means that it is down.
+                Balance cannot be judged meanwhile.
               runbook_url: http://localhost:7778/runbooks/server_unreachable
       - {alertname: NatsServerUnreachable, eval_time: 12m, exp_alerts: []}

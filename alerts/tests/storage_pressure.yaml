@@ -20,7 +20,8 @@ tests:
             exp_annotations:
               summary: "east: file storage on n1 is almost full"
               description: >-
-                At the limit its replicas stall in silence, and a full disk turns JetStream off.
+                At the limit, the replicas on n1 stop storing messages, and a full disk turns JetStream off.
+                Raise the limit, tighten retention or move streams away.
               runbook_url: http://localhost:7778/runbooks/storage_pressure
       - {alertname: NatsStorageAlmostFull, eval_time: 10m, exp_alerts: []}
 

@@ -18,9 +18,9 @@ tests:
               storage: file
               severity: warning
             exp_annotations:
-              summary: "east: n1 uses far more file storage than the mean"
+              summary: "east: n1 uses far more than the mean of file storage"
               description: >-
-                It is likely to fill first. nats-balance plan advises which streams to move.
+                It is likely to fill first. `nats-balance plan --move-streams` shows which streams to move.
               runbook_url: http://localhost:7778/runbooks/storage_skew
       - {alertname: NatsStorageSkew, eval_time: 49m, exp_alerts: []}
 
@@ -42,8 +42,8 @@ tests:
               storage: file
               severity: info
             exp_annotations:
-              summary: "east: n1 uses more file storage than the mean"
-              description: "nats-balance plan advises which streams to move."
+              summary: "east: n1 uses more than the mean of file storage"
+              description: "`nats-balance plan --move-streams` shows which streams to move."
               runbook_url: http://localhost:7778/runbooks/storage_skew
       - {alertname: NatsStorageSkewMild, eval_time: 49m, exp_alerts: []}
 

@@ -20,7 +20,9 @@ tests:
               kind: stream
               severity: critical
             exp_annotations:
-              summary: "east: stream SHOP/ORDERS takes no write"
-              description: "Its leader does not listen on its subjects, so publishers get no responders. Step that leader down."
+              summary: "east: stream SHOP/ORDERS accepts no messages"
+              description: >-
+                Its leader, nats-1, does not listen on its subjects, so publishers get "no responders". Step
+                that leader down.
               runbook_url: http://localhost:7778/runbooks/stream_not_listening
       - {alertname: NatsStreamNotListening, eval_time: 7m, exp_alerts: []}

@@ -20,8 +20,8 @@ tests:
             exp_annotations:
               summary: "east: stream SHOP/ORDERS is unavailable"
               description: >-
-                No server that holds it answers. Bring the server back with its disk; peer-remove
-                destroys an R1 stream.
+                No server that holds it answers. Bring those servers back with their disks. Do not peer-remove
+                a server: that destroys its R1 streams.
               runbook_url: http://localhost:7778/runbooks/stream_unavailable
       - {alertname: NatsStreamUnavailable, eval_time: 10m, exp_alerts: []}
 
@@ -47,5 +47,7 @@ tests:
               severity: critical
             exp_annotations:
               summary: "east: a consumer of stream SHOP/ORDERS is unavailable"
-              description: "No server that holds it answers. Bring the server back with its disk; peer-remove destroys an R1 stream."
+              description: >-
+                It is only on nats-1, which does not answer. Bring nats-1 back with its disk. Do not
+                peer-remove a server: that destroys its R1 streams.
               runbook_url: http://localhost:7778/runbooks/stream_unavailable

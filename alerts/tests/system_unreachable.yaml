@@ -21,8 +21,8 @@ tests:
             exp_annotations:
               summary: "east: the exporter reaches no working JetStream server"
               description: >-
-                Either JetStream is down, or only the exporter's targets are, or the way to them. Its status page says why
-                each target fails.
+                Either JetStream is down, or the exporter is cut off from it, or only the servers in its
+                targets are down. The exporter's status page says why each target fails.
               runbook_url: http://localhost:7778/runbooks/system_unreachable
       - {alertname: NatsSystemUnreachable, eval_time: 12m, exp_alerts: []}
 
@@ -44,8 +44,8 @@ tests:
             exp_annotations:
               summary: "nats-balance: the exporter reaches no working JetStream server"
               description: >-
-                Either JetStream is down, or only the exporter's targets are, or the way to them. Its status page says why
-                each target fails.
+                Either JetStream is down, or the exporter is cut off from it, or only the servers in its
+                targets are down. The exporter's status page says why each target fails.
               runbook_url: http://localhost:7778/runbooks/system_unreachable
 
   - name: a standalone server stops answering
@@ -67,8 +67,8 @@ tests:
             exp_annotations:
               summary: "nats-balance: the exporter reaches no working JetStream server"
               description: >-
-                Either JetStream is down, or only the exporter's targets are, or the way to them. Its status page says why
-                each target fails.
+                Either JetStream is down, or the exporter is cut off from it, or only the servers in its
+                targets are down. The exporter's status page says why each target fails.
               runbook_url: http://localhost:7778/runbooks/system_unreachable
 
   - name: a leaf domain is down while the hub answers
@@ -95,8 +95,8 @@ tests:
             exp_annotations:
               summary: "edge: the exporter reaches no working JetStream server"
               description: >-
-                Either JetStream is down, or only the exporter's targets are, or the way to them. Its status page says why
-                each target fails.
+                Either JetStream is down, or the exporter is cut off from it, or only the servers in its
+                targets are down. The exporter's status page says why each target fails.
               runbook_url: http://localhost:7778/runbooks/system_unreachable
 
   - name: one silent server is not enough

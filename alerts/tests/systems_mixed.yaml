@@ -22,8 +22,8 @@ tests:
             exp_annotations:
               summary: "nats-balance: exporters with different targets have the same labels"
               description: >-
-                The rules take them for copies, so one system can hide another's outage. Give each
-                system its own job or nats_system label.
+                The rules take them for instances of one exporter, so one system can hide another's outage.
+                Give each system its own job or nats_system label.
               runbook_url: http://localhost:7778/runbooks/systems_mixed
 
   - name: two copies

@@ -19,6 +19,8 @@ tests:
               severity: warning
             exp_annotations:
               summary: "nats-balance: the verification of stream SHOP/ORDERS is overdue"
-              description: "Damage that changes no count would go unnoticed in it."
+              description: >-
+                Damage that changes no message count would go unnoticed. The status page says what is in the
+                way.
               runbook_url: http://localhost:7778/runbooks/verify_overdue
       - {alertname: NatsVerifyOverdue, eval_time: 37m, exp_alerts: []}

@@ -20,6 +20,8 @@ tests:
               severity: warning
             exp_annotations:
               summary: "east: losing one zone would cost stream SHOP/ORDERS its quorum"
-              description: "nats-balance what-if --lose-zone lists everything that would stop."
+              description: >-
+                The status page names the zone. `nats-balance what-if --lose-zone ZONE` lists everything that
+                would stop.
               runbook_url: http://localhost:7778/runbooks/zone_fragile
       - {alertname: NatsZoneFragile, eval_time: 36m, exp_alerts: []}

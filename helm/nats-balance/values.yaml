@@ -113,9 +113,10 @@ prometheusRule:
   selector: ""
   # The same for the guard's series.
   guardSelector: ""
-  # runbook_url is the base, a slash, the runbook's name and the suffix. The default is the
-  # exporter's own copy, through kubectl port-forward.
-  runbookBaseUrl: http://localhost:7778/runbooks
+  # runbook_url is the base, a slash, the runbook's name and the suffix. The base is required, and
+  # must be one that the person on call can open: the exporter's /runbooks behind your ingress, or
+  # docs/runbooks on your Git host, with the suffix .md.
+  runbookBaseUrl: ""
   runbookSuffix: ""
   # Added to every alert.
   alertLabels: {}

@@ -10,6 +10,7 @@ from tests.support.programs import need
 
 NAMESPACE = "messaging"
 EVERYTHING = read_yaml(Path(__file__).with_name("everything.yaml"))
+WITH_RULES = {"enabled": True, "runbookBaseUrl": "http://localhost:7778/runbooks"}
 
 
 def helm():

@@ -23,6 +23,7 @@ serviceMonitor:
   tlsConfig: {serverName: nats-balance, ca: {secret: {name: web, key: ca.crt}}}
   basicAuth: {username: {name: scrape, key: user}, password: {name: scrape, key: password}}
 prometheusRule:
+  runbookBaseUrl: https://nats-balance.example.com/runbooks
   enabled: true
   labels: {release: monitoring}
   alertLabels: {team: messaging}

@@ -8,7 +8,7 @@ import yaml
 
 from nats_balance import __version__
 from nats_balance.config.verify import Verify, Window
-from tests.deploy.chart import EVERYTHING, NAMESPACE, helm, refusal, render
+from tests.deploy.chart import EVERYTHING, NAMESPACE, WITH_RULES, helm, refusal, render
 from tests.shipped.files import CASES, CHART, RULES, alerts_in, dashboards, read_yaml, rules_in, run
 from tests.support.exporter import COMMAND, configure
 from tests.support.programs import need
@@ -19,7 +19,7 @@ def config_of(manifests, suffix="nats-balance"):
 
 
 def rules(**values):
-    return render({"prometheusRule": {"enabled": True, **values}}).one("PrometheusRule")["spec"]
+    return render({"prometheusRule": {**WITH_RULES, **values}}).one("PrometheusRule")["spec"]
 
 
 def test_the_defaults_need_no_operator_and_the_program_accepts_them(tmp_path):
@@ -80,7 +80,7 @@ def test_a_new_config_restarts_the_pods():
 
 def test_a_packaged_chart_holds_the_shipped_rules_and_dashboards(tmp_path):
     run(helm(), "package", CHART, "--destination", tmp_path)
-    values = {part: {"enabled": True} for part in ("dashboards", "prometheusRule", "guard")}
+    values = {part: {"enabled": True} for part in ("dashboards", "guard")} | {"prometheusRule": WITH_RULES}
     manifests = render(values, chart=next(tmp_path.glob("*.tgz")))
 
     shelf = manifests.one("ConfigMap", "-dashboards")
@@ -147,7 +147,8 @@ def test_the_longest_release_name_gives_valid_names():
     ("values", "hint"),
     [
         ({"servicemonitor": {"enabled": True}}, "servicemonitor"),
-        ({"prometheusRule": {"enabled": True, "alerts": {"NatsNoLeader": {}}}}, "NatsMetaNoLeader"),
+        ({"prometheusRule": {"enabled": True}}, "set prometheusRule.runbookBaseUrl"),
+        ({"prometheusRule": {**WITH_RULES, "alerts": {"NatsNoLeader": {}}}}, "NatsMetaNoLeader"),
         ({"prometheusRule": {"alerts": {"NatsMetaNoLeader": {"for": "5 minutes"}}}}, "for"),
         ({"config": {"accounts": {"SHOP": {}}}}, "use apply.accounts"),
         ({"config": {"listen": ":80"}}, "use service.port"),

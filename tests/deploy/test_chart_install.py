@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from tests.deploy.chart import EVERYTHING, NAMESPACE, render
+from tests.deploy.chart import EVERYTHING, NAMESPACE, WITH_RULES, render
 from tests.deploy.kubernetes import Kubernetes
 from tests.shipped.files import CHART, outside_schema
 
@@ -82,7 +82,7 @@ async def test_it_installs_and_upgrades_with_everything_on(kubernetes):
     assert kubernetes.get("pvc", "nats-balance")["spec"]["resources"]["requests"] == {"storage": "2Gi"}
     kubernetes.kubectl(*STRICTLY, input=as_pod(with_claim["spec"]["template"]))
 
-    notes, _ = deploy("upgrade", {"prometheusRule": {"enabled": True}})
+    notes, _ = deploy("upgrade", {"prometheusRule": WITH_RULES})
     assert "prometheusRule.labels.release" in notes
     deploy("upgrade", EVERYTHING)
 

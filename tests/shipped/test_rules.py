@@ -63,3 +63,11 @@ def test_every_selector_has_a_job_matcher_for_the_chart_to_narrow():
     for rule in rules_in(DOCUMENT):
         rest = re.sub(r'[\w:]+\{(job!=""|job=~"\.\*nats-balance\.\*(-guard)?")', "", rule["expr"])
         assert not re.search(r"nats_balance_|\bup\b|\{", rest), rule
+
+
+def test_the_alerts_of_a_check_with_a_figure_quote_it():
+    with_figure = {check.id for check in CHECKS if check.value_is}
+    for name, rule in ALERTS.items():
+        if check := labels_of(rule).get("check"):
+            quotes_it = "$value" in " ".join(rule["annotations"].values())
+            assert quotes_it == ("valued:" in rule["expr"]) == (check in with_figure), name

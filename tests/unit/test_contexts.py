@@ -126,6 +126,15 @@ async def test_a_variable_that_redirects_a_named_context_is_pointed_out(tmp_path
     assert "hunter2" not in result.out
 
 
+@pytest.mark.parametrize("variable", ["NATS_JWT", "NATS_SEED", "NATS_SOCKS_PROXY"])
+async def test_a_variable_of_the_nats_cli_that_is_not_obeyed_is_pointed_out(tmp_path, variable):
+    save_context(tmp_path, "prod", url="prod")
+    env = {"XDG_CONFIG_HOME": str(tmp_path), variable: "hunter2"}
+    result = await run_here("check-config", "--context", "prod", env=env)
+    assert (result.code, f"ignores {variable}" in result.err, "hunter2" in result.err) == (0, True, False)
+    assert (await run_here("check-config", env=env)).err == ""
+
+
 async def test_a_config_from_a_pipe_still_counts_beside_an_account_flag(simulate):
     simulation = await simulate(Fleet.of(3))
     config = f"targets: [{', '.join(simulation.urls.values())}]"

@@ -4,6 +4,7 @@
 {{- $selector := $values.selector | default (printf "job=%q, namespace=%q" (include "nats-balance.fullname" .) .Release.Namespace) }}
 {{- $hasGuard := (.Values.guard | default dict).enabled }}
 {{- $guardSelector := $values.guardSelector | default (printf "job=%q, namespace=%q" (include "nats-balance.guardName" .) .Release.Namespace) }}
+{{- $runbookBase := required "set prometheusRule.runbookBaseUrl to an address of the runbooks that the person on call can open, such as https://nats-balance.example.com/runbooks. http://localhost:7778/runbooks works only through kubectl port-forward." $values.runbookBaseUrl }}
 {{- $overrides := $values.alerts | default dict }}
 {{- $document := .Files.Get "files/rules.yaml" | fromYaml }}
 {{- $names := list }}
@@ -20,7 +21,7 @@
     {{- if $rule.alert }}
       {{- $names = append $names $rule.alert }}
       {{- $override = get $overrides $rule.alert | default dict }}
-      {{- $runbook := printf "%s/%s%s" (trimSuffix "/" $values.runbookBaseUrl) (base $rule.annotations.runbook_url) $values.runbookSuffix }}
+      {{- $runbook := printf "%s/%s%s" (trimSuffix "/" $runbookBase) (base $rule.annotations.runbook_url) $values.runbookSuffix }}
       {{- $_ = mergeOverwrite $rule.annotations (dict "runbook_url" $runbook) ($override.annotations | default dict) }}
       {{- $_ = mergeOverwrite $rule.labels ($values.alertLabels | default dict) ($override.labels | default dict) (pick $override "severity") }}
       {{- with $override.for }}{{ $_ = set $rule "for" . }}{{ end }}

@@ -19,6 +19,7 @@ def judge(context: Context) -> Verdict:
             message=_described(quota),
             remedy=REMEDY,
             weight=fill,
+            value=fill,
             account=quota.account,
             storage=quota.storage,
         )
@@ -45,6 +46,7 @@ CHECK = Check(
     "account_pressure",
     title="An account is near its storage limit",
     fires_when="Warning at 90% of an account's limit, or of one of its tiers, and critical at 98%",
+    value_is="Part of the limit",
     topic="servers",
     rank=62,
     per_domain=judge,

@@ -39,7 +39,12 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
 def _long_queue(server: Server) -> Finding:
     message = f"{server.name} keeps a long queue of API requests: {server.api_pending:,} now."
     return Finding(
-        severity="warning", message=message, remedy=QUEUE_REMEDY, weight=1, server_name=server.name
+        severity="warning",
+        message=message,
+        remedy=QUEUE_REMEDY,
+        weight=1,
+        value=server.api_pending,
+        server_name=server.name,
     )
 
 
@@ -61,6 +66,7 @@ CHECK = Check(
         "Warning: over 500 API requests stay queued on a server, from NATS 2.10.21; or its last meta "
         "snapshot took 5 s, which is only info after an hour"
     ),
+    value_is="Queued requests",
     topic="servers",
     rank=56,
     per_cluster=judge,

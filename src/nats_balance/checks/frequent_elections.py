@@ -73,6 +73,7 @@ def _finding(
         if named
         else REMEDY,
         weight=elections,
+        value=elections,
         nats_cluster=scope.cluster or None,
         kind=scope.kind,
         suspects=tuple(suspect.server for suspect in named),
@@ -121,6 +122,7 @@ CHECK = Check(
         "[suspect](elections.md#who-is-behind-them). The step-downs of `apply` do not count, nor does a "
         "member's stop or start, unless it restarted 3 times"
     ),
+    value_is="Elections",
     topic="meta",
     rank=60,
     per_domain=judge,

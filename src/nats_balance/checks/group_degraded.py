@@ -82,7 +82,9 @@ def _described(cohort: Cohort, cause: Cause, context: Context) -> GroupFault:
     streams_first = 0.5 if cohort.kind == "stream" else 0
     weight = cohort.size - len(healthy) + streams_first
     origins = origins_if_all([origin_of(cause, context)])
-    return GroupFault(cohort, "warning", words, REMEDIES[cause.kind], weight, cause.server, origins)
+    return GroupFault(
+        cohort, "warning", words, REMEDIES[cause.kind], weight, cause.server, origins, len(healthy)
+    )
 
 
 def _causes(cohort: Cohort, domain: DomainFacts) -> list[Cause]:
@@ -95,6 +97,7 @@ CHECK = Check(
     "group_degraded",
     title="A group is short of healthy replicas",
     fires_when="Warning: fewer healthy members than it should have, or Raft counts too many or too few",
+    value_is="Healthy replicas",
     topic="groups",
     rank=50,
     per_cluster=judge,

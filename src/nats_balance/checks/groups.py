@@ -28,6 +28,7 @@ class GroupFault(NamedTuple):
     server: str | None = None
     """The one that is at fault."""
     explained_by: tuple[Origin, ...] = ()
+    value: float | None = None
 
 
 def findings_by_stream(faults: Iterable[GroupFault]) -> list[Finding]:
@@ -41,7 +42,7 @@ def findings_by_stream(faults: Iterable[GroupFault]) -> list[Finding]:
     for alike in affected.values():
         fault, asset = max(alike, key=lambda pair: (pair[0].weight, pair[1]))
         finding = about(asset, fault.severity, fault.words, fault.remedy, fault.server)
-        finding = replace(finding, weight=fault.weight, explained_by=fault.explained_by)
+        finding = replace(finding, weight=fault.weight, explained_by=fault.explained_by, value=fault.value)
         findings.append(_speaking_for(finding, [own.explained_by for own, _ in alike]))
     return findings
 
@@ -147,6 +148,7 @@ def about(
     remedy: str,
     server: str | None = None,
     explained_by: tuple[Origin, ...] = (),
+    value: float | None = None,
 ) -> Finding:
     """`fault` continues a sentence that starts with the asset. Commands get the name of its stream."""
     return Finding(
@@ -154,6 +156,7 @@ def about(
         message=f"{asset.kind.capitalize()} {asset} {fault}.",
         remedy=for_stream(remedy, asset),
         explained_by=explained_by,
+        value=value,
         weight=0 if asset.consumer else 1,
         server_name=server,
         account=asset.account,

@@ -22,6 +22,7 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
                 ),
                 remedy=REMEDY,
                 weight=item.shared,
+                value=item.ratio,
                 account=item.stream.account,
                 stream=item.stream.stream,
             )
@@ -39,6 +40,7 @@ CHECK = Check(
         "A stream's leader also leads over half of its replicated consumers: info from 3 consumers, "
         "warning from 10"
     ),
+    value_is="Part of the consumers",
     topic="balance",
     rank=95,
     per_cluster=judge,

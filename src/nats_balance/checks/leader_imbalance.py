@@ -33,6 +33,7 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
                     message=message,
                     remedy=REMEDY,
                     weight=abs(ratio - 1),
+                    value=ratio,
                     server_name=server,
                     kind=kind,
                 )
@@ -47,6 +48,7 @@ CHECK = Check(
         "Warning: a server leads over 1.5x or under 0.5x its fair share of one kind, and evening out "
         "takes 5 or more step-downs"
     ),
+    value_is="Times the fair share",
     topic="balance",
     rank=90,
     per_cluster=judge,

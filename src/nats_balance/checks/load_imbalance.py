@@ -48,6 +48,7 @@ def findings_at(cluster: ClusterFacts, rates: Mapping[Asset, float]) -> list[Fin
                 ),
                 remedy=FORCED_REMEDY if forced else REMEDY,
                 weight=loads[name] / mean,
+                value=loads[name] / mean,
                 forced=forced,
                 server_name=name,
             )
@@ -67,6 +68,7 @@ CHECK = Check(
         "Warning: over 5 minutes, a server leads over 1.5x the mean message rate and 100 a second or more, "
         "and step-downs could cut that by a fifth. Info where they cannot"
     ),
+    value_is="Times the mean",
     topic="balance",
     rank=89,
     per_cluster=judge,

@@ -54,7 +54,7 @@ def judge(context: Context) -> Verdict:
     elif domain.expects_strangers:
         sentences.append("Every connected server answers, and none knows of the others.")
         remedy = ROUTE_LIST
-    return Verdict([Finding(severity="critical", message=" ".join(sentences), remedy=remedy)])
+    return Verdict([Finding(severity="critical", message=" ".join(sentences), remedy=remedy, value=ready)])
 
 
 def _who_is_down(domain: DomainFacts) -> str:
@@ -69,6 +69,7 @@ CHECK = Check(
     "meta_no_leader",
     title="The meta group has no leader",
     fires_when="Critical. Unknown while the others name a leader that does not answer",
+    value_is="Members that answer",
     topic="meta",
     rank=10,
     per_domain=judge,

@@ -33,6 +33,7 @@ def judge(context: Context) -> Verdict:
         }
         tally, unknown = "The meta group has no leader.", "the meta group has no leader to ask"
     severity: Severity = "critical" if domain.fault_tolerance == 0 else "warning"
+    healthy_members = domain.meta_peers_healthy
     findings = [
         Finding(
             severity=severity,
@@ -41,12 +42,13 @@ def judge(context: Context) -> Verdict:
             server_name=name,
             nats_cluster=domain.cluster_of(name),
             explained_by=_origins(name, context),
+            value=healthy_members,
         )
         for name, fault in faults.items()
     ]
     if domain.unnamed and meta.healthy is not None:
         message = f"The meta leader has never heard from {count(domain.unnamed, 'member')}. {tally}"
-        findings.append(Finding(severity=severity, message=message, remedy=REMEDY))
+        findings.append(Finding(severity=severity, message=message, remedy=REMEDY, value=healthy_members))
     return Verdict(findings, unknown, sure_of_servers=meta.healthy or ())
 
 
@@ -74,6 +76,7 @@ CHECK = Check(
     "meta_peer_lost",
     title="A meta peer is lost",
     fires_when="Warning: a member is not healthy. Critical when one more loss would end quorum",
+    value_is="Healthy members",
     topic="meta",
     rank=25,
     per_domain=judge,

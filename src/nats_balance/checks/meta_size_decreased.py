@@ -29,7 +29,7 @@ def judge(context: Context) -> Verdict:
         )
     if meta.size >= expected:
         return Verdict()
-    return Verdict([Finding(severity="critical", message=message, remedy=REMEDY)])
+    return Verdict([Finding(severity="critical", message=message, remedy=REMEDY, value=meta.size)])
 
 
 def _memory(settings: Checks) -> float:
@@ -42,6 +42,7 @@ CHECK = Check(
     fires_when=(
         "Critical: fewer members than `expected_peers`, or without it, than earlier in the past hour"
     ),
+    value_is="Members",
     topic="meta",
     rank=45,
     per_domain=judge,

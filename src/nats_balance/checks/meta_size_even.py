@@ -25,13 +25,14 @@ def judge(context: Context) -> Verdict:
     )
     sizes = [len(cluster.members) for cluster in context.domain.clusters]
     remedy = TWO_CLUSTERS if sizes == [meta.size // 2] * 2 else REMEDY
-    return Verdict([Finding(severity="warning", message=message, remedy=remedy)])
+    return Verdict([Finding(severity="warning", message=message, remedy=remedy, value=meta.size)])
 
 
 CHECK = Check(
     "meta_size_even",
     title="The meta group has an even size",
     fires_when="Warning, unless the size is `expected_peers`",
+    value_is="Members",
     topic="meta",
     rank=75,
     per_domain=judge,

@@ -59,6 +59,8 @@ class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """If all of these are found too, `check` and the status page show it only as a count under them."""
     groups: int = 1
     """How many of a stream's consumers it stands for, because they share its labels."""
+    value: float | None = None
+    """Its main figure, which its alert quotes. docs/checks.md says which that is."""
     seconds_ago: int | None = None
     """When it last happened, for one that tells of the past."""
 
@@ -110,6 +112,8 @@ class Check:
     """Of two findings of one severity, the lower rank comes first. See `BROKEN_BELOW` for the ranges."""
     per_domain: Callable[[Context], Verdict | None] | None = None
     per_cluster: Callable[[Context, ClusterFacts], Verdict | None] | None = None
+    value_is: str = ""
+    """What the `value` of its findings is, for the same row."""
     standalone: bool = False
     """It also applies to a server without a cluster."""
     needs_history: bool = False

@@ -27,7 +27,9 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
             )
             servers = {*stream.members, *stream.move.arriving}.intersection(context.domain.not_ready)
             origins = origins_if_all(absence_of(name, context.domain) for name in sorted(servers))
-            findings.append(about(stream.asset, "warning", words, REMEDY, explained_by=origins))
+            findings.append(
+                about(stream.asset, "warning", words, REMEDY, explained_by=origins, value=status.idle_seconds)
+            )
     return Verdict(findings, why_groups_may_hide(cluster, context.domain.unnamed))
 
 
@@ -35,6 +37,7 @@ CHECK = Check(
     "move_stuck",
     title="A stream's move makes no progress",
     fires_when="Warning: a stream is moving and has made no progress for 10 minutes",
+    value_is="Seconds without progress",
     topic="groups",
     rank=53,
     per_cluster=judge,

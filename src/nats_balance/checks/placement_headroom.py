@@ -31,6 +31,7 @@ def _limits_of(server: Server) -> Iterator[Finding]:
                 ),
                 remedy=RESERVED_REMEDY,
                 weight=part,
+                value=part,
                 server_name=server.name,
                 storage=storage,
             )
@@ -43,6 +44,7 @@ def _limits_of(server: Server) -> Iterator[Finding]:
             ),
             remedy=ASSETS_REMEDY,
             weight=server.ha_assets / server.max_ha_assets,
+            value=server.ha_assets / server.max_ha_assets,
             server_name=server.name,
         )
 
@@ -51,6 +53,7 @@ CHECK = Check(
     "placement_headroom",
     title="A server has little room for new streams",
     fires_when="Warning: reservations or replicated assets are at 90% of a server's limit",
+    value_is="Part of the limit",
     topic="servers",
     rank=70,
     per_cluster=judge,

@@ -38,7 +38,9 @@ def _finding(server: str, lasting: list[LastingBacklog], cluster: ClusterFacts) 
     if len(lasting) > 1:
         message += f" It has one in {count(len(lasting) - 1, 'more group')}."
     weight = worst.unapplied + worst.queued
-    return Finding(severity="warning", message=message, remedy=REMEDY, weight=weight, server_name=server)
+    return Finding(
+        severity="warning", message=message, remedy=REMEDY, weight=weight, value=weight, server_name=server
+    )
 
 
 def _group_name(account: str, raft_group: str, cluster: ClusterFacts) -> str:
@@ -58,6 +60,7 @@ CHECK = Check(
         "Warning: in any group, a member has over 100 unapplied entries or 1,000 in a queue at 3 readings "
         "in a row, or a backlog above a fifth of that has grown over 5. From NATS 2.10.17"
     ),
+    value_is="Entries that wait",
     topic="servers",
     rank=54,
     per_cluster=judge,

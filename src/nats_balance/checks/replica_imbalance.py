@@ -53,6 +53,7 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
                 message=message,
                 remedy=FORCED_REMEDY if forced else REMEDY if held[name] else _for_an_empty_server(name),
                 weight=abs(ratio - 1),
+                value=ratio,
                 forced=forced,
                 server_name=name,
                 kind="stream",
@@ -68,6 +69,7 @@ CHECK = Check(
         "Warning: stream replicas over 1.5x or under 0.5x the mean, with 3 or more servers and 10 or "
         "more on the fullest"
     ),
+    value_is="Times the mean",
     topic="balance",
     rank=85,
     per_cluster=judge,

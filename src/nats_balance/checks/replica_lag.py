@@ -35,7 +35,7 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
             words = f"has a replica on {server} that is {lag:,} operations behind"
             causes = [own for own in causes_in(cohort, context.domain) if own.server == server]
             origins = origins_if_all(origin_of(own, context) for own in causes if own.kind != "behind")
-            faults.append(GroupFault(cohort, "warning", words, REMEDY, lag, server, origins))
+            faults.append(GroupFault(cohort, "warning", words, REMEDY, lag, server, origins, value=lag))
     unknown = why_health_is_unknown(cluster, context.domain.unnamed)
     return Verdict(
         findings_by_stream(faults),
@@ -50,6 +50,7 @@ CHECK = Check(
     "replica_lag",
     title="A replica is far behind",
     fires_when="Warning: a server that is up is over 1,000 operations behind",
+    value_is="Operations behind",
     topic="groups",
     rank=52,
     per_cluster=judge,

@@ -29,7 +29,8 @@ def judge(context: Context) -> Verdict:
             severity="warning",
             message=" ".join(own),
             remedy=REMEDY,
-            weight=len(lacking[name, "route"]) + len(lacking[name, "gateway"]),
+            weight=(missing := len(lacking[name, "route"]) + len(lacking[name, "gateway"])),
+            value=missing,
             server_name=name,
             nats_cluster=domain.cluster_of(name),
         )
@@ -65,6 +66,7 @@ CHECK = Check(
     "route_missing",
     title="Two servers cannot reach each other",
     fires_when="Warning: two members of a cluster are up and have no route, or two clusters no gateway",
+    value_is="Missing connections",
     topic="servers",
     rank=24,
     per_domain=judge,

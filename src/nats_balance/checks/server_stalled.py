@@ -36,6 +36,7 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
                 message=message,
                 remedy=f"{REMEDY} {events} gives the times.",
                 weight=sum(lengths),
+                value=len(lengths),
                 server_name=server.name,
                 seconds_ago=max(0, round(history.now - ended)),
             )
@@ -50,6 +51,7 @@ CHECK = Check(
     "server_stalled",
     title="A server keeps stalling",
     fires_when="Warning: a server [stalled](stalls.md) for 3 s or more, 3 times in 15 minutes",
+    value_is="Stalls",
     topic="servers",
     rank=60,
     per_cluster=judge,

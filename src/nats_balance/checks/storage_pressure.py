@@ -27,6 +27,7 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
                         message=message,
                         remedy=REMEDY,
                         weight=fill,
+                        value=fill,
                         server_name=server.name,
                         storage=storage,
                     )
@@ -38,6 +39,7 @@ CHECK = Check(
     "storage_pressure",
     title="A store is nearly full",
     fires_when="Warning at 90% of the limit, critical at 95%",
+    value_is="Part of the limit",
     topic="servers",
     rank=61,
     per_cluster=judge,

@@ -69,6 +69,7 @@ def _judge_storage(
                 message=message,
                 remedy=remedy,
                 weight=ratio,
+                value=ratio,
                 forced=forced,
                 explained_by=(Origin("storage_pressure", name),),
                 server_name=name,
@@ -107,6 +108,7 @@ CHECK = Check(
         "With 1 GiB or more in use: info over 1.5x the mean, warning over 2x. Where limits differ, the "
         "part of the limit in use is judged"
     ),
+    value_is="Times the mean",
     topic="balance",
     rank=80,
     per_cluster=judge,

@@ -20,7 +20,16 @@ def judge(context: Context) -> Verdict:
         own for own in snapshot.verifications or () if own.is_overdue and own.domain == context.domain.name
     ]
     return Verdict(
-        [about(asset_of(own), "warning", _described(own, snapshot.taken_at), REMEDY) for own in overdue]
+        [
+            about(
+                asset_of(own),
+                "warning",
+                _described(own, snapshot.taken_at),
+                REMEDY,
+                value=own.age(snapshot.taken_at),
+            )
+            for own in overdue
+        ]
     )
 
 
@@ -36,6 +45,7 @@ CHECK = Check(
         "Warning: a stream that can be verified has not been for twice `verify.every`. Only where "
         "`verify.enabled` is set"
     ),
+    value_is="Seconds since verified",
     topic="groups",
     rank=95,
     per_domain=judge,

@@ -8,6 +8,7 @@ from nats_balance.checks.model import FINDING_LABELS, STATUSES, Finding
 from nats_balance.metrics.family import Family, MetricInputs, Sample
 
 FINDINGS_PER_CHECK = 20
+_LABELS_OF_A_FINDING = ("check", "severity", *FINDING_LABELS, "forced")
 
 
 def list_findings(assessment: Assessment, before: list[tuple[str, Finding]]) -> list[tuple[str, Finding]]:
@@ -62,6 +63,10 @@ def _conclusive(inputs: MetricInputs) -> Iterator[Sample]:
             yield from (((*scope, None, account), 1) for account in result.sure_of_accounts)
 
 
+def _labels_of(check: str, finding: Finding) -> tuple[str | None, ...]:
+    return check, finding.severity, *finding.labels, "true" if finding.forced else None
+
+
 def _domain_label(result: Result) -> str | None:
     return result.domain if result.cluster is None else result.domain or None
 
@@ -98,13 +103,19 @@ FAMILIES = (
     ),
     Family(
         "finding",
-        ("check", "severity", *FINDING_LABELS, "forced"),
+        _LABELS_OF_A_FINDING,
         (
             "Always 1, with the labels that apply. At most 20 a check: the worst first, shared evenly "
             "between accounts."
         ),
+        lambda inputs: [(_labels_of(check, finding), 1) for check, finding in inputs.listed],
+    ),
+    Family(
+        "finding_value",
+        _LABELS_OF_A_FINDING,
+        "The main figure of a listed finding that has one. The page about the checks says which that is.",
         lambda inputs: [
-            ((check, f.severity, *f.labels, "true" if f.forced else None), 1) for check, f in inputs.listed
+            (_labels_of(check, own), own.value) for check, own in inputs.listed if own.value is not None
         ],
     ),
 )

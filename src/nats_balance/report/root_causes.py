@@ -113,7 +113,7 @@ def _effect(check: str, findings: list[Finding]) -> Effect:
 
 def _subjects(check: str, findings: list[Finding]) -> str:
     if check == "frequent_elections":
-        return count(round(sum(own.weight for own in findings)), "election")
+        return count(round(sum(own.value or 0 for own in findings)), "election")
     # A group that misses two servers has a finding for each.
     groups: dict[tuple[str | None, ...], int] = {}
     for own in findings:
