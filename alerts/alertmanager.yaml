@@ -56,7 +56,7 @@ inhibit_rules:
       - check=~"group_degraded|replica_lag|zone_fragile"
     equal: [cluster, namespace, job, nats_system, domain, nats_cluster]
 
-  # One alert for one sick copy.
+  # One alert for one unhealthy copy.
   - source_matchers: ['alertname=~"NatsReplicaDiverged|NatsAssetNotRunning"']
     target_matchers: ['alertname=~"NatsGroupDegraded|NatsReplicaLag"']
     equal: [cluster, namespace, job, nats_system, domain, nats_cluster, account, stream, kind]

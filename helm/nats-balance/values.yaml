@@ -68,7 +68,7 @@ web:
   # Set this if that config turns TLS on, so that probes and scrapes use HTTPS.
   tls: false
 
-# Each copy polls every server. Two keep alerts working through a node failure.
+# Each instance polls every server. Two keep alerts working through a node failure.
 replicaCount: 1
 
 # What the exporter remembers across restarts.
@@ -200,7 +200,7 @@ guard:
     # Its common name, or a SAN. Empty allows any certificate of that CA.
     names: []
 
-# Enough for 10,000 streams and consumers. docs/performance.md has the sizes for more.
+# Enough for 10,000 streams and consumers. docs/sizing.md has the sizes for more.
 resources:
   requests:
     cpu: 100m
@@ -233,6 +233,6 @@ serviceAccountName: ""
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []
-# By default, copies prefer different nodes.
+# By default, instances prefer different nodes.
 affinity: {}
 topologySpreadConstraints: []

@@ -1,4 +1,4 @@
-"""`make campaign`: prints the figures of docs/evidence.md. Linux only."""
+"""`make campaign`: prints the figures of docs/testing.md. Linux only."""
 
 import argparse
 import asyncio

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 
+from nats_balance.demo.damage import stream_folder
 from nats_balance.demo.servers import LocalClusterError, eventually
 from tests.campaign.world import TIMEOUT
 from tests.support import damage
@@ -39,7 +40,7 @@ async def of_yes(world, server, members, accepted=(), upgrade=None):
 
 async def of_removal(world, server):
     """Destroys the server's disk, which must have held no stream. Then every stream must work."""
-    held = {stream for stream in world.kinds if damage.stream_folder(server, stream).exists()}
+    held = {stream for stream in world.kinds if stream_folder(server, stream).exists()}
     held |= (await world.copies()).get(server.name, {}).keys()
     streams = [stream for stream in await world.intact() if world.kinds[stream].replicas > 2]
     server.kill()

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 
+from nats_balance.demo.damage import lose_block, stream_folder
 from nats_balance.demo.servers import eventually
 from tests.campaign.streams import RESERVED_BYTES
 from tests.support import damage
@@ -55,12 +56,12 @@ async def lost_block(world, victim, chance):
     stream = chance.choice(held)
     group = (await damage.own_copy(victim, stream))["cluster"]
     await asyncio.to_thread(victim.stop)
-    damage.lose_block(victim, stream, chance.choice(("first", "middle", "middle", "last")))
+    lose_block(victim, stream, chance.choice(("first", "middle", "middle", "last")))
     victim.start()
 
     def set_aside():
         # Following a no's advice may have rebuilt the copy already, in another Raft group.
-        if damage.raft_folder(victim, group).exists() and damage.stream_folder(victim, stream).exists():
+        if damage.raft_folder(victim, group).exists() and stream_folder(victim, stream).exists():
             damage.set_aside(victim, stream, group)
 
     return lambda: _restart(victim, set_aside)

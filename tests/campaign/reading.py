@@ -3,11 +3,12 @@
 import asyncio
 import shutil
 
+from nats_balance.demo.damage import stream_folder
 from nats_balance.demo.servers import eventually
 from tests.campaign import consequences, faults
 from tests.campaign.advice import repair_as_told
 from tests.campaign.episode import Episode
-from tests.support import corruption, damage
+from tests.support import corruption
 
 IN_BLOCKS = ("A", "B")
 _INSIDE_A_PAYLOAD = 5000
@@ -49,9 +50,7 @@ class ReadingEpisode(Episode):
             for _ in range(kind.messages):
                 await world.shop.publish(stream, bytes(kind.size))
             holder = world.cluster.named((await world.shop.group(stream))["leader"])
-            shutil.copytree(
-                damage.stream_folder(holder, stream) / "msgs", world.lab.folder / "other" / stream
-            )
+            shutil.copytree(stream_folder(holder, stream) / "msgs", world.lab.folder / "other" / stream)
             await world.shop.insist(f"STREAM.DELETE.{stream}")
 
         async def are_gone():

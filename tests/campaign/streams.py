@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from tests.support import damage
+from nats_balance.demo.damage import SMALL_BLOCKS
 
 RESERVED_BYTES = 2**29
 KEYS = 5
@@ -39,7 +39,7 @@ class Kind:
 def kinds(widest):
     """An origin comes before the streams that follow it."""
     memory = {"storage": "memory"}
-    in_blocks = {"config": damage.SMALL_BLOCKS, "messages": 45, "size": 2000}
+    in_blocks = {"config": SMALL_BLOCKS, "messages": 45, "size": 2000}
     return {
         "A": Kind(**in_blocks, consumers={"c": {}, "single": {"num_replicas": 1}}),
         "B": Kind(**in_blocks, consumers={"c": {}, "volatile": {"num_replicas": 1, "mem_storage": True}}),

@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 
+from nats_balance.demo.damage import stream_folder
 from nats_balance.demo.servers import eventually
 from tests.support import damage
 from tests.support.exporter import run_cli
@@ -41,7 +42,7 @@ async def test_servers_under_new_names_are_told_to_take_their_old_ones(lab, vers
         await watcher.until(lambda _: both in watcher.messages("meta_no_leader"))
 
     async def streams_are_deleted():
-        return not any(damage.stream_folder(server, "S").exists() for server in cluster)
+        return not any(stream_folder(server, "S").exists() for server in cluster)
 
     # The advice warns of this, and so begins with a backup.
     await eventually(streams_are_deleted, "the servers to delete what is not assigned to their new names")
@@ -67,7 +68,7 @@ async def test_servers_that_left_the_targets_and_are_down_are_to_be_brought_back
 
     result = await run_cli("check", *rest.urls)
     assert ADD_TARGETS not in result.out
-    assert "or retire it" in result.out
+    assert "runbook guide_replace_server" in result.out
 
 
 @both_versions
@@ -76,7 +77,7 @@ async def test_a_supercluster_of_two_halves_before_and_after_one_dies_with_the_m
     link_by_gateways(lab, halves)
     everyone = await lab.start(Cluster([*halves["east"], *halves["west"]]))
     (finding,) = (await run_cli("check", "--json", *everyone.urls)).check("meta_size_even")["findings"]
-    assert "two clusters cannot both be spared" in finding["remedy"]
+    assert "add a server in a third place" in finding["remedy"]
     leader = await everyone.meta_leader()
     lost, kept = sorted(halves, key=lambda name: leader not in halves[name].names)
     watcher = lab.watch(halves[kept].urls)

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from nats_balance.demo.damage import stream_folder
 from nats_balance.demo.servers import until_admitted, until_formed
 from tests.support import damage
 from tests.support.exporter import run_cli
@@ -129,7 +130,7 @@ async def test_a_consumer_beyond_its_streams_end_is_found_and_making_it_again_me
         await message.ack_sync(timeout=30)
 
     cluster[1].stop()
-    shutil.rmtree(damage.stream_folder(cluster[1], "ONE") / "msgs")
+    shutil.rmtree(stream_folder(cluster[1], "ONE") / "msgs")
     cluster[1].start()
     await until_formed(cluster)
     await publish(shop, "ONE", 2)

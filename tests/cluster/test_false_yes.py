@@ -5,6 +5,7 @@ import os
 
 from aiohttp import ClientSession, web
 
+from nats_balance.demo.damage import SMALL_BLOCKS, lose_block
 from nats_balance.demo.servers import eventually, until_formed
 from tests.support import damage
 from tests.support.credentials import documented_permissions
@@ -140,7 +141,7 @@ async def test_two_servers_that_reach_each_other_only_through_a_third(lab):
 async def test_a_copy_that_lost_a_block_is_never_counted_on_and_the_runbook_mends_it(lab):
     cluster = await lab.cluster()
     shop = await lab.client(cluster[:1])
-    await shop.add_stream("S", **damage.SMALL_BLOCKS)
+    await shop.add_stream("S", **SMALL_BLOCKS)
     await shop.add_consumer("S", "c")
     await shop.lead_from("n0", "S")
     await publish(shop, "S", 45, size=2000)
@@ -148,7 +149,7 @@ async def test_a_copy_that_lost_a_block_is_never_counted_on_and_the_runbook_mend
     victim = cluster[2]
 
     victim.stop()
-    damage.lose_block(victim, "S")
+    lose_block(victim, "S")
     victim.start()
     await until_formed(cluster)
 

@@ -26,7 +26,7 @@ OUR_OWN_COUNTS = {"server_leaders_lost_total"}
 
 def assert_no_figures_for(scrape, name):
     metrics = {metric for metric, labels, _ in scrape.samples if labels.get("server_name") == name}
-    assert metrics - OUR_OWN_COUNTS <= {"server_up", "finding"}
+    assert metrics - OUR_OWN_COUNTS <= {"server_up", "finding", "finding_value"}
     assert scrape.value("server_up", server_name=name, nats_cluster="east") == 0
 
 

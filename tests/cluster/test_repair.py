@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from nats_balance.demo.damage import lose_block
 from nats_balance.demo.servers import eventually, until_formed
 from tests.support import corruption, damage, workload
 from tests.support.corruption import HIT, MESSAGES, body, login
@@ -241,7 +242,7 @@ async def test_a_queue_whose_copy_differs_by_its_counts_is_rebuilt(lab, retentio
         await workload.acknowledge(shop, stream, "worker", 5)
         await damage.until_copies_hold(cluster, stream, *[MESSAGES - 5] * 3)
         cluster[2].stop()
-        damage.lose_block(cluster[2], stream)
+        lose_block(cluster[2], stream)
         cluster[2].start()
         await until_formed(cluster)
         await shop.lead_from(leader, stream)
@@ -263,7 +264,7 @@ async def test_what_two_copies_have_lost_is_not_dropped_from_the_third(lab):
     await corruption.fill(shop, cluster, "S")
     for server in cluster[1:]:
         server.stop()
-        damage.lose_block(server, "S")
+        lose_block(server, "S")
         server.start()
         await until_formed(cluster)
     await shop.lead_from("n1", "S")

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from nats_balance.demo.damage import SMALL_BLOCKS, lose_block
 from nats_balance.demo.servers import eventually, until_formed
 from tests.support import damage
 from tests.support.exporter import run_cli
@@ -77,13 +78,13 @@ async def test_two_streams_damaged_on_two_servers_block_all_and_are_rebuilt_with
     shop = await lab.client(cluster[:1])
     victims = {"A": cluster[1], "B": cluster[2]}
     for stream in victims:
-        await shop.add_stream(stream, **damage.SMALL_BLOCKS)
+        await shop.add_stream(stream, **SMALL_BLOCKS)
         await shop.lead_from("n0", stream)
         await publish(shop, stream, 45, size=2000)
         await damage.until_copies_hold(cluster, stream, 45, 45, 45)
     for stream, victim in victims.items():
         victim.stop()
-        damage.lose_block(victim, stream)
+        lose_block(victim, stream)
         victim.start()
         await until_formed(cluster)
 

@@ -89,7 +89,7 @@ async def test_damage_is_reported_outlasts_a_restart_blocks_the_gates_and_ends_w
     assert (by_counts.code, good.code, damaged.code, plan.code) == (0, 1, 0, 3)
     assert "nats-balance repair" in good.out
     assert f"lacks 1 message (at {HIT})" in shown.out
-    assert "rests on counts alone" in alone.out
+    assert "Only the message counts" in alone.out
 
     owner = f"SHOP={cluster[0].client_url('repairer')}"
     done = await run_cli("repair", "SHOP/S", "--yes", "--account", owner, *cluster.urls, env=QUICK)

@@ -75,7 +75,7 @@ async def test_with_its_only_target_dead_a_kill_changes_no_finding_and_loses_no_
 
     async def settled():
         found = await verdicts(first)
-        has_settled = "Its peers miss it too" in str(found) and found["group_leaderless"][0] == "ok"
+        has_settled = "its peers miss it too" in str(found) and found["group_leaderless"][0] == "ok"
         return (
             has_settled and found["group_degraded"][0] != "unknown" and found == await after_polls() and found
         )
@@ -152,7 +152,9 @@ async def test_the_stalls_of_a_server_that_has_since_died_still_count(lab):
 
     second = serve(lab, *targets, **options)
     await second.until_ready()
-    assert await second.findings("server_stalled") == finding
+    (before,), (after,) = finding, await second.findings("server_stalled")
+    assert after.pop("seconds_ago") >= before.pop("seconds_ago")
+    assert after == before
 
 
 async def test_a_remembered_address_must_prove_the_targets_name(lab):

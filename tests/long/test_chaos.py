@@ -76,5 +76,5 @@ async def test_counts_stay_near_the_advisories(lab, request):
     print(f"\nadvisories {len(announced)}, counted {counted}")
     assert len(announced) >= 10
     assert counted["system account"] == len(announced)
-    # The bounds that docs/elections.md gives.
+    # The bounds that docs/testing.md gives.
     assert 0.9 * len(announced) <= counted["HTTP"] <= 1.2 * len(announced)

@@ -86,7 +86,7 @@ async def assert_named(cluster, victim, exporters, announced, evidence):
         assert f"{victim.name}, which {evidence}" in findings[0]["message"]
         assert await exporter.events("server_stop") == [], name
         assert (await exporter.scrape()).select("internal_errors_total") == []
-    # The bounds that docs/elections.md gives.
+    # The bounds that docs/testing.md gives.
     assert counted["HTTP"] == pytest.approx(len(announced), rel=0.1)
 
 

@@ -154,7 +154,9 @@ async def test_every_read_only_command_says_the_same_from_a_snapshot(simulate, t
         ["can-restart", "--server", "nats-0"],
     ):
         saved, live = await run_here(*command, "--from", file), await run_here(*command, *urls)
-        assert (saved.code, saved.out.split("not about the cluster now.\n")[-1]) == (live.code, live.out)
+        # The commands of a Fix name their own source.
+        said = saved.out.split("not about the cluster now.\n")[-1].replace(f" --from {file}", "")
+        assert (saved.code, said) == (live.code, live.out.replace(f" {' '.join(urls)}", ""))
     assert (await run_here("apply", "--from", file)).code == 3
     with daemon(tmp_path, "--from", file) as exporter:
         scrape = await exporter.until_ready()
@@ -228,7 +230,7 @@ def test_a_mutated_snapshot_is_refused_or_works_everywhere(tmp_path_factory, cha
     for group in snapshot.groups[:3]:
         with contextlib.suppress(UnanswerableError):
             print_stream(stream_answer(publication.catalog, group.asset.stream), Console(file=io.StringIO()))
-    print_report(publication.report, Console(file=io.StringIO()))
+    print_report(publication.report, Console(file=io.StringIO()), complete=str, unfold=False)
     domains = analyse(snapshot, Config().checks)
     for server in filter(lambda server: server.member, snapshot.servers):
         assert predict(snapshot, domains, [server]).lost == [judge_restart(snapshot, domains, server).server]

@@ -201,7 +201,7 @@ def _moves() -> list[Panel]:
     return [
         graph(
             "Streams that are moving",
-            "From the request until the new copy is whole. Each may be a replica short meanwhile.",
+            "From the request until the new copy is complete. Each may be a replica short meanwhile.",
             {"{{nats_cluster}}": highest("streams_moving")},
         ),
         graph(

@@ -135,7 +135,7 @@ def dashboard() -> Dashboard:
             ),
             graph(
                 "Poll duration",
-                "How long a poll takes on the slowest copy. Above the interval, polls come less often.",
+                "How long a poll takes on the slowest instance. Above the interval, polls come less often.",
                 {"poll": highest("poll_duration_seconds")},
                 unit="s",
             ),
@@ -158,7 +158,7 @@ def dashboard() -> Dashboard:
             ),
             graph(
                 "The guard's answers",
-                "In the last 15 minutes, by all copies together. A drain asks every 5 s while it is held.",
+                "In the last 15 minutes, by all instances together. A held drain asks every 5 s.",
                 {"{{decision}}": of_the_guard(recent_rise("guard_decisions_total", among_copies="sum"))},
             ),
         ],

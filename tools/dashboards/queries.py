@@ -4,7 +4,7 @@ from nats_balance.checks.assessment import CHECKS
 from nats_balance.checks.model import STATUSES, Topic
 
 COPY_LABELS = "instance, pod, node, pod_template_hash, replica, prometheus_replica"
-"""They tell copies of one exporter apart. Every other label is kept, as in the rules."""
+"""They tell instances of one exporter apart. Every other label is kept, as in the rules."""
 
 SYSTEM_LABELS = {"job": "Job", "namespace": "Namespace", "cluster": "Cluster", "nats_system": "NATS system"}
 """Each is a variable with one value, so that two systems are never shown as one."""
@@ -30,7 +30,7 @@ def of_the_guard(expression: str) -> str:
 
 
 def highest(metric: str, *matchers: str, over: str = "") -> str:
-    """The highest value among the copies, and among the labels in `over`."""
+    """The highest value among the instances, and among the labels in `over`."""
     return across_copies("max", selector(metric, *matchers), over)
 
 

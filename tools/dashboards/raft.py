@@ -33,7 +33,7 @@ def sick_groups() -> stat.Panel:
     sick = selector("groups", 'state=~"degraded|leaderless"')
     counted = f"sum without (domain, nats_cluster, kind, state) ({sick})"
     unknown = selector("check_status", 'check=~"group_degraded|group_leaderless"', 'status="unknown"')
-    # Zero is news only from a copy that can see every group.
+    # Zero is news only from an instance that can see every group.
     blind = f"max without (domain, nats_cluster, check, status) ({unknown}) == 1"
     return number(
         "Sick groups",

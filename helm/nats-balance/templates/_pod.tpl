@@ -12,7 +12,7 @@ securityContext: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
 
-{{/* Takes the labels of the copies that should be on different nodes. */}}
+{{/* Takes the labels of the instances that should be on different nodes. */}}
 {{- define "nats-balance.apart" -}}
 affinity:
   podAntiAffinity:

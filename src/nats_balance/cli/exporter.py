@@ -18,12 +18,18 @@ from nats_balance.model.verification import Verification
 from nats_balance.transport.errors import from_os_error
 
 T = TypeVar("T")
-EXPORTER_HELP = "A running exporter, such as http://nats-balance:7778. Its login is `exporter` in the config."
-FromExporter = Annotated[str | None, typer.Option(metavar="URL", help=f"{EXPORTER_HELP} It adds history.")]
+EXPORTER_HELP = "A running exporter, such as http://nats-balance:7778. Put its login in the URL, or under `exporter` in the config."
+FromExporter = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL",
+        help=f"{EXPORTER_HELP} Ask it in place of the servers, and also get what needs history.",
+    ),
+]
 
 ForGates = Annotated[
     str | None,
-    typer.Option(metavar="URL", help=f"{EXPORTER_HELP} No copy counts that it has found to be damaged."),
+    typer.Option(metavar="URL", help=f"{EXPORTER_HELP} A copy that it has found damaged is not counted on."),
 ]
 
 

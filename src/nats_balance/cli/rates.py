@@ -39,7 +39,7 @@ RatesFrom = Annotated[
     typer.Option(
         "--exporter",
         metavar="URL",
-        help=f"{EXPORTER_HELP} Its maintenance list and the damaged copies that it has found count too, "
+        help=f"{EXPORTER_HELP} The plan then keeps to its maintenance list and its damaged copies, "
         "and --by load can take its rates.",
     ),
 ]

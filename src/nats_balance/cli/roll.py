@@ -86,7 +86,7 @@ def roll(
         bool,
         typer.Option(
             "--all",
-            help="Also restart those that have the version, or that an unfinished roll has restarted.",
+            help="Restart every server, even one that has the version or was restarted already.",
         ),
     ] = False,
     wait: Annotated[

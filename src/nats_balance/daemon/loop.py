@@ -93,7 +93,7 @@ class PollLoop:
             while True:
                 began = self.clock.now()
                 await self.poll()
-                # Jitter keeps copies of the exporter from hitting the servers together.
+                # Jitter keeps instances of the exporter from hitting the servers together.
                 due = began + self.monitor.config.interval * random.uniform(1 - _JITTER, 1 + _JITTER)
                 due = min(due, self.monitor.reader.next_poll_by)
                 with contextlib.suppress(TimeoutError):

@@ -43,7 +43,7 @@ Look around:
 
   nats-balance check
   nats-balance stream SHOP/{DAMAGED_STREAM}
-  nats-balance what-if --lose-zone a
+  nats-balance what-if --lose-zone b
   nats-balance events --exporter {url}
 
 Fix it, in this order, and watch the page. Each change shows its plan, and asks first.

@@ -72,7 +72,7 @@ class Follower:
             held = admission.held.get(name)
             if held is None:
                 continue
-            # Another copy of the guard may have let it go.
+            # Another instance of the guard may have let it go.
             if pod is None or pod.is_terminating or held.uid not in ("", pod.metadata.uid):
                 del admission.held[name]
             elif held.controller_waits and (

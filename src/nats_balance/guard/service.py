@@ -29,7 +29,7 @@ async def guarding(
         if config.guard.lease:
             api = await stack.enter_async_context(KubernetesApi(config.guard, environment))
         else:
-            log.warning("without guard.lease the turn is in memory, so run only one copy")
+            log.warning("without guard.lease the turn is in memory, so run only one instance")
         if not security.tls:
             log.warning("the API server calls a webhook only over TLS; see --web.config.file")
         admission = Admission(reader, api, fetch_damage, log)

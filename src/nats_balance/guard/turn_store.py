@@ -1,4 +1,4 @@
-"""Where the turn is kept: in a Lease that all copies of the guard share, or in memory."""
+"""Where the turn is kept: in a Lease that all instances of the guard share, or in memory."""
 
 from typing import NamedTuple, Protocol
 

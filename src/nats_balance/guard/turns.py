@@ -23,7 +23,7 @@ class Turns:
         self._names, self._debouncer = PodNames(config.guard), Debouncer(seconds=config.confirm_after)
         self.last_seen: Turn | None = None
         self._seen_at = 0.0
-        """By our own clock, because another copy may have granted it."""
+        """By our own clock, because another instance may have granted it."""
 
     async def read(self) -> Stored:
         stored = await self._store.read()

@@ -11,6 +11,7 @@ from nats_balance.checks.remedies import DAMAGE_GUIDE, RENEW, REPAIR, for_stream
 from nats_balance.common.shell import command, runbook, shell_line
 from nats_balance.model.snapshot import Group, Server
 
+_BY_HAND = f"If that refuses, see {DAMAGE_GUIDE}."
 _MORE_REPLICAS = (
     "As its owner, give it more replicas for the restart, with `nats stream edit STREAM --replicas 3`."
 )
@@ -38,12 +39,12 @@ _CAUSES: dict[CauseKind, tuple[str, str]] = {
     ),
     "out_of_touch": (
         "The copy on {other} is out of touch with its leader",
-        f"{_WAIT_THEN_RESTART} If that does not help, rebuild the copy with {REPAIR}.",
+        f"{_WAIT_THEN_RESTART} If that does not help, rebuild the copy with {REPAIR}. {_BY_HAND}",
     ),
     "stalled": (
         "The copy on {other} has stalled",
         "Free the disk of {other} or fix the error in its log, and restart it first. If that gets a no too, "
-        f"or the copy stays short, rebuild the copy with {REPAIR}.",
+        f"or the copy stays short, rebuild the copy with {REPAIR}. {_BY_HAND}",
     ),
     "not_running": (
         "{other} does not run its copy",
@@ -52,16 +53,16 @@ _CAUSES: dict[CauseKind, tuple[str, str]] = {
         f"runs the stream: {_ASSIGNMENTS_GUIDE}.",
     ),
     "expired": ("{other} does not run its copy, because the account has expired", RENEW),
-    "diverged": ("The copy on {other} is damaged", f"Rebuild that copy first, with {REPAIR}."),
+    "diverged": ("The copy on {other} is damaged", f"Rebuild that copy first, with {REPAIR}. {_BY_HAND}"),
     "surplus": (
         "The copy on {other} holds messages that the others do not",
         "Save that copy's folder, which may be all that has them. Then rebuild it from the others, with "
-        f"{REPAIR}, adding --keep and the server of a copy to keep.",
+        f"{REPAIR}, adding --keep and the server of a copy to keep. {_BY_HAND}",
     ),
     "only_copy": (
         "Only the copy on {other} has the stream's messages",
         "Stop the stream's publishers. Rebuild the others from the copy on {other}, with "
-        f"{REPAIR}, adding --keep {{other}}.",
+        f"{REPAIR}, adding --keep {{other}}. {_BY_HAND}",
     ),
     "may_keep_acked": (
         "The copy on {other} differs, perhaps only in messages that every consumer has acknowledged",

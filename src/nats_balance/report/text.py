@@ -61,7 +61,7 @@ def _print_cause(cause: RootCause, complete: Callable[[str], str], out: Console)
             say(out, f"  Fix: {complete(paragraph.remedy)}{pointer}")
             effects, more = [], ""
     if cause.findings_omitted:
-        say(out, f"  ... and {count(cause.findings_omitted, 'more finding')}")
+        say(out, f"  ... and {count(cause.findings_omitted, 'more finding')} like these")
     out.print()
 
 
