@@ -14,7 +14,7 @@
 # Find the other servers from a monitoring URL; they must share its port.
 #discover: false
 
-# Where to serve; no host means all interfaces.
+# Where to serve. Without a host, on every interface.
 #listen: ":7778"
 
 # TLS and basic auth for that port, in the exporter-toolkit format.
@@ -128,7 +128,7 @@ exporter:
     # Accept any certificate.
     #insecure_skip_verify: false
 
-# Streams to leave out, with their consumers. Storage totals still hold them.
+# Streams to leave out, with their consumers. A server's storage still counts them.
 filters:
   # Only these account ids; * and ? match.
   #include_accounts: []
@@ -142,7 +142,8 @@ filters:
 # Zone by server name. It wins over the server's tags.
 #zones: {}
 
-# Servers that are being worked on: left out of balance, never a target, and their elections expected.
+# Servers that are being worked on. Balance is judged without them, no plan gives them a leader or a stream,
+# and the elections that they lose raise no warning.
 #maintenance: []
 
 # Streams that block no restart and no plan, with their consumers, each as ACCOUNT/STREAM.
@@ -284,7 +285,7 @@ checks:
   # Two servers claim to lead the meta group.
   meta_leader_disagreement:
     #enabled: true
-    # Polls in a row on which two servers claim it.
+    # Polls in a row on which two servers must claim to lead.
     #polls: 2
 
   # The meta group has an even size.
@@ -302,9 +303,9 @@ checks:
     #stream: 5
     # Consumer elections in one cluster that warn.
     #consumer: 5
-    # Excuse elections this near a member's stop or start.
+    # Do not count elections this near a stop or start.
     #restart_grace: 2m
-    # Restarts in the window from which a member excuses nothing.
+    # Count them after all from this many restarts in the window.
     #restart_limit: 3
 
   # A stream or consumer has no leader.
@@ -347,10 +348,10 @@ checks:
   asset_not_running:
     #enabled: true
 
-  # A stream's end has fallen.
+  # A stream has lost its newest messages.
   sequence_regressed:
     #enabled: true
-    # How long to warn after a stream's end fell.
+    # How long to warn after a stream's last sequence fell.
     #window: 1h
 
   # A mirror or source has stopped following.
@@ -371,7 +372,7 @@ checks:
   version_mixed:
     #enabled: true
 
-  # A server keeps stalling. Disabling it also ends the timing of the servers.
+  # A server keeps stalling. If off, the servers are not timed between polls.
   server_stalled:
     #enabled: true
     # How long a stall must be to count.
@@ -415,7 +416,7 @@ checks:
   account_expired:
     #enabled: true
 
-  # Nothing listens on the subjects of a stream that has a leader. Disabling it spares /subsz.
+  # Nothing listens on the subjects of a stream that has a leader. If off, /subsz is not read.
   stream_not_listening:
     #enabled: true
 
@@ -438,7 +439,7 @@ checks:
     #high: 1.5
     # Messages a second below which a server is never too busy.
     #min_rate: 100
-    # Only inform if step-downs would cut its load by less.
+    # It is only info if step-downs would cut the load by less.
     #min_gain: 20%
     # How far a rate may rise or fall by chance. `--by load` does not act on that.
     #wander: 20%

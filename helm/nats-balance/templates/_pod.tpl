@@ -71,7 +71,7 @@ imagePullPolicy: {{ $image.pullPolicy }}
 {{- $persistence := $state.persistence | default dict -}}
 {{- if or $persistence.enabled $persistence.existingClaim -}}
   {{- if not $state.enabled }}{{ fail "state.persistence needs state.enabled" }}{{ end -}}
-  {{- if gt (int .Values.replicaCount) 1 }}{{ fail "state.persistence needs replicaCount 1, because exporters cannot share a state folder; install a second release for a second copy" }}{{ end -}}
+  {{- if gt (int .Values.replicaCount) 1 }}{{ fail "state.persistence needs replicaCount 1, because exporters cannot share a state folder; install a second release for a second instance" }}{{ end -}}
   {{- $persistence.existingClaim | default (include "nats-balance.fullname" .) -}}
 {{- end -}}
 {{- end }}

@@ -18,7 +18,10 @@ from nats_balance.model.verification import Verification
 from nats_balance.transport.errors import from_os_error
 
 T = TypeVar("T")
-EXPORTER_HELP = "A running exporter, such as http://nats-balance:7778. Put its login in the URL, or under `exporter` in the config."
+EXPORTER_HELP = (
+    "A running exporter, such as http://nats-balance:7778. Put any login in the URL, or under `exporter` in "
+    "the config."
+)
 FromExporter = Annotated[
     str | None,
     typer.Option(

@@ -200,7 +200,9 @@ class OwnerReader:
             replies = await asyncio.gather(*(api.stream_info(name, self._info_timeout) for name in missing))
         except ReadError as error:
             if not own and any(other.keys() <= streams for other in running.of_others(account)):
-                raise ReadError("auth", f"they may be another account's; to tell, {error}") from None
+                raise ReadError(
+                    "auth", f"its login may be another account's, which cannot be checked: {error}"
+                ) from None
             return {}
         found = {name: reply for name, reply in zip(missing, replies, strict=True) if reply}
         for other in running.of_others(account) if found else ():

@@ -80,7 +80,11 @@ class SidePages:
 
     async def _read(self, side: _SidePage, view: ServerView, endpoint: Endpoint) -> ReadError | None:
         page = side.page
-        request = page.of_account(view.system_account or "$SYS") if page is pages.META_NODE else page
+        request = (
+            page.of_account(view.system_account or pages.DEFAULT_SYSTEM_ACCOUNT)
+            if page is pages.META_NODE
+            else page
+        )
         try:
             reply = await within(self._config.timeout, read_page(endpoint, request))
         except ReadError as error:

@@ -12,7 +12,7 @@ from nats_balance.config.accounts import system_logins
 from nats_balance.config.schema import Config
 from nats_balance.reconcile.server_view import ServerView
 from nats_balance.reconcile.settings import zone_of
-from nats_balance.transport import wire
+from nats_balance.transport import pages, wire
 from nats_balance.transport.connector import Connector
 from nats_balance.transport.errors import ReadError
 
@@ -44,7 +44,7 @@ class TagReader:
         self._tags = {reload: tags for reload, tags in self._tags.items() if reload in reloaded}
         for reload, view in reloaded.items():
             if reload not in self._tags:
-                await self._read(reload, view.system_account or "$SYS")
+                await self._read(reload, view.system_account or pages.DEFAULT_SYSTEM_ACCOUNT)
             if (tags := self._tags.get(reload)) is None:
                 view.server = replace(view.server, tags_may_be_stale=True)
             else:

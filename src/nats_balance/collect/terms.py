@@ -88,7 +88,7 @@ def replicated_accounts(view: ServerView) -> set[Account]:
 async def read_terms(
     endpoint: Endpoint, view: ServerView, accounts: Iterable[Account], into: RaftReadings
 ) -> None:
-    system_account = view.system_account or "$SYS"
+    system_account = view.system_account or pages.DEFAULT_SYSTEM_ACCOUNT
     # Always name the account: 2.10.17 does not survive a request without one if it has no system account.
     for account in (system_account, *sorted(account for _, account in accounts)):
         backlogs: list[Backlog] = []

@@ -145,15 +145,13 @@ class ViewBuilder:
         if jsz.server_id != varz.server_id:
             raise ReadError(
                 "bad_reply",
-                (
-                    "two servers answered in turn; unless it just restarted, "
-                    "target each server, not a load balancer"
-                ),
+                "two different servers answered at this address; unless one has just restarted, name each "
+                "server as a target, and not a load balancer",
             )
         if len(accounts) < jsz.accounts and self._streams_listed < jsz.streams:
             raise ReadError(
                 "bad_reply",
-                (f"/jsz lists {len(accounts)} of {jsz.accounts} accounts; a proxy may be dropping the query"),
+                f"/jsz lists {len(accounts)} of {jsz.accounts} accounts; a proxy may be dropping the query",
             )
         clustered = bool(
             jsz.meta_cluster or varz.cluster.cluster_port or varz.cluster.urls or varz.gateway.name

@@ -59,7 +59,7 @@ class MetaSizeDecreased(Switch):
 
 @dataclass(frozen=True)
 class MetaLeaderDisagreement(Switch):
-    polls: int = setting("2", whole(1), "Polls in a row on which two servers claim it.")
+    polls: int = setting("2", whole(1), "Polls in a row on which two servers must claim to lead.")
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,8 @@ class FrequentElections(Switch):
     meta: int = setting("3", whole(1), "Meta elections that warn.")
     stream: int = setting("5", whole(1), "Stream elections in one cluster that warn.")
     consumer: int = setting("5", whole(1), "Consumer elections in one cluster that warn.")
-    restart_grace: float = setting("2m", duration(0), "Excuse elections this near a member's stop or start.")
-    restart_limit: int = setting("3", whole(1), "Restarts in the window from which a member excuses nothing.")
+    restart_grace: float = setting("2m", duration(0), "Do not count elections this near a stop or start.")
+    restart_limit: int = setting("3", whole(1), "Count them after all from this many restarts in the window.")
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class ZoneFragile(Switch):
 
 @dataclass(frozen=True)
 class SequenceRegressed(Switch):
-    window: float = setting("1h", duration(1), "How long to warn after a stream's end fell.")
+    window: float = setting("1h", duration(1), "How long to warn after a stream's last sequence fell.")
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ class LoadImbalance(Switch):
     window: float = setting("5m", duration(1, 86400), "How far back to average the rates.")
     high: float = setting("1.5", ratio(1, 1000), "Warn above this multiple of the mean.")
     min_rate: int = setting("100", whole(0), "Messages a second below which a server is never too busy.")
-    min_gain: float = setting("20%", ratio(0, 1), "Only inform if step-downs would cut its load by less.")
+    min_gain: float = setting("20%", ratio(0, 1), "It is only info if step-downs would cut the load by less.")
     wander: float = setting(
         "20%", ratio(0, 1), "How far a rate may rise or fall by chance. `--by load` does not act on that."
     )
@@ -173,13 +173,15 @@ class Checks:
     zone_fragile: ZoneFragile = section(ZoneFragile, "Losing one zone would cost a group its quorum.")
     replica_diverged: Switch = section(Switch, "One copy differs from the others for good.")
     asset_not_running: Switch = section(Switch, "A server does not run what is assigned to it.")
-    sequence_regressed: SequenceRegressed = section(SequenceRegressed, "A stream's end has fallen.")
+    sequence_regressed: SequenceRegressed = section(
+        SequenceRegressed, "A stream has lost its newest messages."
+    )
     mirror_stalled: MirrorStalled = section(MirrorStalled, "A mirror or source has stopped following.")
     route_missing: Switch = section(Switch, "Two members have no route or gateway between them.")
     server_name_conflict: Switch = section(Switch, "Two servers share a name.")
     version_mixed: Switch = section(Switch, "The servers run different versions.")
     server_stalled: ServerStalled = section(
-        ServerStalled, "A server keeps stalling. Disabling it also ends the timing of the servers."
+        ServerStalled, "A server keeps stalling. If off, the servers are not timed between polls."
     )
     raft_backlog: RaftBacklog = section(RaftBacklog, "A server does not keep up with its Raft groups.")
     api_backlog: ApiBacklog = section(ApiBacklog, "A server does not keep up with the JetStream API.")
@@ -189,7 +191,7 @@ class Checks:
     account_pressure: AccountPressure = section(AccountPressure, "An account is near its storage limit.")
     account_expired: Switch = section(Switch, "An account that has streams has expired.")
     stream_not_listening: Switch = section(
-        Switch, "Nothing listens on the subjects of a stream that has a leader. Disabling it spares /subsz."
+        Switch, "Nothing listens on the subjects of a stream that has a leader. If off, /subsz is not read."
     )
     verify_overdue: Switch = section(Switch, "A stream has not been verified for twice verify.every.")
     move_stuck: MoveStuck = section(MoveStuck, "A stream's move makes no progress.")

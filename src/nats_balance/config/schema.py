@@ -112,7 +112,7 @@ class Config:
     discover: bool = setting(
         "false", switch, "Find the other servers from a monitoring URL; they must share its port."
     )
-    listen: Address = setting(":7778", address, "Where to serve; no host means all interfaces.")
+    listen: Address = setting(":7778", address, "Where to serve. Without a host, on every interface.")
     web_config_file: Path | None = setting(
         "", path, "TLS and basic auth for that port, in the exporter-toolkit format."
     )
@@ -140,16 +140,14 @@ class Config:
     nats: NatsLogin = section(NatsLogin, "Access to the system account, for nats:// and tls:// targets.")
     exporter: Login = section(Login, "Access to a running exporter, for commands with --exporter.")
     filters: Filters = section(
-        Filters, "Streams to leave out, with their consumers. Storage totals still hold them."
+        Filters, "Streams to leave out, with their consumers. A server's storage still counts them."
     )
     zones: dict[str, str] = named(word, "Zone by server name. It wins over the server's tags.")
     maintenance: tuple[str, ...] = several(
         "",
         words,
-        (
-            "Servers that are being worked on: left out of balance, never a target, and their elections "
-            "expected."
-        ),
+        "Servers that are being worked on. Balance is judged without them, no plan gives them a leader or a "
+        "stream, and the elections that they lose raise no warning.",
     )
     accept: tuple[str, ...] = several(
         "",

@@ -146,7 +146,10 @@ class Prober:
         await asyncio.gather(*map(ask, names))
 
     async def _ask_followers(self, leader: ServerName, request: WitnessRequest) -> None:
-        account, asked = self._system_accounts.get(request.domain) or "$SYS", self._clock.now()
+        account, asked = (
+            self._system_accounts.get(request.domain) or pages.DEFAULT_SYSTEM_ACCOUNT,
+            self._clock.now(),
+        )
         page = pages.META_PEERS.of_account(account)
         if request.by_detour:
             page = page.by_detour()

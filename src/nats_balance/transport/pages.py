@@ -8,6 +8,8 @@ from nats_balance.transport import wire
 from nats_balance.transport.cutting import BETWEEN_NODES, BETWEEN_STREAMS, SplitPoint
 
 T = TypeVar("T")
+DEFAULT_SYSTEM_ACCOUNT = "$SYS"
+"""That of a server which names none."""
 
 
 @dataclass(frozen=True, eq=False)
