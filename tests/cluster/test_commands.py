@@ -144,9 +144,8 @@ async def test_promtool_is_content_and_a_real_prometheus_scrapes(lab):
 async def test_the_demo_shows_real_problems_and_leaves_nothing_behind(lab, how):
     scratch = lab.folder / "tmp"
     scratch.mkdir()
-    demo = lab.daemon(
-        "--nats-server", lab.program, "--stall-every", "20s", subcommand="demo", env={"TMPDIR": str(scratch)}
-    )
+    env = {"TMPDIR": str(scratch), "NATS_BALANCE_CONFIG": str(lab.folder / "of-an-earlier-demo.yaml")}
+    demo = lab.daemon("--nats-server", lab.program, "--stall-every", "100s", subcommand="demo", env=env)
     await demo.until_logged("Ctrl-C stops everything")
     problems = ("leader_imbalance", "leader_colocation", "storage_skew", "load_imbalance", "replica_diverged")
     await demo.until(lambda scrape: all(scrape.status(check) == "warning" for check in problems))

@@ -1,11 +1,12 @@
 import asyncio
 import json
+import os
 import shutil
 import signal
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -15,7 +16,7 @@ from nats_balance.cli.options import seconds, with_shared_options
 from nats_balance.common.signals import until_signal
 from nats_balance.config.binding import entries
 from nats_balance.config.document import read_document
-from nats_balance.config.loader import ConfigInputs
+from nats_balance.config.loader import FILE_VARIABLE, ConfigInputs
 from nats_balance.config.schema import Config
 from nats_balance.daemon import service
 from nats_balance.daemon.loop import PollLoop
@@ -26,7 +27,12 @@ _INTERVAL = 2
 _OTHER_TARGETS = ("NATS_BALANCE_TARGETS", "NATS_BALANCE_CONTEXT")
 
 
-@with_shared_options(serves=True, reads=False)
+def _forget_config_variable(_arguments: dict[str, Any]) -> None:
+    """It is for the other commands, and may name the file of an earlier demo, which is gone."""
+    os.environ.pop(FILE_VARIABLE, None)
+
+
+@with_shared_options(serves=True, reads=False, prepare=_forget_config_variable)
 def demo(
     invocation: Invocation,
     program: Annotated[
