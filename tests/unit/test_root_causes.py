@@ -94,6 +94,20 @@ async def test_with_the_check_of_the_cause_switched_off_its_effects_are_shown(si
     assert list(folded(await site.json("/api/report"))) == ["meta_peer_lost", "group_degraded"]
 
 
+async def test_a_servers_own_page_gives_only_the_fix_of_the_cause(simulate):
+    fleet = three_zones()
+    site = await Site.of(await simulate(fleet))
+    fleet.servers["nats-4"].dead = True
+    await site.poll(3)
+
+    _, page = await site.get("/servers/nats-4")
+    text = (await run_here("server", "nats-4", "--exporter", site.url)).out
+
+    for shown in (page, text):
+        assert (shown.count("Fix:"), "has lost its replica on" in shown) == (1, True)
+        assert shown.index("is down:") < shown.index("Fix:") < shown.index("has lost its replica on")
+
+
 def test_what_is_broken_comes_first_and_what_has_stopped_comes_after_the_risks():
     finding = Finding(severity="warning", message="", remedy="")
     ages = {

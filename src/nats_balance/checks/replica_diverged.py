@@ -101,7 +101,9 @@ def _severity(fault: Fault, context: Context) -> Severity:
 
 
 def _described(fault: Fault) -> str:
-    words = f"{_WORDS[fault.kind].format(fault.server)}: {fault.detail}"
+    first_word, _, rest = fault.detail.partition(" ")
+    detail = f"it {rest}" if first_word == fault.server else fault.detail
+    words = f"{_WORDS[fault.kind].format(fault.server)}: {detail}"
     if fault.sourced_by:
         words += (
             f". Stream {fault.sourced_by} sources from it, and before NATS 2.14 that removes the messages of "

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from nats_balance.common.text import per_second, printable, size
 from nats_balance.report import details
-from nats_balance.report.paragraphs import paragraphs
+from nats_balance.report.paragraphs import causes_first, paragraphs
 from nats_balance.report.terminal import STYLES, say, table
 from nats_balance.report.wording import (
     account_facts,
@@ -116,7 +116,7 @@ def _print_streams(streams: Sequence[details.ListedGroup], out: Console) -> None
 
 def _print_findings(findings: Sequence[details.CheckFinding], out: Console) -> None:
     out.print()
-    for paragraph in paragraphs(findings[:_ROWS_SHOWN]):
+    for paragraph in paragraphs(causes_first(findings)[:_ROWS_SHOWN]):
         for finding, words in paragraph.lines:
             say(out, f"{finding.severity.upper()} {finding.check}: {words}", STYLES[finding.severity])
         if paragraph.shared:

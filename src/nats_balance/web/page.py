@@ -17,7 +17,7 @@ from nats_balance.common import text
 from nats_balance.common.shell import command
 from nats_balance.report import wording
 from nats_balance.report.model import ServerRow
-from nats_balance.report.paragraphs import paragraphs
+from nats_balance.report.paragraphs import causes_first, paragraphs
 from nats_balance.report.root_causes import causes_of, urgent_and_other
 from nats_balance.report.runbooks import PLACEHOLDERS, runbook_texts, runbook_titles
 from nats_balance.web.links import Links
@@ -59,6 +59,7 @@ _templates.globals |= {
     "version": __version__,
     "wording": wording,
     "paragraphs": paragraphs,
+    "causes_first": causes_first,
     "count": text.count,
     "command": command,
     "titles": {check.id: check.title for check in CHECKS},
