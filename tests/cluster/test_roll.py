@@ -96,7 +96,7 @@ async def test_it_stops_and_says_what_state_each_server_is_in(lab, fault):
         "fails": f"the command for {second} exited with 7",
         "hangs": "took more than 20 s",
         "does nothing": "is still the same process",
-        "leaves it down": f"{second} has had 25 s (--wait), and it does not answer yet",
+        "leaves it down": f"{second} has not recovered within 25 s (--wait): it does not answer yet",
         "another dies": f"the cluster got worse: no data from {first}",
     }[fault]
     assert (result.code, reason in result.json["stopped"]) == (1, True), result.err
@@ -222,7 +222,7 @@ async def test_it_takes_the_lock_again_where_its_login_leads_to_one_server_only(
     result = await operator.roll("--yes", *cluster.urls, login)
 
     assert result.code == 0, result.err
-    assert f"The logins lead only to {entry.name}" in result.err
+    assert f"The logins reach only {entry.name}" in result.err
     assert ["another run holds the lock" in out for out in second_runs] == [True] * 3
 
 

@@ -137,7 +137,9 @@ async def test_a_consumer_that_a_move_would_rewind_holds_its_stream_back_until_t
     assert (await streams_held(SHOP=shop), await pending()) == ({"n0": 1, "n1": 1}, [1, 0])
 
     accepted = await run_cli(*arguments, "--accept", "SHOP/LAST")
-    assert (accepted.code, "As was accepted, SHOP/LAST/c had reached" in accepted.err) == (0, True), accepted
+    assert (accepted.code, "You accepted this risk: SHOP/LAST/c had reached" in accepted.err) == (0, True), (
+        accepted
+    )
     assert await pending() == [10, 0]
 
 

@@ -155,6 +155,7 @@ def test_a_second_reading_skips_only_the_wide_stretches():
         ("1m", 0, True),
         ("1m40s", 0, False),
         ("60", 100, True),
+        (".5m", 0, True),
         ("Never", 10, False),
         ("soon", 0, False),
     ],

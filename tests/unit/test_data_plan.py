@@ -97,6 +97,18 @@ def test_a_new_server_gets_its_share_of_streams_and_bytes_with_little_copying(ta
     assert set(estate.counts().values()) == {60}
     assert [estate.used(name) for name in estate.machines] == [pytest.approx(share, rel=0.05)] * 4
     assert plan.bytes <= 1.1 * share
+    assert not any("will still store" in note for note in plan.notes)
+
+
+def test_a_plan_says_which_server_will_stay_the_fullest():
+    estate = Estate({name: Machine(limit=10_000 * MIB) for name in ("n0", "n1", "n2")})
+    for name in estate.machines:
+        estate.add(f"ON_{name}", name, bytes=5000 * MIB if name == "n1" else MIB)
+
+    plan = planned(estate, even=True)
+
+    assert plan.moves == []
+    assert any(note.startswith("n1 will still store far more") for note in plan.notes)
 
 
 def test_a_refusal_names_each_stream_and_what_would_help():

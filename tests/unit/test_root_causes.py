@@ -27,6 +27,7 @@ def folded(report):
     return {own["check"]: {effect["check"] for effect in own["effects"]} for own in report["causes"]}
 
 
+@pytest.mark.slow
 async def test_one_dead_server_of_the_reference_fleet_takes_30_lines_and_the_json_keeps_everything(simulate):
     fleet = reference_fleet()
     fleet.add_stream("ALONE", [4])

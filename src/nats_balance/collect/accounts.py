@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from nats_balance.collect.endpoint_poller import EndpointPoller
 from nats_balance.collect.schedule import AccountSchedule
-from nats_balance.collect.terms import Account
 from nats_balance.collect.unread import NOT_YET, why_unread
 from nats_balance.common.clock import Clock
 from nats_balance.common.text import listing
 from nats_balance.config.schema import Config
+from nats_balance.model.evidence import Account
 from nats_balance.model.snapshot import EXPIRY, Storage, Unread, is_account_key
 from nats_balance.reconcile.server_view import Origin, ServerView, Tiers
 from nats_balance.transport import pages, wire

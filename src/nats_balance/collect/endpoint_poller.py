@@ -11,10 +11,11 @@ from nats_balance.collect.schedule import PageSchedule
 from nats_balance.collect.server_reader import read_server
 from nats_balance.collect.sharing import Shared
 from nats_balance.collect.side_pages import SidePages
-from nats_balance.collect.terms import Account, RaftReadings, read_terms
+from nats_balance.collect.terms import RaftReadings, read_terms
 from nats_balance.common.clock import Clock
 from nats_balance.common.failures import Failures
 from nats_balance.config.schema import Config
+from nats_balance.model.evidence import Account
 from nats_balance.model.snapshot import ServerName
 from nats_balance.reconcile.server_view import ServerView
 from nats_balance.transport import pages

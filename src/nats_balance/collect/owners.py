@@ -13,6 +13,7 @@ from nats_balance.config.schema import Config
 from nats_balance.model.snapshot import Asset, Group
 from nats_balance.reconcile.assignments import Assigned, OwnersLists
 from nats_balance.reconcile.server_view import ServerView
+from nats_balance.transport import api_errors
 from nats_balance.transport.connector import Connector
 from nats_balance.transport.errors import ReadError, within
 from nats_balance.transport.system import nats_client
@@ -22,7 +23,6 @@ _FRESH_SECONDS = 10
 """How old a list may be for a gate or a step of an operation."""
 _CONSUMER_CYCLE_SECONDS = 300
 _REQUESTS_AT_ONCE = 10
-_STREAM_UNSUPPORTED = 10194
 _ANOTHERS = "its credentials seem to belong to another account"
 
 
@@ -180,7 +180,7 @@ class OwnerReader:
             unsupported=frozenset(
                 name
                 for name, info in infos.items()
-                if info.error and info.error.err_code == _STREAM_UNSUPPORTED
+                if info.error and info.error.err_code == api_errors.STREAM_UNSUPPORTED
             ),
             recreated=self._owners[account].note_missing(missing),
         )

@@ -15,13 +15,13 @@ from nats_balance.collect.sharing import Shared
 from nats_balance.collect.stream_logs import stream_logs
 from nats_balance.collect.tags import TagReader
 from nats_balance.collect.target_poller import RememberedTarget, TargetPoller
-from nats_balance.collect.terms import Account, AccountRotation, RaftReadings, replicated_accounts
+from nats_balance.collect.terms import AccountRotation, RaftReadings, replicated_accounts
 from nats_balance.common.clock import Clock
 from nats_balance.common.expiring_semaphore import ExpiringSemaphore
 from nats_balance.common.failures import Failures
 from nats_balance.config.describe import lone_target_notice
 from nats_balance.config.schema import Config
-from nats_balance.model.evidence import Advisory, Evidence
+from nats_balance.model.evidence import Account, Advisory, Evidence
 from nats_balance.model.memory import Section
 from nats_balance.model.snapshot import Asset, Group, ServerName, Snapshot, StreamLog, TargetStatus
 from nats_balance.reconcile.assignments import OwnersLists

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from nats_balance.config.checks import RaftBacklog
-from nats_balance.model.evidence import META_GROUP, Backlog, Backlogs, Term
+from nats_balance.model.evidence import META_GROUP, Account, Backlog, Backlogs, Term
 from nats_balance.model.snapshot import MARKS_EMPTY_VOTES
 from nats_balance.reconcile.server_view import ServerView
 from nats_balance.transport import pages, wire
@@ -21,8 +21,6 @@ _USUAL_SIZE = 3
 _LOG_IN_MEMORY = "M-"
 """Part of such a Raft group's name, as in S-R3M-abcdefgh."""
 
-Account = tuple[str, str]
-"""Domain and account id."""
 RaftGroup = tuple[str, str, str]
 """Domain, account id and name."""
 

@@ -8,8 +8,7 @@ from nats_balance.transport.errors import ReadError
 from nats_balance.transport.system.nats_client import Connection
 
 
-class Reply(msgspec.Struct):
-    error: wire.ApiError | None = None
+class Reply(wire.ApiReply):
     created: str = ""
     cluster: wire.Cluster = msgspec.field(default_factory=wire.Cluster)
 

@@ -30,7 +30,7 @@ def why_not_cancel(before: Sequence[Group], cluster: ClusterState) -> str:
         if not now[old.asset].reported_by_leader or now[old.asset].leader not in old.members:
             return f"{old.asset} is no longer led by one of its old servers"
     if now.keys() - {group.asset for group in before}:
-        return "it has got a consumer since the move began"
+        return "a consumer was added to it after the move began"
     if all(server.release >= _KEEPS_PLACEMENT for server in domain.members.values() if server.answered):
         return ""
     config = next((config for config in cluster.snapshot.stream_configs if config.asset == asset), None)

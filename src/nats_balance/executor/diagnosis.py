@@ -63,7 +63,7 @@ class Diagnoser:
 
     async def diagnose(self) -> Diagnosis:
         """Verify the stream, from the reader's latest state."""
-        stream, api = self._stream(), await self._logins.api(self._asset)
+        stream, api = self.stream(), await self._logins.api(self._asset)
         mark = repair_mark((await api.info()).config.get("metadata"))
         if mark and not self._good:
             self._good = set(mark.good) & set(stream.members)
@@ -84,19 +84,19 @@ class Diagnoser:
         """A queue is judged by its counts, which must hold still: reading a corrupt block lowers them."""
         reader = self._reader
         for _ in range(_MOST_READINGS):
-            family, faults = reader.latest.family(self._asset), _faults_of(self._stream())
-            (result,) = await verify_streams(reader, [self._stream()], self._emit, kept, are_named=True)
+            family, faults = reader.latest.family(self._asset), _faults_of(self.stream())
+            (result,) = await verify_streams(reader, [self.stream()], self._emit, kept, are_named=True)
             self._damaged |= {own.server for own in result.copies if own.missing and own.status == "damaged"}
             if not self._config().acks_remove:
                 return family, result
             await reader.read_confirmed()
-            if _faults_of(self._stream()) == faults:
+            if _faults_of(self.stream()) == faults:
                 return family, result
         raise UnanswerableError("the counts of its copies keep changing; run this again")
 
     async def refreshed(self, diagnosis: Diagnosis) -> Diagnosis:
         """Keep the verification, and take all else from the reader's latest state."""
-        if self._stream().members != diagnosis.situation.stream.members:
+        if self.stream().members != diagnosis.situation.stream.members:
             raise UnanswerableError("its members have changed since it was verified; run this again")
         return Diagnosis(diagnosis.result, await self._situation(diagnosis.situation.targets), diagnosis.mark)
 
@@ -108,7 +108,7 @@ class Diagnoser:
         return replace(result, copies=tuple(copies))
 
     async def _situation(self, targets: Targets) -> Situation:
-        state, stream = self._reader.latest, self._stream()
+        state, stream = self._reader.latest, self.stream()
         domain, cluster = state.domain_of(self._asset), state.cluster_of(stream)
         if domain is None or cluster is None:
             raise UnanswerableError(f"no data from the cluster of {self._asset}")
@@ -126,7 +126,8 @@ class Diagnoser:
             state.snapshot, domain, cluster, family, self._config(), targets, consumers, tiers, ages
         )
 
-    def _stream(self) -> Group:
+    def stream(self) -> Group:
+        """Return it as the reader's latest state has it."""
         if (stream := self._reader.latest.group(self._asset)) is None:
             raise UnanswerableError(f"no server lists {self._asset}")
         return stream

@@ -51,5 +51,9 @@ def _why_not_drained(state: ClusterState, names: Sequence[str]) -> str:
     )
     left_alone = {stream for domain in state.domains for stream in domain.accepted_and_unhealthy}
     if led := [group for group in led if group.asset.parent not in left_alone]:
-        return f"{listing(names)} still leads {listing(group.asset for group in led)}"
+        return (
+            f"{listing(names)} still leads {listing(group.asset for group in led)}. Run this again, without "
+            "filters and with a login (--account) for each of their accounts. The meta group needs the "
+            "system account's"
+        )
     return why_in_doubt(state.snapshot.doubts)

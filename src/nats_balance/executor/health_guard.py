@@ -11,6 +11,8 @@ from nats_balance.reader.reader import Reader
 
 SETTLE_SECONDS = 15
 """Our own step-down or move unsettles a group for a moment."""
+HOLD_POLL_SECONDS = 5
+"""Between two looks at a stream that is held back."""
 _SHORTEST_REST = 0.25
 
 

@@ -11,8 +11,10 @@ from nats_balance.config.values import ConfigError
 from nats_balance.executor.accounts import server_behind
 from nats_balance.executor.api import NotPermittedError, Reply, request
 from nats_balance.executor.tasks import StopError
+from nats_balance.model.evidence import Account
 from nats_balance.model.snapshot import Asset
 from nats_balance.reader.reader import Reader
+from nats_balance.transport import api_errors
 from nats_balance.transport.errors import ReadError
 from nats_balance.transport.system import nats_client
 
@@ -20,12 +22,9 @@ _NO_SUCH_SERVER = "nats-balance asks whether it may"
 """A move from this server is refused, and only a user who may ask for moves is told so."""
 _NO_SUCH_STREAM = "nats-balance/asks-whether-it-may"
 """No stream's name can have a slash."""
-_ONLY_FOR_WHO_MAY = (10044, 10059)  # no such server; the stream has just been deleted
+_ONLY_FOR_WHO_MAY = (api_errors.NO_SUCH_SERVER, api_errors.NO_SUCH_STREAM)
 _TRY_SECONDS = 2
 """The meta leader does not answer a user of another account at all."""
-
-Account = tuple[str, str]
-"""Its domain and its id."""
 
 
 @dataclass(frozen=True)

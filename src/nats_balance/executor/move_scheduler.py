@@ -9,7 +9,7 @@ from nats_balance.analysis.lookup import UnanswerableError
 from nats_balance.common.text import count, listing, size
 from nats_balance.executor.allowance import Allowance, Budget
 from nats_balance.executor.events import Emit, Notice, Skipped, WaitingForHold
-from nats_balance.executor.health_guard import HealthGuard
+from nats_balance.executor.health_guard import HOLD_POLL_SECONDS, HealthGuard
 from nats_balance.executor.move_planner import MovePlanner
 from nats_balance.executor.move_verification import why_not_verified
 from nats_balance.executor.run import Run
@@ -21,7 +21,6 @@ from nats_balance.planner.move_plan import MovePlan
 from nats_balance.planner.safe_moves import StreamMove
 from nats_balance.reader.cluster_state import ClusterState
 
-_HOLD_POLL_SECONDS = 5
 _FIGURES_ARRIVE_SECONDS = 12
 """Each server tells the meta leader its used space every 10 s."""
 _MOST_PLANS_FOR_A_MOVE = 2
@@ -120,7 +119,7 @@ class MoveScheduler:
     async def _wait_for(self, move: StreamMove) -> None:
         if move.hold:
             self._emit(WaitingForHold(move.group, move.hold))
-        await self._clock.sleep(self._seconds_until_figures_arrive(move, ()) or _HOLD_POLL_SECONDS)
+        await self._clock.sleep(self._seconds_until_figures_arrive(move, ()) or HOLD_POLL_SECONDS)
         await self._guard.rest()
 
     def _new_strays(self) -> set[Asset]:

@@ -17,8 +17,6 @@ async def why_not_verified(reader: Reader, emit: Emit, stream: Group) -> str:
     has_readable_leader = (
         is_queue and len(stream.members) > 1 and any(own.read_in_full for own in result.copies)
     )
-    return (
-        ""
-        if result.status == "identical" or has_readable_leader
-        else f"it could not be verified: {result.reason}"
-    )
+    if result.status == "identical" or has_readable_leader:
+        return ""
+    return f"it could not be verified: {result.reason}"

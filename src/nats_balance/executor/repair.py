@@ -19,7 +19,7 @@ from nats_balance.executor.events import (
     Step,
     WaitingForHold,
 )
-from nats_balance.executor.health_guard import HealthGuard
+from nats_balance.executor.health_guard import HOLD_POLL_SECONDS, HealthGuard
 from nats_balance.executor.move_credentials import MoveCredentials
 from nats_balance.executor.move_harm import why_consumer_is_back
 from nats_balance.executor.run import Run
@@ -30,7 +30,7 @@ from nats_balance.executor.stream_move import StreamMoveTask
 from nats_balance.executor.tasks import StopError, Task
 from nats_balance.executor.verify import find_streams
 from nats_balance.executor.wait_for_moves import until_nothing_moves
-from nats_balance.model.snapshot import Asset, Group
+from nats_balance.model.snapshot import Asset
 from nats_balance.model.verification import RepairMark
 from nats_balance.planner.plan import StepDown
 from nats_balance.planner.rebuild import Rebuild, next_rebuild
@@ -42,7 +42,6 @@ from nats_balance.verify.logins import Logins
 
 Approve = Callable[[RepairPlan], Awaitable[bool]]
 _PAUSE_SECONDS = 0.2
-_HOLD_POLL_SECONDS = 5
 _ROUNDS_PER_REPLICA = 2
 
 
@@ -122,12 +121,8 @@ class _Repair:
         if rebuild.move:
             await self._credentials.find_logins([self._asset])
             if not self._credentials.may_be_allowed(self._asset):
-                problems = " ".join(self._credentials.problems)
-                raise StopError(
-                    f"a move to a spare server is the safe way, and no login may make it. {problems}".rstrip(
-                        "."
-                    )
-                )
+                problems = " ".join(self._credentials.problems).rstrip(".")
+                raise StopError(f"the copy must move to a spare server, and no login may move it. {problems}")
         return rebuild
 
     async def _all_tasks(self, diagnosis: Diagnosis, is_move_agreed: bool) -> AsyncIterator[Task]:
@@ -152,9 +147,9 @@ class _Repair:
         targets = diagnosis.situation.targets
         async for task in self._step_downs(targets.good, prefers_newest=not is_move_agreed):
             yield task
-        if diagnosis.situation.config.acks_remove and not diagnosis.was_read(self._stream().leader):
+        if diagnosis.situation.config.acks_remove and not diagnosis.was_read(self._diagnoser.stream().leader):
             return
-        mark, members = diagnosis.mark, set(self._stream().members)
+        mark, members = diagnosis.mark, set(self._diagnoser.stream().members)
         if mark is None:
             diagnosis, rebuild = await self._when_nothing_holds(diagnosis)
             if rebuild.move:
@@ -167,24 +162,26 @@ class _Repair:
                 raise StopError("no spare server is left; run this again to see the other way")
             mark = diagnosis.mark_for(rebuild.replicas)
             yield self._scaling(rebuild.replicas, mark, targets.to_rebuild)
-            self._diagnoser.forget(*(members - set(self._stream().members)))
-            members = set(self._stream().members)
+            self._diagnoser.forget(*(members - set(self._diagnoser.stream().members)))
+            members = set(self._diagnoser.stream().members)
             async for task in self._step_downs([name for name in targets.good if name in members]):
                 yield task
         yield self._scaling(mark.replicas, mark, targets.to_rebuild)
-        self._newest = set(self._stream().members) - members
+        self._newest = set(self._diagnoser.stream().members) - members
 
     async def _when_nothing_holds(self, diagnosis: Diagnosis) -> tuple[Diagnosis, Rebuild]:
         while True:
             await self._guard.until_healthy()
             diagnosis = await self._diagnoser.refreshed(diagnosis)
-            if (leader := self._stream().leader) not in diagnosis.situation.targets.good:
-                raise StopError(f"{leader} has come to lead {self._asset}; run this again")
+            if (leader := self._diagnoser.stream().leader) not in diagnosis.situation.targets.good:
+                raise StopError(
+                    f"{leader} now leads {self._asset}, and its copy is not known to be good; run this again"
+                )
             rebuild = await self._next_rebuild(diagnosis)
             if rebuild.hold is None:
                 return diagnosis, rebuild
-            self._emit(WaitingForHold(self._stream(), rebuild.hold))
-            await self._reader.clock.sleep(_HOLD_POLL_SECONDS)
+            self._emit(WaitingForHold(self._diagnoser.stream(), rebuild.hold))
+            await self._reader.clock.sleep(HOLD_POLL_SECONDS)
 
     async def _step_downs(self, good: Sequence[str], prefers_newest: bool = False) -> AsyncIterator[Task]:
         """Let good copies lead the stream and its damaged consumers.
@@ -208,9 +205,6 @@ class _Repair:
                 await self._guard.until_healthy()
 
     def _scaling(self, replicas: int, mark: RepairMark, damaged: Sequence[str]) -> Task:
-        return ScalingTask(self._stream(), replicas, mark, damaged, self._logins, self._run, self._guard)
-
-    def _stream(self) -> Group:
-        if (stream := self._reader.latest.group(self._asset)) is None:
-            raise StopError(f"no server lists {self._asset}")
-        return stream
+        return ScalingTask(
+            self._diagnoser.stream(), replicas, mark, damaged, self._logins, self._run, self._guard
+        )

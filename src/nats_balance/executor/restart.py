@@ -127,6 +127,5 @@ class RestartTask(Task):
             self.become(State.RESTARTED, f"It runs {server.version}, and its copies are healthy.")
             return
         if self._clock.now() > self._deadline:
-            raise StopError(
-                f"{name} has had {span(self._options.wait)} (--wait), and {self._awaited}. {_ASK}"
-            )
+            wait = span(self._options.wait)
+            raise StopError(f"{name} has not recovered within {wait} (--wait): {self._awaited}. {_ASK}")

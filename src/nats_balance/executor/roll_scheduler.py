@@ -55,7 +55,7 @@ class RollScheduler:
             state = await self._until_yes(server, 0)
         if not has_left:
             self._emit(
-                Notice(f"The logins lead only to {server.name}, so the lock is free while it is away.")
+                Notice(f"The logins reach only {server.name}, so this run has no lock while it is down.")
             )
         await self._run.before_change()
         await self._run.announce_progress(progress, everywhere=False)
@@ -92,7 +92,9 @@ class RollScheduler:
                     return state
             elif clock.now() > deadline:
                 refusal = restart_refusal(verdict).rstrip(".")
-                raise StopError(f"there was no yes within {span(self._options.wait)} (--wait). {refusal}")
+                raise StopError(
+                    f"{server.name} still cannot restart after {span(self._options.wait)} (--wait). {refusal}"
+                )
             else:
                 self._emit(Waiting(restart_refusal(verdict), deadline - clock.now()))
             await clock.sleep(self._confirm_after / 4)

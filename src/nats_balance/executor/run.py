@@ -177,7 +177,8 @@ class Run:
             await nats_client.close(await self._connect(self._entrance, announcement))
         except ReadError as error:
             if not self._has_failed_to_announce:
-                self._emit(Notice(f"This run cannot announce itself, so its elections may warn: {error}."))
+                effect = "so the exporter may take its step-downs for an election storm"
+                self._emit(Notice(f"This run cannot announce itself, {effect}: {error}."))
             self._has_failed_to_announce = True
 
     async def _connect(self, entrance: _Entrance, announcement: Announcement) -> nats_client.Connection:

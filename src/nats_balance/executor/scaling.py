@@ -70,11 +70,12 @@ class ScalingTask(Task):
             api = await self._logins.api(self._stream.asset)
             info = await api.info()
             if not is_same_stream(info, self._stream):
-                raise StopError(f"{self._stream.asset} has been made again")
+                raise StopError(f"{self._stream.asset} was deleted and created again")
             # The leader's copy is the one that surely stays, and the one that a new member is filled from.
             if info.cluster.leader not in self._mark.good:
                 raise StopError(
-                    f"{info.cluster.leader} has come to lead {self._stream.asset}; run this again"
+                    f"{info.cluster.leader} now leads {self._stream.asset}, and its copy is not known to be "
+                    "good; run this again"
                 )
             self.become(State.REQUESTED)
             await _update(api, with_mark(info.config, self._mark) | {"num_replicas": self._replicas})

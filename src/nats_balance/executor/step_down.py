@@ -11,17 +11,16 @@ from nats_balance.executor.tasks import State, StopError, Task
 from nats_balance.model.snapshot import Group
 from nats_balance.planner.plan import StepDown
 from nats_balance.report.plans import describe
-from nats_balance.transport import wire
+from nats_balance.transport import api_errors, wire
+from nats_balance.transport.system.stream_api import ELECTION_SECONDS
 
 _TRIES_WITH_A_TARGET = 3
 _TRIES_BY_CHANCE = 20
 """Before NATS 2.11, a step-down lands on any member."""
-_ELECTION_SECONDS = 20
 _DELETION_SECONDS = 3
 _LOOK_AGAIN_SECONDS = 0.05
-_NOT_FOUND = (10014, 10039, 10059)  # no such consumer; JetStream is off for the account; no such stream
-# No suitable peer, or already the leader; unavailable; not the leader, as JetStream says it and as Raft does.
-_TRY_AGAIN = (10005, 10008, 10009, 10041)
+_NOT_FOUND = (api_errors.NO_SUCH_CONSUMER, api_errors.NO_SUCH_STREAM, api_errors.OFF_FOR_THE_ACCOUNT)
+_TRY_AGAIN = (api_errors.NO_SUITABLE_PEER, api_errors.UNAVAILABLE, *api_errors.NOT_THE_LEADER)
 
 
 class _GoneError(Exception):
@@ -146,7 +145,7 @@ class StepDownTask(Task):
         None if this connection sees another group, or none.
         """
         subject, target = self._subject("INFO"), self.move.target
-        deadline, trouble = self._clock.now() + _ELECTION_SECONDS, ""
+        deadline, trouble = self._clock.now() + ELECTION_SECONDS, ""
         while True:
             # A group without a leader does not answer, so ask again soon and do not wait long.
             info = await request(self._account.client, subject, None, min(self._config.timeout, 2))
@@ -160,7 +159,7 @@ class StepDownTask(Task):
                 return None
             elif not self.move.is_met_by(info.cluster.leader) and not self._is_fit(info.cluster, target):
                 trouble = f"has no healthy replica on {target}"
-            elif info.cluster.leader != leaving or self._clock.now() > deadline - _ELECTION_SECONDS / 2:
+            elif info.cluster.leader != leaving or self._clock.now() > deadline - ELECTION_SECONDS / 2:
                 return info
             if self._clock.now() > deadline:
                 raise StopError(f"{self.asset} {trouble}")

@@ -17,9 +17,9 @@ from nats_balance.model.snapshot import Group
 from nats_balance.planner.safe_moves import StreamMove
 from nats_balance.reader.cluster_state import ClusterState
 from nats_balance.report.wording import copy_progress
+from nats_balance.transport import api_errors
 
 _SHOWS_WITHIN_SECONDS = 30
-_NO_SUCH_STREAM = 10059
 
 
 class StreamUnlisted(Condition, frozen=True):
@@ -88,7 +88,7 @@ class StreamMoveTask(Task):
         except NotPermittedError as error:
             self.become(State.REFUSED, f"Its move was refused ({error}).")
             return
-        if reply and reply.error and reply.error.err_code == _NO_SUCH_STREAM:
+        if reply and reply.error and reply.error.err_code == api_errors.NO_SUCH_STREAM:
             self.become(State.GONE)
         elif reply and reply.error:
             self.become(State.REFUSED, f"Its move was refused ({reply.error.description}).")
@@ -179,7 +179,7 @@ class StreamMoveTask(Task):
             if self._verify and (reason := await self._verify(self.stream)):
                 self.become(State.DAMAGED, "Run `nats-balance repair` for it.")
                 raise StopError(f"{self.asset} has moved, but {reason}")
-            self.become(State.DONE, f"As was accepted, {rewound}." if rewound else "")
+            self.become(State.DONE, f"You accepted this risk: {rewound}." if rewound else "")
         elif cluster.is_confirmed and not self.stream.is_same_stream(self.move.group):
             self.become(State.GONE)
         if self.state is State.COPYING or not cluster.is_confirmed:

@@ -106,7 +106,7 @@ class Admission:
         assert server
         if candidate.is_dry_run or await self.turns.take(stored, candidate.name, server):
             return decision
-        return Decision("turn_taken", "No: another request has just got the turn.")
+        return Decision("turn_taken", "No: another request has just taken the turn.")
 
     async def _others_stopping(self, candidate: Candidate, state: ClusterState) -> list[str]:
         """Return what has stopped since the reading, or was deleted by hand and is about to."""

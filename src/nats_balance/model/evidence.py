@@ -9,6 +9,9 @@ from nats_balance.model.snapshot import Asset, ServerName
 
 META_GROUP = "_meta_"
 
+Account = tuple[str, str]
+"""Its domain and its id."""
+
 
 class Term(Struct, gc=False):
     """One Raft group's term, over all members that reported it."""

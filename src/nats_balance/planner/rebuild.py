@@ -172,4 +172,4 @@ def _once_accepted(risks: list[str], situation: Situation, step: str) -> list[st
     asset = situation.stream.asset
     if risks and asset not in situation.domain.record.accepted:
         raise UnanswerableError(f"{'; and '.join(risks)}. {step}, or give --accept {asset}")
-    return [f"As was accepted, {risk}." for risk in risks]
+    return [f"You accepted this risk: {risk}." for risk in risks]

@@ -225,9 +225,8 @@ class SafeMoves:
         if hold := self.lasting_hold(stream, source):
             return str(hold)
         if stream.group.move or len(stream.members) != config.replicas:
-            return (
-                f"it has {len(stream.members)} members and should have {config.replicas}. Wait until it has"
-            )
+            members = f"it has {len(stream.members)} members and should have {config.replicas}"
+            return f"{members}. Wait until its members have settled"
         for tier in ("", f"R{config.replicas}"):
             room = self._account_room.get((config.asset.account, config.storage, tier))
             if room is not None and stream.bytes and stream.bytes > room:

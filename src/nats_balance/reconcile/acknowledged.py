@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from nats_balance.common.text import count
 from nats_balance.model.snapshot import Asset, Copy, Fault, Group, StreamConfig
+from nats_balance.reconcile.copy_differences import figures_of
 from nats_balance.reconcile.inspection import Inspection, Surplus
 from nats_balance.reconcile.server_view import Acks
 
@@ -74,7 +75,7 @@ def _follow_surpluses(stream: Group, inspection: Inspection) -> None:
 def _may_lack(stream: Asset, copy: Copy, needed_from: int, inspection: Inspection) -> bool:
     """Its holes could be a lost block, which matters until the acks have passed it."""
     surplus = inspection.remembered.surpluses.get((stream, inspection.members[copy.server].id))
-    return bool(_holes(copy)) and (surplus is None or surplus.since_sequence >= needed_from)
+    return bool(figures_of(copy).holes) and (surplus is None or surplus.since_sequence >= needed_from)
 
 
 def _is_about_messages(fault: Fault) -> bool:
@@ -120,7 +121,7 @@ def _explained(stream: Group, acked: _Acked, inspection: Inspection) -> tuple[Fa
     if not fuller:
         return stream.faults
     nothing_is_needed = acked.covers_every_subject and acked.up_to >= max(own.last_seq for own in earlier)
-    needed_from = max(map(_start, earlier))
+    needed_from = max(figures_of(copy).start for copy in earlier)
     if not nothing_is_needed and any(_may_lack(stream.asset, own, needed_from, inspection) for own in fuller):
         purge = acked.up_to if acked.covers_every_subject else 0
         return tuple(
@@ -140,19 +141,11 @@ def _explained(stream: Group, acked: _Acked, inspection: Inspection) -> tuple[Fa
 
 
 def _lacks_only_acked(copy: Copy, acked: _Acked) -> bool:
-    return _start(copy) - 1 <= acked.up_to and _removed(copy) <= acked.most_removed
+    return figures_of(copy).start - 1 <= acked.up_to and _removed(copy) <= acked.most_removed
 
 
 def _removed(copy: Copy) -> int:
-    return copy.last_seq - copy.messages
-
-
-def _start(copy: Copy) -> int:
-    return copy.first_seq if copy.messages else copy.last_seq + 1
-
-
-def _holes(copy: Copy) -> int:
-    return copy.last_seq + 1 - _start(copy) - copy.messages
+    return figures_of(copy).removed
 
 
 def _draining_follower(stream: Group, inspection: Inspection) -> str:

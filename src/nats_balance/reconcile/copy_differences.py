@@ -9,7 +9,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from nats_balance.model.snapshot import Group, StreamConfig
+from nats_balance.model.snapshot import Copy, Group, StreamConfig
 from nats_balance.reconcile.server_view import ServerView, Times
 
 Difference = Literal["behind", "ahead", "lacks", "surplus"]
@@ -54,8 +54,8 @@ class Comparison(Struct, gc=False):
     catching_up: bool = False
 
 
-def figures_of(record: Group) -> Figures:
-    if record.asset.consumer:
+def figures_of(record: Group | Copy) -> Figures:
+    if isinstance(record, Group) and record.asset.consumer:
         # Only its deliveries: on healthy servers, purges and restarts leave the other figures different.
         return Figures(record.messages)
     # Servers disagree on where an empty stream starts.

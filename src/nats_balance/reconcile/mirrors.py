@@ -70,7 +70,7 @@ def _out_of_step(
     asset, server = stream.asset, stream.leader or ""
     if origin.is_mirror and stream.messages and followed.last_seq < stream.last_seq:
         stage = observe_shortfall(MirrorBeyondOrigin(asset), followed.last_seq, stream, inspection)
-        detail = f"{_both_ends(stream, origin, followed)}, so the origin has lost messages or was made again"
+        detail = f"{_both_ends(stream, origin, followed)}, so the origin has lost messages or was recreated"
         yield from symptom_at(stage, "mirror_stalled", asset, server, detail)
         return
     detail = _why_short(stream, origin, followed, silence, inspection)
@@ -105,9 +105,8 @@ def _why_short(stream: Group, origin: Origin, followed: Group, silence: float, i
         return ""
     # A source numbers its messages anew, so only their count and their age can be compared.
     if stream.last_seq < followed.messages:
-        return (
-            f"{_role(origin)} holds {count(followed.messages, 'message')}, and it has had {stream.last_seq:,}"
-        )
+        held = count(followed.messages, "message")
+        return f"{_role(origin)} holds {held}, and this stream has received {stream.last_seq:,}"
     own_age, origins_age = (_age_of_newest(group, inspection) for group in (stream, followed))
     if (
         stream.messages

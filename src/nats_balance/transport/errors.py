@@ -66,6 +66,14 @@ async def within(seconds: float, work: Awaitable[T], spent: float = 0) -> T:
         ) from None
 
 
+def connection_lost() -> ReadError:
+    return ReadError("connect", "the connection was lost")
+
+
+def reconnecting() -> ReadError:
+    return ReadError("connect", "the connection was lost; reconnecting")
+
+
 def too_large(limit: int) -> ReadError:
     return ReadError(
         "too_large", f"the reply is over {limit:,} bytes; if that is genuine, see limits.reply_bytes"

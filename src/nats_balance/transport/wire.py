@@ -101,6 +101,12 @@ class ApiError(Struct, gc=False):
     description: str = ""
 
 
+class ApiReply(Struct):
+    """Of the JetStream API."""
+
+    error: ApiError | None = None
+
+
 class External(Struct, gc=False):
     api: str = ""
 
@@ -413,7 +419,7 @@ class RaftPeers(Struct, gc=False):
 
 Raftz = dict[str, dict[str, RaftNode]]
 
-_DURATION_PART = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?)(ns|µs|us|ms|s|m|h)")
+_DURATION_PART = re.compile(r"([0-9]{0,12}\.?[0-9]{1,12})(ns|µs|us|ms|s|m|h)")
 _UNIT_SECONDS = {"ns": 1e-9, "µs": 1e-6, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 
 

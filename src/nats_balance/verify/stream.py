@@ -104,7 +104,7 @@ class _Verification:
         info = await self._api.info()
         if not is_same_stream(info, self._stream):
             raise UnverifiableError(
-                "it has been made again, or its login belongs to another account or system"
+                "it was deleted and created again, or its login belongs to another account or system"
             )
         return info
 

@@ -16,7 +16,7 @@ from nats_balance.config.access import AccountLogin, NatsLogin, read_secret, rev
 from nats_balance.config.targets import Target
 from nats_balance.config.values import Address, ConfigError
 from nats_balance.transport import wire
-from nats_balance.transport.errors import ReadError, from_os_error
+from nats_balance.transport.errors import ReadError, connection_lost, from_os_error
 
 T = TypeVar("T")
 _REFUSALS_REMEMBERED = 100
@@ -60,7 +60,7 @@ class Connection(Client):
         except (TimeoutError, nats.errors.NoRespondersError):
             raise ReadError("timeout", f"there is no answer on {subject}") from None
         except (nats.errors.Error, OSError):
-            raise ReadError("connect", "the connection was lost") from None
+            raise connection_lost() from None
         finally:
             request.cancel()
 
@@ -70,7 +70,7 @@ class Connection(Client):
         try:
             await self.publish(subject, body, reply)
         except (nats.errors.Error, OSError):
-            raise ReadError("connect", "the connection was lost") from None
+            raise connection_lost() from None
 
     @contextlib.asynccontextmanager
     async def raw_subscription(self, subject: str, handler: OnRawMessage) -> AsyncIterator[None]:
@@ -78,7 +78,7 @@ class Connection(Client):
         try:
             subscription = await self.subscribe(subject)
         except (nats.errors.Error, OSError):
-            raise ReadError("connect", "the connection was lost") from None
+            raise connection_lost() from None
         self._raw_handlers[subscription._id] = handler
         try:
             yield
@@ -99,7 +99,7 @@ class Connection(Client):
         if self.may_not_subscribe(f"{self.inbox_prefix}."):
             raise ReadError("permission", f"allow its user to subscribe to {self.inbox_prefix}.>")
         if not self.is_connected:
-            raise ReadError("connect", "the connection was lost")
+            raise connection_lost()
 
 
 async def connect(

@@ -4,31 +4,26 @@ from typing import TypeVar
 
 import msgspec
 
-from nats_balance.transport import wire
+from nats_balance.transport import api_errors, wire
 from nats_balance.transport.errors import ReadError
 from nats_balance.transport.system.nats_client import Connection
 
 
-class _Reply(msgspec.Struct):
-    error: wire.ApiError | None = None
-
-
-class _AccountInfo(_Reply):
+class _AccountInfo(wire.ApiReply):
     domain: str = ""
 
 
-class _Names(_Reply):
+class _Names(wire.ApiReply):
     total: int = 0
     streams: list[str] | None = None
     consumers: list[str] | None = None
 
 
-class Info(_Reply):
+class Info(wire.ApiReply):
     created: str = ""
 
 
-R = TypeVar("R", bound=_Reply)
-_STREAM_NOT_FOUND = 10059
+R = TypeVar("R", bound=wire.ApiReply)
 
 
 class OwnerApi:
@@ -71,7 +66,7 @@ class OwnerApi:
             page = await self._ask(
                 subject, msgspec.json.encode({"offset": len(names)}), _Names, self._timeout
             )
-            if page.error and page.error.err_code == _STREAM_NOT_FOUND:
+            if page.error and page.error.err_code == api_errors.NO_SUCH_STREAM:
                 return None
             if page.error:
                 raise ReadError("bad_reply", page.error.description)

@@ -12,7 +12,7 @@ from nats_balance.common.failures import Failures
 from nats_balance.config.schema import Config
 from nats_balance.config.targets import Target
 from nats_balance.config.values import Address
-from nats_balance.transport.errors import ReadError
+from nats_balance.transport.errors import ReadError, reconnecting
 from nats_balance.transport.system import nats_client
 
 _LONGEST_PAUSE = 5
@@ -39,7 +39,7 @@ class Reconnector:
     ) -> None:
         self._target, self._config, self._prepare, self._on_gap = target, config, prepare, on_gap
         self._client: nats_client.Connection | None = None
-        self._error = ReadError("connect", "the connection was lost; reconnecting")
+        self._error = reconnecting()
         self._failures = failures
         self._others: list[Address] = []
         self._learned: list[Address] = []
@@ -147,7 +147,7 @@ class Reconnector:
         await closed.wait()
         self._settled.clear()
         self._on_gap()
-        self._error = ReadError("connect", "the connection was lost; reconnecting")
+        self._error = reconnecting()
         self._others = self._learned_over(self._client)
         return True
 

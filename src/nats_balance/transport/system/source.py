@@ -17,7 +17,7 @@ from nats_balance.common.failures import Failures
 from nats_balance.config.schema import Config
 from nats_balance.config.targets import Target
 from nats_balance.transport.endpoint import Endpoint, Traffic, read_page
-from nats_balance.transport.errors import NoSuchPageError, ReadError
+from nats_balance.transport.errors import NoSuchPageError, ReadError, reconnecting
 from nats_balance.transport.large_replies import LargeReplies
 from nats_balance.transport.pages import TOTALS, Page
 from nats_balance.transport.system.advisories import SUBJECTS, AdvisoryInbox
@@ -82,7 +82,7 @@ class SystemSource:
             self._traffic.requests += 1
             anyone_answered = await self._roll_call.call(client, self._raise_if_denied)
         except (nats.errors.Error, OSError):
-            raise ReadError("connect", "the connection was lost; reconnecting") from None
+            raise reconnecting() from None
         if not anyone_answered:
             await self._reconnector.drop()
             raise ReadError(
@@ -187,7 +187,7 @@ class SystemSource:
                 self._roll_call.servers.pop(server_id, None)
             raise ReadError("connect", "it has left the system") from None
         except (nats.errors.Error, OSError):
-            raise ReadError("connect", "the connection was lost; reconnecting") from None
+            raise reconnecting() from None
         finally:
             request.cancel()
 

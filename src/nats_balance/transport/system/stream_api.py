@@ -6,17 +6,16 @@ import msgspec
 from msgspec import Struct
 
 from nats_balance.common.clock import Clock
-from nats_balance.transport import wire
+from nats_balance.transport import api_errors, wire
 from nats_balance.transport.errors import ReadError
 from nats_balance.transport.system.nats_client import Connection
 
-_ELECTION_SECONDS = 20
+ELECTION_SECONDS = 20
+"""The longest that a group is given to elect a leader."""
 _LONGEST_TRY = 2
 """A group without a leader does not answer, so a request is repeated soon."""
 _PAUSE_BETWEEN_TRIES = 0.1
-# Unavailable; not the leader, as JetStream says it and as Raft does; the stream or consumer is offline.
-_NOT_NOW = (10008, 10009, 10041, 10118, 10119)
-_NO_SUCH_CONSUMER, _NO_SUCH_MESSAGE = 10014, 10037
+_NOT_NOW = (api_errors.UNAVAILABLE, *api_errors.NOT_THE_LEADER, *api_errors.OFFLINE)
 
 Config = dict[str, Any]
 """Whole, because an update must hand back the fields that we do not know."""
@@ -28,10 +27,6 @@ class RefusalError(ReadError):
     def __init__(self, error: wire.ApiError) -> None:
         super().__init__("bad_reply", f"the server says: {error.description}")
         self.code = error.err_code
-
-
-class _Reply(Struct):
-    error: wire.ApiError | None = None
 
 
 class _Lost(Struct):
@@ -53,9 +48,9 @@ class State(Struct):
         return self.last_seq + 1 - self.first_seq - self.messages if self.messages else 0
 
 
-class StreamInfo(_Reply):
+class StreamInfo(wire.ApiReply):
     created: str = ""
-    config: Config = {}
+    config: Config = msgspec.field(default_factory=dict)
     state: State = msgspec.field(default_factory=State)
     cluster: wire.Cluster = msgspec.field(default_factory=wire.Cluster)
 
@@ -68,8 +63,8 @@ class StreamInfo(_Reply):
         return {self.cluster.leader, *(peer.name for peer in self.cluster.replicas or ())} - {""}
 
 
-class ConsumerInfo(_Reply):
-    config: Config = {}
+class ConsumerInfo(wire.ApiReply):
+    config: Config = msgspec.field(default_factory=dict)
     delivered: wire.Delivered = wire.Delivered()
     num_pending: int = 0
     num_waiting: int = 0
@@ -84,9 +79,9 @@ class _Tier(Struct):
     limits: _Limits = _Limits()
 
 
-class AccountInfo(_Reply):
+class AccountInfo(wire.ApiReply):
     limits: _Limits = _Limits()
-    tiers: dict[str, _Tier] = {}
+    tiers: dict[str, _Tier] = msgspec.field(default_factory=dict)
 
 
 class StoredMessage(Struct):
@@ -96,11 +91,11 @@ class StoredMessage(Struct):
     data: bytes = b""
 
 
-class _MessageReply(_Reply):
+class _MessageReply(wire.ApiReply):
     message: StoredMessage | None = None
 
 
-R = TypeVar("R", bound=_Reply)
+R = TypeVar("R", bound=wire.ApiReply)
 
 
 class StreamApi:
@@ -118,7 +113,7 @@ class StreamApi:
         return await self._insist("STREAM.INFO", (self._stream,), body, StreamInfo)
 
     async def update(self, config: Config) -> None:
-        await self._ask("STREAM.UPDATE", (self._stream,), config, _Reply, self.timeout)
+        await self._ask("STREAM.UPDATE", (self._stream,), config, wire.ApiReply, self.timeout)
 
     async def message_from(self, sequence: int) -> StoredMessage | None:
         """Return the first message that the leader can read, at that sequence or after it."""
@@ -126,7 +121,7 @@ class StreamApi:
         try:
             return (await self._insist("STREAM.MSG.GET", (self._stream,), body, _MessageReply)).message
         except RefusalError as error:
-            if error.code != _NO_SUCH_MESSAGE:
+            if error.code != api_errors.NO_SUCH_MESSAGE:
                 raise
             return None
 
@@ -141,15 +136,15 @@ class StreamApi:
         try:
             return await self._insist("CONSUMER.INFO", (self._stream, name), None, ConsumerInfo)
         except RefusalError as error:
-            if error.code != _NO_SUCH_CONSUMER:
+            if error.code != api_errors.NO_SUCH_CONSUMER:
                 raise
             return None
 
     async def delete_consumer(self, name: str) -> None:
         try:
-            await self._ask("CONSUMER.DELETE", (self._stream, name), None, _Reply, _LONGEST_TRY)
+            await self._ask("CONSUMER.DELETE", (self._stream, name), None, wire.ApiReply, _LONGEST_TRY)
         except RefusalError as error:
-            if error.code != _NO_SUCH_CONSUMER:
+            if error.code != api_errors.NO_SUCH_CONSUMER:
                 raise
 
     async def pull(self, consumer: str, inbox: str, batch: int, max_bytes: int) -> None:
@@ -160,7 +155,7 @@ class StreamApi:
 
     async def _insist(self, verb: str, names: tuple[str, ...], body: object, layout: type[R]) -> R:
         """For a request that changes nothing: repeat it for as long as an election may take."""
-        deadline, timeout = self._clock.now() + _ELECTION_SECONDS, min(self.timeout, _LONGEST_TRY)
+        deadline, timeout = self._clock.now() + ELECTION_SECONDS, min(self.timeout, _LONGEST_TRY)
         while True:
             try:
                 return await self._ask(verb, names, body, layout, timeout)
