@@ -480,7 +480,7 @@ groups:
             $own $own | query }}{{ if gt (first . | value) $value }}, and should have
             {{ first . | value }}{{ end }}{{ end }}
           description: >-
-            A server was removed from it; a crash does not shrink it. If that was meant, set
+            A server was removed from the meta group, which a crash does not do. If that was meant, set
             checks.meta_size_decreased.expected_peers to the new size.
           runbook_url: http://localhost:7778/runbooks/meta_size_decreased
 
@@ -928,7 +928,7 @@ groups:
 
       - alert: NatsLeaderImbalance
         # A server leads over 1.5x or under 0.5x its fair share
-        expr: valued:nats_balance_finding:max{job!="", check="leader_imbalance"}
+        expr: valued:nats_balance_finding:max{job!="", check="leader_imbalance", severity="warning"}
         for: 30m
         keep_firing_for: 15m
         labels:

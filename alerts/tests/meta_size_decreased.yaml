@@ -20,7 +20,7 @@ tests:
             exp_annotations:
               summary: "east: the meta group has too few members"
               description: >-
-                A server was removed from it; a crash does not shrink it. If that was meant, set
+                A server was removed from the meta group, which a crash does not do. If that was meant, set
                 checks.meta_size_decreased.expected_peers to the new size.
               runbook_url: http://localhost:7778/runbooks/meta_size_decreased
       - {alertname: NatsMetaSizeDecreased, eval_time: 7m, exp_alerts: []}

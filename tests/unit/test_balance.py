@@ -190,6 +190,32 @@ async def test_leader_imbalance_needs_a_ratio_and_five_moves(judge, leaders, fla
     assert (await judge(fleet)).findings("leader_imbalance", "server_name") == flagged
 
 
+async def test_consumers_that_no_plan_would_even_out_are_only_info(judge):
+    # nats-2 holds and leads four streams, and may lead one in three of their consumers. Its share is 12.
+    fleet = Fleet.of(3)
+    for number in range(12):
+        on, leader = ([0, 1, 2], 2) if number < 4 else ([0, 1], number % 2)
+        stream = fleet.add_stream(f"S{number}", on, leader)
+        for index, server in enumerate(on if number < 4 else (leader, 1 - leader, 1 - leader)):
+            stream.add_consumer(f"c{index}", f"nats-{server}")
+
+    held = await judge(fleet)
+    free = await judge(fleet, checks={"leader_colocation": {"exempt": "S*"}})
+
+    assert held.findings("leader_imbalance", "server_name", "severity") == {("nats-2", "info")}
+    assert free.findings("leader_imbalance", "server_name", "severity") == {("nats-2", "warning")}
+
+
+async def test_consumers_that_a_plan_would_even_out_warn_although_the_streams_are_even(judge):
+    fleet = Fleet.of(3)
+    for number in range(6):
+        stream = fleet.add_stream(f"S{number}", [0, 1, 2], number % 3)
+        for index in range(3):
+            stream.add_consumer(f"c{index}", "nats-0")
+
+    assert (await judge(fleet)).findings("leader_imbalance", "kind", "severity") == {("consumer", "warning")}
+
+
 async def test_a_server_that_can_lead_nothing_is_not_starved(judge):
     scrape = await judge(holding(30, 30, 30, 0, 0))
     assert list(scrape.by_server("server_leader_fair_share_ratio", kind="stream").values()) == [1 / 3] * 3 + [

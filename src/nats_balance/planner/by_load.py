@@ -8,11 +8,11 @@ from typing import Literal
 
 from nats_balance.analysis.facts import ClusterFacts
 from nats_balance.analysis.hot_groups import hot_groups, spreader_of
+from nats_balance.analysis.leader_choice import Start, choose_leaders
 from nats_balance.analysis.load import cuts_by_rank, led_rates, too_busy
 from nats_balance.analysis.spreading import Spreader
 from nats_balance.config.checks import LoadImbalance
 from nats_balance.model.snapshot import Asset
-from nats_balance.planner.leaders import Start, choose_leaders
 
 _PRICE_OF_EVEN_COUNTS, _PRICE_AT_THE_FLOOR = 0.03, 0.2
 """The busiest server may lead this part more, or that part of the floor, if the counts are then even too."""

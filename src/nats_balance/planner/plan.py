@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
+from nats_balance.analysis.leader_choice import choose_leaders
 from nats_balance.analysis.leaders import can_choose_leaders
 from nats_balance.analysis.load import hottest_group, led_rates
 from nats_balance.analysis.lookup import find_server, require_a_view
@@ -17,7 +18,6 @@ from nats_balance.common.text import count, listing
 from nats_balance.model.snapshot import ASSET_KINDS, MOVE_HAZARDS, Asset, Group, Kind, Server, Snapshot
 from nats_balance.planner.advice import advise
 from nats_balance.planner.by_load import LoadPlan, Outcome, plan_by_load
-from nats_balance.planner.leaders import choose_leaders
 from nats_balance.planner.move_plan import MoveGoal, MovePlan, plan_moves
 from nats_balance.planner.safe_moves import StreamMove
 
