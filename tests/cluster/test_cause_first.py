@@ -120,7 +120,7 @@ async def test_a_dead_server_then_lost_quorum_then_a_total_outage_after_another_
     cluster[2].kill()
     cluster[3].kill()
     for result in await incident.first_screens("The meta group has lost its quorum, because"):
-        assert (result.code, "No server to spare" in result.out) == (2, False)
+        assert (result.code, "can be spared" in result.out) == (2, False)
         assert "# The meta group has no leader" in await follow_the_fix(result)
     await incident.until_headline("n2, n3 and n4 are down")
 

@@ -158,7 +158,7 @@ async def test_every_link_of_the_status_page_opens_and_each_count_is_its_lists_l
     await site.poll()
     page = (await site.get("/"))[1]
 
-    assert "No server to spare" in page.partition("</header>")[0]
+    assert "Not every server can be spared" in page.partition("</header>")[0]
     counts = 0
     for address, text in set(re.findall(r'<a [^>]*href="([^"#]+)[^>]*>(.*?)</a>', page)):
         path = urljoin("/", html.unescape(address))

@@ -125,7 +125,7 @@ def assess(
             f"Left out the runs of `apply`, so their elections count: {history.why_runs_are_unknown}."
         )
     if doubts := why_in_doubt(snapshot.doubts):
-        notices.append(f"Cannot tell everything: {doubts}. Ask again.")
+        notices.append(f"This is not certain: {doubts}. Ask again.")
     return Assessment(snapshot, domains, settings, history, results, notices, failures.take())
 
 

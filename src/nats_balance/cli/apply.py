@@ -158,7 +158,7 @@ def _question(work: MovePlan | Sequence[StepDown], budget: Budget) -> str:
     if isinstance(work, MovePlan):
         moves = f"{count(len(work.moves), 'stream move')}, copying {size(work.bytes)}"
         limit = "" if budget == Budget() else ", as far as the budget allows"
-        return f"Make {moves}{limit}, and then balance the leaders?"
+        return f"Make {moves}{limit}, and then balance the leaders of the accounts that have a login?"
     return f"Make {count(len(work), 'step-down')}?"
 
 

@@ -52,7 +52,8 @@ def demo(
 ) -> None:
     """Start five local servers with problems, and watch them.
 
-    Everything is on loopback, and the default interval is 2s here. Ctrl-C stops it and removes its files.
+    Everything is on loopback, and by default it polls every 2 s and logs only errors.
+    Ctrl-C stops it and removes its files.
 
     \b
     Example:
@@ -62,7 +63,7 @@ def demo(
     if not found:
         raise CannotTellError(
             f"cannot find {program}: put it on PATH, name it with "
-            "--nats-server, or run `make demo` in a checkout"
+            "--nats-server, or in a checkout run `make demo`, with any flags in ARGS='...'"
         )
     # A closed terminal must not leave the servers behind either.
     asyncio.run(
@@ -102,5 +103,7 @@ def _config_with(file: Path, inputs: ConfigInputs, state_dir: Path) -> Config:
         config,
         state_dir=config.state_dir or state_dir,
         listen=replace(config.listen, host=config.listen.host or "127.0.0.1"),
+        # The page has the events, and their log lines would push the directions off the screen.
+        log_level="error" if config.log_level == Config().log_level else config.log_level,
         interval=_INTERVAL if config.interval == Config().interval else config.interval,
     )

@@ -25,8 +25,9 @@ _VERIFYING, _WAITING = "verifying", "waiting"
 
 
 class EventPrinter:
-    def __init__(self, out: Console, clock: Clock) -> None:
-        self._out, self._clock = out, clock
+    def __init__(self, out: Console, clock: Clock, *, knows_total: bool = True) -> None:
+        """Without `knows_total`, steps are not numbered."""
+        self._out, self._clock, self._knows_total = out, clock, knows_total
         self._live = Live(console=out, transient=True)
         self._lines: dict[object, str] = {}
         self._printed_at: dict[object, float] = {}
@@ -72,7 +73,8 @@ class EventPrinter:
                 self._show_progress(task, f"{task.title}: {task.progress}{later}")
             case events.TaskEnded(task, number, total):
                 self._end_progress(task)
-                line = f"[{number}/{total}] {task.title}: {task.state.value}"
+                place = f"[{number}/{total}] " if self._knows_total else ""
+                line = f"{place}{task.title}: {task.state.value}"
                 say(
                     out, f"{line}. {task.note}" if task.note else line, "" if task.has_succeeded else "yellow"
                 )

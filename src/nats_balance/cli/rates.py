@@ -78,7 +78,8 @@ async def _from_exporter(config: Config, url: str, snapshot: Snapshot) -> dict[A
             "the exporter has filters, so it lacks some rates; use --sample, or its filters"
         )
     if answer.seconds < answer.window:
-        say(console(stderr=True), f"The exporter has measured for only {span(answer.seconds)}.", "yellow")
+        measured = f"The exporter has measured for only {span(answer.seconds)} of its {span(answer.window)}"
+        say(console(stderr=True), f"{measured}, so a short burst weighs more in this plan.", "yellow")
     return {
         Asset(row.domain, row.account or "", row.stream or "", row.consumer or ""): row.message_rate
         for row in answer.rates

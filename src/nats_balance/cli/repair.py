@@ -62,7 +62,7 @@ def repair(
 
     async def run() -> bool:
         async with replace(invocation, config=config).reader() as reader:
-            with EventPrinter(out, invocation.clock) as printer:
+            with EventPrinter(out, invocation.clock, knows_total=False) as printer:
                 return await operation.repair(reader, name, keep, printer.print, approve)
 
     is_done = asyncio.run(until_signal(run()))

@@ -127,7 +127,7 @@ def roll(
 
     async def approve(plan: RollPlan) -> bool:
         work = f"Restart {count(len(plan.servers), 'server')}, and then even" if plan.servers else "Only even"
-        is_approved = yes or await confirm(f"{work} out the leaders?")
+        is_approved = yes or await confirm(f"{work} out the leaders of the accounts that have a login?")
         if not is_approved:
             result.stopped = "the answer was no"
         return is_approved

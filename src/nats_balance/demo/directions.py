@@ -59,5 +59,6 @@ Then empty a server, as before you retire it:
 
 To see an outage, kill a server. Process ids: {processes}.
 To see an election storm, start the demo with --stall-every 20s.
+In a checkout, that is `make demo ARGS=--stall-every=20s`.
 Ctrl-C stops everything.
 """

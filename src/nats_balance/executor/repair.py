@@ -127,7 +127,9 @@ class _Repair:
 
     async def _all_tasks(self, diagnosis: Diagnosis, is_move_agreed: bool) -> AsyncIterator[Task]:
         before = diagnosis.situation.family
-        for _ in range(_ROUNDS_PER_REPLICA * diagnosis.situation.stream.size + 1):
+        for round_number in range(_ROUNDS_PER_REPLICA * diagnosis.situation.stream.size + 1):
+            if round_number:
+                self._emit(Notice("That was not the last step, so the repair goes on."))
             async for task in self._round(diagnosis, is_move_agreed):
                 yield task
                 if not task.has_succeeded:

@@ -48,7 +48,7 @@ class StepDownTask(Task):
 
     @property
     def title(self) -> str:
-        return describe(self.move)
+        return f"leader of {describe(self.move)}"
 
     async def start(self) -> None:
         try:

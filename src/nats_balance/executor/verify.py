@@ -6,7 +6,7 @@ from nats_balance.analysis.facts import absent_names
 from nats_balance.analysis.lookup import UnanswerableError, require_a_view
 from nats_balance.checks.assessment import assess
 from nats_balance.common.text import listing
-from nats_balance.executor.events import Emit, Verified, Verifying
+from nats_balance.executor.events import Emit, Notice, Verified, Verifying
 from nats_balance.model.snapshot import Asset, Group
 from nats_balance.model.verification import StreamResult
 from nats_balance.reader.cluster_state import ClusterState
@@ -31,6 +31,10 @@ async def verify(reader: Reader, names: Sequence[str], emit: Emit) -> VerifyAnsw
     logins = reader.config.accounts
     if not logins:
         raise UnanswerableError("verify reads as a stream's own account; give a login with --account ID=URL")
+    if others := sorted({own.asset.account for own in state.snapshot.groups} - logins.keys()):
+        emit(
+            Notice(f"There is no login for {listing(others)} (--account), so the streams there are left out.")
+        )
     streams = [
         own for own in state.snapshot.groups if own.asset.kind == "stream" and own.asset.account in logins
     ]

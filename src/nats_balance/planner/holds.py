@@ -206,10 +206,10 @@ class Holds:
         if feature := self._feature_that_changes_a_replay(config):
             reason = f"{feature}, so a new copy could store its recent messages differently"
         elif log and _may_bring_messages_back(stream, config, log, reach):
-            reason = "it has removed recent messages, which a new copy would keep if a limit was raised since"
+            reason = "it has recently removed messages, which a new copy could bring back from the Raft log"
         else:
             return None
-        return Hold(reason, "NATS compacts its Raft log, which it does every 2 to 3 minutes", is_brief=True)
+        return Hold(reason, "NATS compacts its Raft log, which takes up to 3 minutes", is_brief=True)
 
     def _feature_that_changes_a_replay(self, config: StreamConfig) -> str:
         if config.subject_transform:

@@ -23,7 +23,7 @@ def plan_repair(situation: Situation, result: StreamResult, rebuild: Rebuild | N
     stream, targets, config = situation.stream, situation.targets, situation.config
     steps, risks = [], []
     if stream.leader not in targets.good:
-        steps.append(f"Let a good copy lead in place of that on {stream.leader}.")
+        steps.append(f"Move its leader from {stream.leader} to a server with a good copy.")
     if rebuild is None:
         steps.append(f"Finish the earlier repair: put {config.before_repair} replicas back.")
     if targets.to_rebuild:

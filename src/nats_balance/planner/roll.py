@@ -9,7 +9,7 @@ from nats_balance.analysis.leaders import can_choose_leaders
 from nats_balance.analysis.old_mirrors import may_send_delete_ranges, old_mirrors
 from nats_balance.analysis.readiness import why_unhealthy
 from nats_balance.analysis.restart import RestartVerdict, judge_restart
-from nats_balance.common.text import count, listing
+from nats_balance.common.text import listing
 from nats_balance.model.snapshot import Group, Server, ServerName, Snapshot, release_of
 from nats_balance.planner.plan import StepDown, make_plan
 
@@ -71,8 +71,8 @@ def plan_roll(
     replicated = (own for domain in domains for own in domain.cohorts if own.replicated)
     if others := sorted({group.asset.account for own in replicated for group in own.groups} - set(logins)):
         notes.append(
-            f"There is no login for {count(len(others), 'account')} (--account), so their leaders are "
-            f"neither handed over nor evened out: {listing(others)}."
+            f"There is no login for {listing(others)} (--account), so the leaders there are neither handed "
+            "over nor evened out."
         )
     return RollPlan(
         [_whatever_the_order(judge_restart(snapshot, domains, server, release)) for server in order],

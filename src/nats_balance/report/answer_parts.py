@@ -67,4 +67,4 @@ def print_doubts(doubts: Sequence[str], out: Console) -> None:
 
 
 def in_doubt(doubt: str) -> str:
-    return f"Cannot tell everything: {doubt}."
+    return f"This is not certain: {doubt}."

@@ -26,7 +26,7 @@ from nats_balance.report.wording import cluster_title
 
 _MOVES_SHOWN = 40
 _OUTCOMES: dict[Outcome, str] = {
-    "quiet": "That is under checks.load_imbalance.min_rate, so nothing moves for its load.",
+    "quiet": "The busiest server is under checks.load_imbalance.min_rate, so nothing moves for its load.",
     "near the best": "The gain is too small to tell from chance, so no busy group moves.",
     "spread": "",
     "spread with uneven counts": (
@@ -146,7 +146,7 @@ def print_leader_moves(plan: Plan, out: Console) -> None:
 def _about_the_busiest(load: ClusterLoad) -> str:
     words = [
         f"The busiest server leads {per_second(load.before)}, and will lead {per_second(load.after)}. "
-        f"The best that step-downs were found to allow is {per_second(load.best)}, and the mean is "
+        f"The best spread found would bring that to {per_second(load.best)}, and the mean is "
         f"{per_second(load.mean)}.",
         _OUTCOMES[load.outcome],
     ]

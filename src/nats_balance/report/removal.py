@@ -47,7 +47,8 @@ def removal_summary(verdict: RemovalVerdict) -> str:
         return f"Yes: {name} holds no replica, and can be removed."
     if verdict.holds:
         streams = dict.fromkeys(asset.parent for asset in verdict.holds)
-        return f"No: {name} holds {count(len(verdict.holds), 'replica')}, of {listing(streams, 20)}."
+        replicas = count(len(verdict.holds), "replica")
+        return f"No: {name} holds {replicas}, counting consumers. They belong to {listing(streams, 20)}."
     return _META_BLOCKS.format(name) if verdict.meta_blocks else f"Cannot tell whether {name} can be removed."
 
 

@@ -144,7 +144,8 @@ def print_restart(verdict: RestartVerdict, moment: Moment, out: Console) -> None
     if verdict.safe is None and not moment.saved:
         say(
             out,
-            "Next: Ask again with --wait 10m. If that does not help, `nats-balance check` says what to do.",
+            "Next: If a server has just started or stopped, ask again with --wait 10m. Otherwise "
+            "`nats-balance check` says what to do.",
         )
     for note in verdict.notes:
         say(out, note, STYLES["warning"])

@@ -16,7 +16,7 @@ STATES = {
     "booting": "still starting",
     "disabled": "JetStream is off",
     "silent": "no answer",
-    "uncovered": "no target covers it",
+    "uncovered": "no target answers for it",
 }
 FAULTS: dict[FaultKind, str] = {
     "unproven": "not yet confirmed",
@@ -115,7 +115,9 @@ def margin_summary(loss: LossRow) -> str:
         stopped.append(count(loss.groups_without_quorum, "group"))
     if not stopped:
         return "Every replicated group would keep its quorum without any one server."
-    return f"No server to spare: without {loss.name}, {' and '.join(stopped)} would have no quorum."
+    return (
+        f"Not every server can be spared: without {loss.name}, {' and '.join(stopped)} would have no quorum."
+    )
 
 
 def placement_summary(placement: PlacementRow) -> str:
