@@ -261,10 +261,12 @@ async def test_a_loss_that_the_reading_itself_brings_to_light_is_damage(lab):
 @both_versions
 async def test_a_copy_whose_reader_gets_no_further_than_an_empty_block_is_damaged(lab):
     cluster = await lab.cluster()
-    await corruption.fill(await lab.client(cluster[:1]), cluster, "S")
+    shop = await lab.client(cluster[:1])
+    await corruption.fill(shop, cluster, "S")
     await corruption.forget_cached_blocks(cluster)
+    await shop.group("S")
     corruption.block_with(cluster[2], "S", HIT).write_bytes(b"")
 
     found = by_stream(await verify(cluster, "--json", "--timeout", "5s"))
 
-    assert statuses(found["S"]) == {"n0": "good", "n1": "good", "n2": "damaged"}
+    assert statuses(found["S"]) == {"n0": "good", "n1": "good", "n2": "damaged"}, found["S"]["reason"]
