@@ -36,19 +36,18 @@ class RemovalVerdict:
 def judge_removal(snapshot: Snapshot, domains: Sequence[DomainFacts], server: Server) -> RemovalVerdict:
     domain = next(domain for domain in domains if domain.name == server.domain)
     name = server.name
-    holds = {
-        group.asset
-        for group in groups_in(
-            cohort
-            for cohort in domain.cohorts
-            if name in cohort.members or (cohort.sample.move and name in cohort.sample.move.arriving)
-        )
-    }
+    cohorts = (
+        cohort
+        for cohort in domain.cohorts
+        if name in cohort.members or (cohort.sample.move and name in cohort.sample.move.arriving)
+    )
+    # A list that is nearly in order, because sorting a large set would hold up the scrapes.
+    holds = [group.asset for group in groups_in(cohorts)]
     symptoms = domain.record.symptoms
-    holds |= {s.asset for s in symptoms if s.kind in ("not_running", "stray") and s.server == name}
+    holds += (s.asset for s in symptoms if s.kind in ("not_running", "stray") and s.server == name)
     hidden = {s: holders for s in symptoms if name in (holders := possible_holders(s, domain))}
     surely_here = [s for s, holders in hidden.items() if s.confirmed and holders == [name]]
-    holds |= {symptom.asset for symptom in surely_here}
+    holds = sorted(dict.fromkeys([*holds, *(symptom.asset for symptom in surely_here)]))
     meta = outage(domain, {name}).meta_has_quorum
     doubts = doubts_about(domain, meta, []) + gaps_in(snapshot)
     if perhaps_here := [symptom.asset for symptom in hidden if symptom not in surely_here]:
@@ -57,13 +56,12 @@ def judge_removal(snapshot: Snapshot, domains: Sequence[DomainFacts], server: Se
         )
     if not holds or server.state != "ready":
         doubts += filter(None, [_why_more_may_hide(snapshot, domain, server)])
-    shared = {
-        group.asset for cohort in domain.cohorts if cohort.members != (name,) for group in cohort.groups
-    }
+    elsewhere = (own for own in domain.cohorts if own.kind == "stream" and own.members != (name,))
+    shared = {group.asset for cohort in elsewhere for group in cohort.groups}
     return RemovalVerdict(
         server=server,
-        holds=sorted(holds),
-        destroyed=sorted(asset for asset in holds - shared if not asset.consumer),
+        holds=holds,
+        destroyed=[asset for asset in holds if not asset.consumer and asset not in shared],
         unsupported=[symptom.asset for symptom in surely_here if symptom.kind == "unsupported"],
         is_down=server.state != "ready" and not domain.may_be_well(name),
         meta_blocks=meta is False,
