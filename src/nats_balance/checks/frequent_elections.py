@@ -78,7 +78,7 @@ def _finding(
         kind=scope.kind,
         suspects=tuple(suspect.server for suspect in named),
         explained_by=origins_if_all(map(_origin, named)),
-        seconds_ago=max(0, round(history.now - max(batch.at for batch, _ in counted))),
+        seconds_ago=history.seconds_since(max(batch.at for batch, _ in counted)),
     )
 
 

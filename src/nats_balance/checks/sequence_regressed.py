@@ -43,7 +43,7 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
                 finding = about(stream.asset, "info", words, MEMORY_REMEDY, stream.leader)
             else:
                 finding = about(stream.asset, "warning", words, REMEDY, stream.leader)
-            findings.append(replace(finding, seconds_ago=max(0, round(history.now - fall.at))))
+            findings.append(replace(finding, seconds_ago=history.seconds_since(fall.at)))
         for lost in history.streams.lost:
             if cluster.own([lost.stream]):
                 findings.append(about(lost.stream.asset, "warning", _described(lost), LOST_REMEDY))

@@ -38,7 +38,7 @@ def judge(context: Context, cluster: ClusterFacts) -> Verdict:
                 weight=sum(lengths),
                 value=len(lengths),
                 server_name=server.name,
-                seconds_ago=max(0, round(history.now - ended)),
+                seconds_ago=history.seconds_since(ended),
             )
         )
     unknown = cluster.why_partial

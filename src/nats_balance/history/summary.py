@@ -62,6 +62,9 @@ class HistorySummary:
     """What to allow, where the servers refuse the page that has the runs' announcements."""
     runs: Sequence[OpenRun] = ()
 
+    def seconds_since(self, moment: float) -> int:
+        return max(0, round(self.now - moment))
+
     def election_rate(self, scope: ElectionScope) -> float | None:
         """Return the elections a second, over the part of the window that was watched. None at first."""
         seconds = self.seconds_watched(max(self.watched_since[scope], self.now - RATE_SECONDS), self.now)

@@ -63,13 +63,17 @@ def headline_of(causes: Sequence[RootCause]) -> str | None:
     return causes[0].findings[0].message if causes and causes[0].severity != "info" else None
 
 
+def is_total_outage(causes: Sequence[RootCause]) -> bool:
+    return bool(causes) and causes[0].check == TOTAL_OUTAGE
+
+
 def is_broken_now(cause: RootCause) -> bool:
     return cause.severity == "critical" or (cause.severity == "warning" and _rank(cause) < BROKEN_BELOW)
 
 
 def urgent_and_other(causes: Sequence[RootCause]) -> tuple[list[RootCause], list[RootCause]]:
     """While something is broken, the rest can wait, and gets a line each."""
-    if causes and causes[0].check == TOTAL_OUTAGE:
+    if is_total_outage(causes):
         return [causes[0]], list(causes[1:])
     urgent = [cause for cause in causes if is_broken_now(cause)] or list(causes)
     return urgent, [cause for cause in causes if cause not in urgent]

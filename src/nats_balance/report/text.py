@@ -8,7 +8,12 @@ from nats_balance.common.shell import runbook
 from nats_balance.common.text import count, listing
 from nats_balance.report.model import Report, RootCause
 from nats_balance.report.paragraphs import paragraphs
-from nats_balance.report.root_causes import TOTAL_OUTAGE, causes_of, is_broken_now, urgent_and_other
+from nats_balance.report.root_causes import (
+    causes_of,
+    is_broken_now,
+    is_total_outage,
+    urgent_and_other,
+)
 from nats_balance.report.servers_text import print_servers
 from nats_balance.report.terminal import STYLES, say
 from nats_balance.report.wording import (
@@ -37,11 +42,11 @@ def print_report(report: Report, out: Console, complete: Callable[[str], str], u
         out.print()
     print_servers(report.servers, out)
     _print_state(report, is_brief, out)
-    is_total_outage = bool(causes) and causes[0].check == TOTAL_OUTAGE
-    if not is_total_outage:
+    is_blind = is_total_outage(causes)
+    if not is_blind:
         _print_doubts(report, is_brief, out)
-    summary = " ".join(filter(None, (report.headline, "" if is_total_outage else verdict_summary(report))))
-    style = STYLES["critical" if is_total_outage else report.status]
+    summary = " ".join(filter(None, (report.headline, "" if is_blind else verdict_summary(report))))
+    style = STYLES["critical" if is_blind else report.status]
     say(out, f"{report.status.upper()}: {summary}", f"bold {style}")
 
 

@@ -3,7 +3,7 @@
 from msgspec import Struct
 from rich.console import Console
 
-from nats_balance.common.shell import shell_line
+from nats_balance.common.shell import command
 from nats_balance.common.text import count, listing, span
 from nats_balance.model.snapshot import Asset
 from nats_balance.model.verification import STREAM_STATUSES, StreamResult
@@ -48,8 +48,8 @@ def print_summary(answer: VerifyAnswer, out: Console) -> None:
     say(out, f"{count(len(statuses), 'stream')}: {listing(figures) or 'none to verify'}.", "bold")
     for result in answer.streams:
         if result.status == "damaged" and len(result.copies) > 1:
-            command = shell_line("nats-balance", "repair", f"{result.account}/{result.stream}")
-            say(out, f"To see how it can be repaired, run `{command}` with the same targets and logins.")
+            repair = command("repair", f"{result.account}/{result.stream}")
+            say(out, f"To see how it can be repaired, run {repair} with the same targets and logins.")
             return
 
 
