@@ -80,6 +80,24 @@ def test_the_meta_leader_first_hears_of_new_room_where_a_stream_could_leave_its_
     assert (second - first > 10) == has_another_cluster
 
 
+@pytest.mark.parametrize("reload_at_poll", range(1, 8))
+def test_no_move_is_asked_for_in_the_second_that_new_tags_take_to_reach_the_meta_leader(reload_at_poll):
+    system, reloaded_at, ages = three_and_a_spare(2, size=MIB), [], []
+
+    def reload():
+        if system.polls == reload_at_poll:
+            system.estate.machines["n3"].tags.append("disk:fast")
+            reloaded_at.append(system.clock.now())
+
+    def picks(candidates):
+        ages.extend(system.clock.now() - moment for moment in reloaded_at)
+        return candidates[0]
+
+    system.before_poll, system.picks = reload, picks
+    assert (system.apply("--evacuate", "n0", "--pace", "0").code, len(system.moves)) == (0, 2)
+    assert min(ages) > 1
+
+
 def test_an_agreed_stream_moves_although_it_has_grown():
     system = three_and_a_spare(2)
     once_moving(system, lambda: setattr(system.estate.streams["S1"], "bytes", 9 * MIB))

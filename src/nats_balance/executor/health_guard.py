@@ -5,7 +5,7 @@ from collections.abc import Collection
 from nats_balance.analysis.readiness import Subject, why_unhealthy
 from nats_balance.common.debounce import Condition, Debouncer
 from nats_balance.executor.tasks import StopError
-from nats_balance.model.snapshot import Asset
+from nats_balance.model.snapshot import Asset, ServerName
 from nats_balance.reader.cluster_state import ClusterState
 from nats_balance.reader.reader import Reader
 
@@ -14,10 +14,16 @@ SETTLE_SECONDS = 15
 HOLD_POLL_SECONDS = 5
 """Between two looks at a stream that is held back."""
 _SHORTEST_REST = 0.25
+_TAGS_ARRIVE_SECONDS = 2
+"""A server tells the meta leader its new tags up to a second after a reload."""
 
 
 class ClusterUnhealthy(Condition, frozen=True):
     pass
+
+
+def _tags_in(state: ClusterState) -> dict[ServerName, tuple[str, ...]]:
+    return {server.full_name: server.tags for server in state.snapshot.servers if server.member}
 
 
 class HealthGuard:
@@ -29,6 +35,7 @@ class HealthGuard:
         }
         self._debouncer = Debouncer(seconds=SETTLE_SECONDS)
         self._rested_at = 0.0
+        self._tags, self._tags_seen_at = _tags_in(reader.latest), reader.clock.now()
 
     @property
     def has_rested(self) -> bool:
@@ -42,6 +49,8 @@ class HealthGuard:
         """Read the cluster. Unlike watch(), never raises StopError."""
         state = await (self.reader.read_confirmed() if confirmed else self.reader.read())
         self._rested_at = self.reader.clock.now() + state.rest_seconds
+        if (tags := _tags_in(state)) != self._tags:
+            self._tags, self._tags_seen_at = tags, self.reader.clock.now()
         return state
 
     async def watch(self, worked_on: Collection[Subject], *, confirmed: bool) -> ClusterState:
@@ -66,6 +75,18 @@ class HealthGuard:
             if not reason:
                 return state
             await self.reader.clock.sleep(_SHORTEST_REST)
+
+    async def until_ready_to_move(
+        self, worked_on: Collection[Subject] = (), next_stream: Asset | None = None
+    ) -> ClusterState:
+        """Like until_healthy(), once the meta leader, which picks the destination, knows the state's tags."""
+        clock = self.reader.clock
+        while True:
+            state = await self.until_healthy(worked_on, next_stream)
+            seconds_left = self._tags_seen_at + _TAGS_ARRIVE_SECONDS - clock.now()
+            if seconds_left <= 0:
+                return state
+            await clock.sleep(seconds_left)
 
     async def _read_with_all_members(self, worked_on: Collection[Subject], confirmed: bool) -> ClusterState:
         state = await self.read(confirmed=confirmed)

@@ -59,7 +59,7 @@ class MoveScheduler:
             is_outdated = planned is None or bool(self._new_strays() or self._new_refusals())
             if running and is_outdated:
                 return None
-            state = await self._guard.until_healthy(moving, planned.group.asset if planned else None)
+            state = await self._guard.until_ready_to_move(moving, planned.group.asset if planned else None)
             move = self._planner.checked(planned, state) if planned and not is_outdated else None
             if planned and move and self.allowance.has_room_for(move.group):
                 is_ready = not (move.hold or self._needs_verifying(move))

@@ -173,7 +173,7 @@ class _Repair:
 
     async def _when_nothing_holds(self, diagnosis: Diagnosis) -> tuple[Diagnosis, Rebuild]:
         while True:
-            await self._guard.until_healthy()
+            await self._guard.until_ready_to_move()
             diagnosis = await self._diagnoser.refreshed(diagnosis)
             if (leader := self._diagnoser.stream().leader) not in diagnosis.situation.targets.good:
                 raise StopError(
