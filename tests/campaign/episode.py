@@ -249,6 +249,13 @@ class Episode:
             if answer.code == 0:
                 self._judge("ok", [f"Raft still counts a member that has left: {groups}"])
             return
+        if await world.is_source_behind():
+            self._tally.counts["clusters that did not recover"] += 1
+            print(f"seed {self._seed} has a source that is still behind after {self._story}", flush=True)
+            answer = await self._ask("check", targets=world.cluster.urls)
+            if answer.code == 0 and await world.is_source_behind():
+                self._judge("ok", ["SOURCE lacks the newest message of its origin"])
+            return
         gates = (["can-restart", "--accept=SHOP/MEMORY1", "--server", name] for name in world.cluster.names)
         for question in (["check"], *gates):
             answer = await self._ask(*question, targets=self._some_targets())

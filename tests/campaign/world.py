@@ -278,6 +278,14 @@ class World:
                         found.add(f"{stream} {asset['name']}: {counted} for {members} on {server.name}")
         return sorted(found)
 
+    async def is_source_behind(self):
+        """It lacks its origin's newest message. NATS waits up to 2 minutes between tries to reach it."""
+        origin = self.kinds["SOURCE"].origin
+        query = {"last_by_subj": origin}
+        newest = await self.shop.insist(f"STREAM.MSG.GET.{origin}", query)
+        own = await self.shop.request("STREAM.MSG.GET.SOURCE", query)
+        return own.get("message", {}).get("data") != newest["message"]["data"]
+
     async def becomes_formed(self):
         with contextlib.suppress(LocalClusterError):
             await until_formed(self.cluster, TIMEOUT)
