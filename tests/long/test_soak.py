@@ -23,6 +23,8 @@ async def test_5000_polls_with_churn_leave_memory_and_series_flat(simulate):
         lasting.elect(f"nats-{poll % 2}")
         publication = await monitor.poll()
         if poll in (999, 4999):
+            # The simulated servers share this process, and keep every query.
+            simulation.queries.clear()
             gc.collect()
             marks.append((sys.getallocatedblocks(), len(Scrape(publication.metrics.decode()).samples)))
 
