@@ -18,6 +18,16 @@ RESTART_BEGINS = 5
 """The last server is back three minutes later, and then the runs hold back for ten."""
 
 
+def moved_by(result):
+    """A set, because a run repeats a step-down that a starved server has undone."""
+    return {
+        (row["account"], row["stream"], row["consumer"])
+        for row in result.json["done"]
+        # These are deleted and made again under the same names all the time.
+        if not (row["stream"].startswith("BRIEF") or row["consumer"] == "brief")
+    }
+
+
 @both_versions
 @pytest.mark.timeout(60 * (MINUTES + 6))
 async def test_every_minute_for_20_minutes(lab):
@@ -69,12 +79,6 @@ async def test_every_minute_for_20_minutes(lab):
     assert [result for result in results if result.code] == []
     assert asked_for_during_the_restart == []
     for runs in (results[:RESTART_BEGINS], results[RESTART_BEGINS:]):
-        moved = Counter(
-            (row["account"], row["stream"], row["consumer"])
-            for result in runs
-            for row in result.json["done"]
-            # These are deleted and made again under the same names all the time.
-            if not (row["stream"].startswith("BRIEF") or row["consumer"] == "brief")
-        )
-        assert set(moved.values()) == {1}
+        moved = Counter(group for result in runs for group in moved_by(result))
+        assert set(moved.values()) == {1}, moved.most_common(3)
     assert all(results[minute].json["done"] for minute in (0, 3))

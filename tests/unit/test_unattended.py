@@ -38,6 +38,17 @@ def test_it_leaves_uneven_leaders_alone_while_no_check_warns(streams, env):
     assert system.ask("plan", "--json", env=env).json["moves"]
 
 
+def test_consumers_that_are_a_little_uneven_stay_while_only_the_streams_warn():
+    system = piled_up()
+    for name in ("A", "B", "C"):
+        system.estate.add(name, "n1", "n0", "n2", consumers={"c": ["n2", "n0", "n1"]})
+    assert any(row["consumer"] for row in system.ask("plan", "--json").json["moves"])
+
+    result = unattended(system)
+
+    assert (result.code, {row["consumer"] for row in result.json["done"]}) == (0, {None}), result
+
+
 @pytest.mark.parametrize("flags", [("--move-streams",), ("--evacuate", "n0"), ("--drain", "n0")])
 def test_it_takes_no_flag_that_goes_beyond_balancing(flags):
     system = piled_up()

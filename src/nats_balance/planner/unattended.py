@@ -22,8 +22,12 @@ def plan_unattended(
     for domain in domains:
         for cluster in domain.clusters:
             findings = _balance_findings(Context(snapshot, domain, cluster.settings, None), cluster, rates)
-            if cluster.clustered and any(finding.severity == "warning" for finding in findings):
+            warnings = [finding for finding in findings if finding.severity == "warning"]
+            if cluster.clustered and warnings:
                 cohorts = [part for cohort in cluster.cohorts for part in _split(cohort, left_out)]
+                if rates is None and all(finding.kind == "stream" for finding in warnings):
+                    # Consumers come and go, so they are always a little uneven, and would move at every run.
+                    cohorts = [replace(c, is_pinned=c.is_pinned or c.kind == "consumer") for c in cohorts]
                 add_leader_moves(plan, replace(cluster, cohorts=cohorts), set(), rates)
     return finished(plan, snapshot)
 
