@@ -55,6 +55,7 @@ async def test_a_copy_that_keeps_acknowledged_messages_is_reported_and_blocks_no
     [
         ([(1, 0), (1, 0), (61, 0)], {"c": 59}, {}),
         ([(61, 0), (61, 10), (1, 0)], {"c": 60}, {}),
+        ([(61, 0), (61, 0), (1, 60)], {"c": 60}, {}),
         ([(1, 0), (1, 0), (1, 30)], {"c": 100, "slow": 0}, {"retention": "interest"}),
         ([(1, 50), (1, 50), (31, 40)], {"c": 100}, {"filtered": True}),
         ([(1, 0), (1, 0), (61, 0)], {"c": 60}, {"retention": "limits"}),
@@ -62,6 +63,7 @@ async def test_a_copy_that_keeps_acknowledged_messages_is_reported_and_blocks_no
     ids=[
         "one message is not acknowledged",
         "another copy has also lost a block",
+        "a copy keeps as many as it has lost",
         "a second consumer needs them",
         "no consumer takes their subject",
         "acks remove nothing",
@@ -139,3 +141,22 @@ async def test_holes_block_only_until_the_acks_have_passed_them_and_a_new_one_bl
     assert await is_counted_on(floor=150, holes=55)
     assert not await is_counted_on(holes=56)
     assert await is_counted_on(floor=200, end=300, holes=106)
+
+
+async def test_one_kept_message_on_a_busy_queue_blocks_only_until_the_acks_have_passed_its_end(simulation):
+    def change(name, poll, stream, _reply):
+        floor, end = 100 * poll, 100 * poll + 150
+        first, kept = (7, 1) if name == "nats-2" else (floor + 1, 0)
+        stream["state"] |= {"first_seq": first, "last_seq": end, "messages": end - floor + kept}
+        for consumer in stream.get("consumer_detail", ()):
+            position = {"consumer_seq": floor, "stream_seq": floor}
+            consumer |= {"delivered": position, "ack_floor": position, "num_pending": end - floor}
+
+    serve(simulation, change, retention="interest")
+    watcher = simulation.watch()
+
+    scrapes = [await watcher.poll() for _ in range(8)]
+
+    statuses = [scrape.status("group_degraded") for scrape in scrapes]
+    assert ("warning" in statuses, statuses[-2:]) == (True, ["ok", "ok"])
+    assert scrapes[-1].status("replica_diverged") == "warning"

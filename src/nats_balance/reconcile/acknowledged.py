@@ -117,27 +117,30 @@ def _explained(stream: Group, acked: _Acked, inspection: Inspection) -> tuple[Fa
     if not copies or not earlier or not all(_lacks_only_acked(copy, acked) for copy in earlier):
         return stream.faults
     most_removed = max(map(_removed, earlier))
-    fuller = [copy for copy in copies if _removed(copy) < most_removed]
+    needed_from = max(figures_of(copy).start for copy in earlier)
+    # On a busy queue, a few kept messages show only in where the copy starts.
+    fuller = [own for own in copies if _removed(own) < most_removed or figures_of(own).start < needed_from]
     if not fuller:
         return stream.faults
     nothing_is_needed = acked.covers_every_subject and acked.up_to >= max(own.last_seq for own in earlier)
-    needed_from = max(figures_of(copy).start for copy in earlier)
     if not nothing_is_needed and any(_may_lack(stream.asset, own, needed_from, inspection) for own in fuller):
         purge = acked.up_to if acked.covers_every_subject else 0
         return tuple(
             replace(own, acked_up_to=purge) if _is_about_messages(own) else own for own in stream.faults
         )
-    fewest = min(copy.messages for copy in copies)
     kept = (
-        Fault(
-            copy.server,
-            "keeps_acked",
-            f"it holds {count(copy.messages, 'message')}, and another copy {fewest:,}",
-            acked_up_to=needed_from - 1,
-        )
+        Fault(copy.server, "keeps_acked", _what_it_keeps(copy, copies), acked_up_to=needed_from - 1)
         for copy in fuller
     )
     return (*(fault for fault in stream.faults if not _is_about_messages(fault)), *kept)
+
+
+def _what_it_keeps(copy: Copy, copies: list[Copy]) -> str:
+    fewest = min(own.messages for own in copies)
+    if copy.messages > fewest:
+        return f"it holds {count(copy.messages, 'message')}, and another copy {fewest:,}"
+    latest = max(figures_of(own).start for own in copies)
+    return f"it starts at sequence {figures_of(copy).start}, and another copy at {latest}"
 
 
 def _lacks_only_acked(copy: Copy, acked: _Acked) -> bool:
