@@ -239,21 +239,22 @@ class Episode:
             )
             print(self._tally.false_answers[-1], flush=True)
 
+    async def _is_called_ok_although(self, trouble):
+        """Counts the cluster as not recovered, and asks `check` about it."""
+        self._tally.counts["clusters that did not recover"] += 1
+        print(f"seed {self._seed} {trouble}", flush=True)
+        return (await self._ask("check", targets=self._world.cluster.urls)).code == 0
+
     async def _ask_when_settled(self):
         world = self._world
         await asyncio.sleep(SETTLE_SECONDS)
         if groups := await world.needing_a_former_member():
-            self._tally.counts["clusters that did not recover"] += 1
-            print(f"seed {self._seed} still counts a member that has left: {groups}", flush=True)
-            answer = await self._ask("check", targets=world.cluster.urls)
-            if answer.code == 0:
+            if await self._is_called_ok_although(f"still counts a member that has left: {groups}"):
                 self._judge("ok", [f"Raft still counts a member that has left: {groups}"])
             return
         if await world.is_source_behind():
-            self._tally.counts["clusters that did not recover"] += 1
-            print(f"seed {self._seed} has a source that is still behind after {self._story}", flush=True)
-            answer = await self._ask("check", targets=world.cluster.urls)
-            if answer.code == 0 and await world.is_source_behind():
+            trouble = f"has a source that is still behind after {self._story}"
+            if await self._is_called_ok_although(trouble) and await world.is_source_behind():
                 self._judge("ok", ["SOURCE lacks the newest message of its origin"])
             return
         gates = (["can-restart", "--accept=SHOP/MEMORY1", "--server", name] for name in world.cluster.names)

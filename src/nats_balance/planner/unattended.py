@@ -24,10 +24,9 @@ def plan_unattended(
             findings = _balance_findings(Context(snapshot, domain, cluster.settings, None), cluster, rates)
             warnings = [finding for finding in findings if finding.severity == "warning"]
             if cluster.clustered and warnings:
-                cohorts = [part for cohort in cluster.cohorts for part in _split(cohort, left_out)]
-                if rates is None and all(finding.kind == "stream" for finding in warnings):
-                    # Consumers come and go, so they are always a little uneven, and would move at every run.
-                    cohorts = [replace(c, is_pinned=c.is_pinned or c.kind == "consumer") for c in cohorts]
+                # Consumers come and go, so they are always a little uneven, and would move at every run.
+                consumers_stay = rates is None and all(finding.kind == "stream" for finding in warnings)
+                cohorts = [part for own in cluster.cohorts for part in _split(own, left_out, consumers_stay)]
                 add_leader_moves(plan, replace(cluster, cohorts=cohorts), set(), rates)
     return finished(plan, snapshot)
 
@@ -43,7 +42,10 @@ def _balance_findings(
         yield from load_imbalance.findings_at(cluster, rates)
 
 
-def _split(cohort: Cohort, left_out: Collection[Asset]) -> Iterator[Cohort]:
+def _split(cohort: Cohort, left_out: Collection[Asset], consumers_stay: bool) -> Iterator[Cohort]:
+    if consumers_stay and cohort.kind == "consumer":
+        yield replace(cohort, is_pinned=True)
+        return
     for is_pinned in (False, True):
         if groups := [group for group in cohort.groups if (group.asset.parent in left_out) == is_pinned]:
             yield replace(cohort, groups=groups, is_pinned=is_pinned)
