@@ -7,6 +7,7 @@ import itertools
 import json
 import os
 
+import aiohttp
 import nats.errors
 
 from nats_balance.demo.jetstream import connected
@@ -293,8 +294,11 @@ class World:
         return False
 
     async def becomes_whole(self):
+        if not await self.becomes_formed():
+            health = {server.name: await _health(server) for server in self.cluster}
+            self.why_not_whole = f"the servers have not formed a cluster; /healthz says {health}"
+            return False
         try:
-            await until_formed(self.cluster, TIMEOUT)
             await self.restore_fragile_streams()
             for stream in (name for name, kind in self.kinds.items() if kind.takes_writes):
                 # A copy that stalled catches up only at the next write.
@@ -308,6 +312,15 @@ class World:
             self.why_not_whole = f"{error}; {self._last_compared} is {shown}"
             return False
         return True
+
+
+async def _health(server):
+    try:
+        url, timeout = f"{server.monitor_url}/healthz", aiohttp.ClientTimeout(total=5)
+        async with aiohttp.request("GET", url, timeout=timeout) as response:
+            return (await response.json(content_type=None)).get("error", "ok")
+    except (aiohttp.ClientError, TimeoutError):
+        return "no answer"
 
 
 def _in_brief(copy):
