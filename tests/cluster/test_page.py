@@ -50,9 +50,9 @@ async def test_the_page_follows_the_demo_from_damaged_to_repaired_to_gone(lab):
         await page.locator(".lead", has_text="SHOP/INVOICES has a damaged copy").wait_for()
         await page.locator("#verification", has_text="1 damaged").wait_for()
         assert await page.inner_text("h1") == "Warning"
-        text = await page.inner_text("main")
+        # While the exporter verifies a stream, its own consumers count as R1 assets too.
         for expected in ("its fair share", "Zone c", "5 of 5 members healthy", "5 R1 assets", " s ago"):
-            assert expected in text
+            await page.locator("main", has_text=expected).wait_for()
         backgrounds = set()
         for scheme, width in (("light", 1280), ("dark", 360)):
             await page.emulate_media(color_scheme=scheme)
