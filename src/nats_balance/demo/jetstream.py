@@ -7,10 +7,10 @@ import json
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
-import nats
 import nats.errors
 from nats.aio.client import Client
 
+from nats_balance.common.cancellation import keeping_cancellation
 from nats_balance.demo.servers import LocalClusterError, LocalServer, eventually
 
 # No suitable peers; system unavailable; not the leader, as JetStream says it and as Raft does.
@@ -25,7 +25,8 @@ class JetStream:
         """The API's reply, or an empty one if nothing answered."""
         payload = b"" if body is None else json.dumps(body).encode()
         try:
-            reply = await self.client.request(f"$JS.API.{subject}", payload, timeout)
+            with keeping_cancellation():
+                reply = await self.client.request(f"$JS.API.{subject}", payload, timeout)
         except (TimeoutError, nats.errors.NoRespondersError):
             return {}
         return dict(json.loads(reply.data))
@@ -46,7 +47,8 @@ class JetStream:
 
         async def heard() -> dict[str, Any] | None:
             try:
-                reply = await self.client.request(subject, body, timeout=30)
+                with keeping_cancellation():
+                    reply = await self.client.request(subject, body, timeout=30)
             except nats.errors.NoRespondersError:
                 return None
             return dict(json.loads(reply.data))
@@ -117,18 +119,20 @@ async def connected(servers: Sequence[LocalServer], user: str) -> AsyncIterator[
             raise asyncio.CancelledError
 
     urls = [server.client_url(user) for server in servers]
-    client = await nats.connect(
-        urls,
-        user=user,
-        password=user,
-        error_cb=ignore,
-        reconnect_time_wait=0.2,
-        max_reconnect_attempts=-1,
-        dont_randomize=True,
-    )
+    client = Client()
     try:
+        with keeping_cancellation():
+            await client.connect(
+                urls,
+                user=user,
+                password=user,
+                error_cb=ignore,
+                reconnect_time_wait=0.2,  # type: ignore[arg-type]
+                max_reconnect_attempts=-1,
+                dont_randomize=True,
+            )
         yield JetStream(client)
     finally:
         closer = asyncio.current_task()
-        with contextlib.suppress(OSError, nats.errors.Error):
+        with keeping_cancellation(), contextlib.suppress(OSError, nats.errors.Error):
             await client.close()

@@ -12,6 +12,7 @@ import nats.errors
 import nkeys
 from nats.aio.client import Client, RawCredentials
 
+from nats_balance.common.cancellation import keeping_cancellation
 from nats_balance.config.access import AccountLogin, NatsLogin, read_secret, reveal
 from nats_balance.config.targets import Target
 from nats_balance.config.values import Address, ConfigError
@@ -136,19 +137,20 @@ async def connect(
         raise ReadError("tls", str(error)) from None
     try:
         async with asyncio.timeout(timeout):
-            await client.connect(
-                f"{'tls' if secure else 'nats'}://{via or Address(target.host, target.port)}",
-                name=name,
-                inbox_prefix=login.inbox_prefix,
-                allow_reconnect=False,
-                connect_timeout=int(timeout) + 1,
-                ping_interval=5,
-                tls_hostname=login.tls.server_name or target.host,
-                tls_handshake_first=login.tls_first,
-                error_cb=report,
-                closed_cb=on_close,
-                **options,
-            )
+            with keeping_cancellation():
+                await client.connect(
+                    f"{'tls' if secure else 'nats'}://{via or Address(target.host, target.port)}",
+                    name=name,
+                    inbox_prefix=login.inbox_prefix,
+                    allow_reconnect=False,
+                    connect_timeout=int(timeout) + 1,
+                    ping_interval=5,
+                    tls_hostname=login.tls.server_name or target.host,
+                    tls_handshake_first=login.tls_first,
+                    error_cb=report,
+                    closed_cb=on_close,
+                    **options,
+                )
         if not client.is_connected:
             raise ConnectionResetError
     except BaseException as error:
