@@ -26,3 +26,10 @@ async def test_a_request_that_meets_an_election_is_repeated(error_code):
 async def test_a_bad_request_is_not_repeated():
     with pytest.raises(LocalClusterError, match="10003"):
         await failing_once(10003).insist(STEP_DOWN)
+
+
+@pytest.mark.parametrize(
+    ("subject", "error_code"), [("CONSUMER.DURABLE.CREATE.S.c", 10059), ("CONSUMER.DELETE.S.c", 10014)]
+)
+async def test_a_request_waits_until_the_meta_leader_knows_a_new_asset(subject, error_code):
+    assert await failing_once(error_code).insist(subject) == {"success": True}

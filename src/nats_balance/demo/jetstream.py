@@ -14,7 +14,9 @@ from nats_balance.common.cancellation import keeping_cancellation
 from nats_balance.demo.servers import LocalClusterError, LocalServer, eventually
 
 # No suitable peers; system unavailable; not the leader, as JetStream says it and as Raft does.
-_NOT_YET = (10005, 10008, 10009, 10041)
+_NOT_READY = (10005, 10008, 10009, 10041)
+# Of a consumer, and of a stream. A new one's server can answer before the meta leader has applied it.
+_NOT_FOUND = (10014, 10059)
 
 
 class JetStream:
@@ -36,7 +38,7 @@ class JetStream:
 
         async def answered() -> dict[str, Any] | None:
             reply = await self.request(subject, body)
-            if "error" in reply and reply["error"].get("err_code") not in _NOT_YET:
+            if "error" in reply and reply["error"].get("err_code") not in (*_NOT_READY, *_NOT_FOUND):
                 raise LocalClusterError(f"{subject}: {reply['error']}")
             return None if "error" in reply else reply
 
