@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 
 @contextlib.contextmanager
@@ -16,3 +16,9 @@ def keeping_cancellation() -> Iterator[None]:
     finally:
         if task.cancelling() > before:
             raise asyncio.CancelledError
+
+
+async def cancel_until_ended(tasks: Collection[asyncio.Task[None]]) -> None:
+    """For tasks that use the client all the time, and so may have to be cancelled again."""
+    while running := [task for task in tasks if task.cancel()]:
+        await asyncio.wait(running, timeout=0.1)

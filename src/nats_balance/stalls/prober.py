@@ -6,6 +6,7 @@ from collections.abc import Coroutine, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from nats_balance.common.cancellation import cancel_until_ended
 from nats_balance.common.clock import Clock
 from nats_balance.common.failures import Failures
 from nats_balance.config.schema import Config
@@ -70,9 +71,7 @@ class Prober:
 
     async def close(self) -> None:
         tasks, self._tasks, self._paths = list(self._tasks.values()), {}, {}
-        # On Python 3.11, the NATS client's use of wait_for can swallow a cancellation.
-        while running := [task for task in tasks if task.cancel()]:
-            await asyncio.wait(running, timeout=0.1)
+        await cancel_until_ended(tasks)
 
     def _start(self, key: Hashable, work: Coroutine[Any, Any, None]) -> None:
         """Start a task, unless it runs already. One that a bug has ended is reported, and started again."""

@@ -8,6 +8,7 @@ from dataclasses import replace
 from nats.aio.client import Client
 from nats.errors import Error as NatsError
 
+from nats_balance.common.cancellation import cancel_until_ended
 from nats_balance.common.failures import Failures
 from nats_balance.config.schema import Config
 from nats_balance.config.targets import Target
@@ -98,9 +99,7 @@ class Reconnector:
             await nats_client.close(self._client)
 
     async def close(self) -> None:
-        # On Python 3.11, the client's use of wait_for can swallow a cancellation.
-        while self._task.cancel():
-            await asyncio.wait([self._task], timeout=0.1)
+        await cancel_until_ended([self._task])
         await self.drop()
 
     async def _stay_connected(self) -> None:
