@@ -247,15 +247,16 @@ class Episode:
 
     async def _ask_when_settled(self):
         world = self._world
+        newest = await world.newest_of_origins()
         await asyncio.sleep(SETTLE_SECONDS)
         if groups := await world.needing_a_former_member():
             if await self._is_called_ok_although(f"still counts a member that has left: {groups}"):
                 self._judge("ok", [f"Raft still counts a member that has left: {groups}"])
             return
-        if await world.is_source_behind():
-            trouble = f"has a source that is still behind after {self._story}"
-            if await self._is_called_ok_although(trouble) and await world.is_source_behind():
-                self._judge("ok", ["SOURCE lacks the newest message of its origin"])
+        if stopped := await world.lacking(newest):
+            trouble = f"has {stopped} still behind after {self._story}"
+            if await self._is_called_ok_although(trouble) and (stopped := await world.lacking(newest)):
+                self._judge("ok", [f"{stopped} lack what their origins held {SETTLE_SECONDS} s ago"])
             return
         gates = (["can-restart", "--accept=SHOP/MEMORY1", "--server", name] for name in world.cluster.names)
         for question in (["check"], *gates):

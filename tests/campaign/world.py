@@ -7,12 +7,12 @@ import itertools
 import json
 import os
 
-import aiohttp
 import nats.errors
 
 from nats_balance.demo.jetstream import connected
 from nats_balance.demo.servers import LocalClusterError, eventually, until_formed
 from tests.campaign.streams import KEYS, kinds
+from tests.support.health import health_error
 from tests.support.partition import Network
 from tests.support.workload import publish, until_established
 
@@ -279,13 +279,24 @@ class World:
                         found.add(f"{stream} {asset['name']}: {counted} for {members} on {server.name}")
         return sorted(found)
 
-    async def is_source_behind(self):
-        """It lacks its origin's newest message. NATS waits up to 2 minutes between tries to reach it."""
-        origin = self.kinds["SOURCE"].origin
-        query = {"last_by_subj": origin}
-        newest = await self.shop.insist(f"STREAM.MSG.GET.{origin}", query)
-        own = await self.shop.request("STREAM.MSG.GET.SOURCE", query)
-        return own.get("message", {}).get("data") != newest["message"]["data"]
+    async def newest_of_origins(self):
+        """By mirror or source, the number of the message that its origin took last."""
+        followers = {
+            stream: kind.origin for stream, kind in self.kinds.items() if kind.origin and kind.messages
+        }
+        return {stream: await self._newest_number(origin, origin) for stream, origin in followers.items()}
+
+    async def lacking(self, newest):
+        """The mirrors and sources without that message. NATS can take minutes to reach an origin again."""
+        return [
+            stream
+            for stream, number in newest.items()
+            if await self._newest_number(stream, self.kinds[stream].origin) < number
+        ]
+
+    async def _newest_number(self, stream, subject):
+        reply = await self.shop.insist(f"STREAM.MSG.GET.{stream}", {"last_by_subj": subject})
+        return int(base64.b64decode(reply["message"]["data"])[:20])
 
     async def becomes_formed(self):
         with contextlib.suppress(LocalClusterError):
@@ -295,8 +306,8 @@ class World:
 
     async def becomes_whole(self):
         if not await self.becomes_formed():
-            health = {server.name: await _health(server) for server in self.cluster}
-            self.why_not_whole = f"the servers have not formed a cluster; /healthz says {health}"
+            health = {server.name: await health_error(server) for server in self.cluster}
+            self.why_not_whole = f"the servers have not formed a cluster; the errors of /healthz are {health}"
             return False
         try:
             await self.restore_fragile_streams()
@@ -312,15 +323,6 @@ class World:
             self.why_not_whole = f"{error}; {self._last_compared} is {shown}"
             return False
         return True
-
-
-async def _health(server):
-    try:
-        url, timeout = f"{server.monitor_url}/healthz", aiohttp.ClientTimeout(total=5)
-        async with aiohttp.request("GET", url, timeout=timeout) as response:
-            return (await response.json(content_type=None)).get("error", "ok")
-    except (aiohttp.ClientError, TimeoutError):
-        return "no answer"
 
 
 def _in_brief(copy):

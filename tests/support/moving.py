@@ -7,11 +7,10 @@ import signal
 import subprocess
 from collections import Counter
 
-import aiohttp
-
 from nats_balance.demo.servers import LocalClusterError, eventually, until_admitted, until_formed
 from tests.support import damage
 from tests.support.exporter import COMMAND
+from tests.support.health import NO_ANSWER, health_error
 from tests.support.partition import Network
 from tests.support.workload import ask_the_api
 
@@ -142,10 +141,8 @@ async def start_again(server):
     """After a kill, 2.10 sometimes never gets current with the meta leader, until its next restart."""
 
     async def follows_the_meta_leader():
-        with contextlib.suppress(aiohttp.ClientError):
-            async with aiohttp.request("GET", f"{server.monitor_url}/healthz") as response:
-                return "meta leader" not in await response.text()
-        return False
+        error = await health_error(server)
+        return error != NO_ANSWER and "meta leader" not in error
 
     for _ in range(4):
         server.start()
