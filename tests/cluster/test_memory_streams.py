@@ -1,6 +1,7 @@
 """A restart that would empty or stop a memory stream gets a no, with a step that leads to a yes."""
 
 import asyncio
+import os
 
 import pytest
 
@@ -311,6 +312,54 @@ async def test_a_pair_that_gained_a_member_before_an_upgrade_elects_a_leader_aft
     shop = await lab.client([cluster[0]])
     assert await unreadable(shop, "PAIR", range(1, 11)) == []
     await shop.lead_from("n0", "PAIR", "c")
+
+
+@pytest.mark.lengthy
+@pytest.mark.parametrize("version", ["2.10"])
+async def test_one_member_that_counts_only_the_first_pair_blocks_until_the_stream_is_rebuilt(lab):
+    """Without the leader, it would call elections that it cannot win, and hold up those of the third."""
+    cluster = await lab.cluster()
+    shop = await lab.client(cluster)
+    await shop.add_stream("PAIR", 2, storage="memory")
+    pair = await shop.group("PAIR")
+    leader, second = cluster.named(pair["leader"]), cluster.named(pair["replicas"][0]["name"])
+    (third,) = cluster.without(leader.name, second.name)
+    shop = await lab.client([leader])
+    await publish(shop, "PAIR", 10)
+    await set_replicas(shop, "PAIR", 3)
+    await damage.until_copies_hold(cluster, "PAIR", 10, 10, 10)
+
+    async def upgrade(server, messages):
+        await asyncio.to_thread(server.stop)
+        server.program = server_program("newest")
+        server.start()
+        await damage.until_copies_hold(cluster, "PAIR", *[messages] * 3)
+        await until_formed(cluster)
+
+    async def raft_on(server):
+        return (await server.get("raftz?acc=SHOP"))["SHOP"][pair["raft_group"]]
+
+    async def compacts_its_log():
+        # Random, because the log is compressed.
+        await shop.publish("PAIR", os.urandom(500_000))
+        return (await raft_on(leader))["wal"]["first_seq"] > 1
+
+    await upgrade(second, 10)
+    # So the third gets a snapshot that lists all three, where the second has replayed the log.
+    await eventually(compacts_its_log, "the leader to compact its log")
+    messages = (await shop.insist("STREAM.INFO.PAIR"))["state"]["messages"]
+    await upgrade(third, messages)
+    assert [(await raft_on(own))["size"] for own in (second, third)] == [2, 3]
+
+    answer = await gate(leader.name, cluster, "--wait", "10s")
+    assert (answer.code, [own["cause"] for own in answer.json["reasons"]]) == (1, ["uncounted_peer"])
+
+    await meta_leader_among(await lab.client(cluster, "sys"), cluster, [leader.name])
+    await scale_down_to(leader.name, shop, cluster, "PAIR")
+    await set_replicas(shop, "PAIR", 3)
+    assert (await gate(leader.name, cluster, "--wait", "60s")).code == 0
+    await asyncio.to_thread(leader.stop)
+    assert await unreadable(await lab.client([third]), "PAIR", range(1, messages + 1)) == []
 
 
 @pytest.mark.lengthy

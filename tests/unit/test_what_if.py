@@ -150,13 +150,14 @@ async def test_a_member_that_raft_still_counts_raises_the_quorum(simulate):
 @pytest.mark.parametrize(
     ("version", "undercounting", "may_restart"),
     [
-        ("2.15.1", [2], [0, 1, 2]),
-        ("2.15.1", [1, 2], [1, 2]),
+        ("2.15.1", [], [0, 1, 2]),
+        ("2.15.1", [2], [2]),
+        ("2.15.1", [1, 2], []),
         ("2.15.1", [0, 1, 2], []),
         ("2.11.17", [0, 1, 2], [0, 1, 2]),
     ],
 )
-async def test_a_member_that_counts_every_vote_must_remain(simulate, version, undercounting, may_restart):
+async def test_a_quorum_that_counts_every_vote_must_remain(simulate, version, undercounting, may_restart):
     fleet = Fleet.of(3)
     fleet.add_stream("S", [0, 1, 2])
     simulation = await simulate(fleet)

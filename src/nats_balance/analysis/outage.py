@@ -37,20 +37,21 @@ class Spare(NamedTuple):
 
 def spare_members(cohort: Cohort, domain: DomainFacts, lost: Collection[str]) -> Spare:
     # A leader takes 10 s to miss a dead member, so one that does not answer us is not counted on.
-    left = {
+    running = {
         member
         for member in cohort.members
-        if member not in lost
-        and (member not in domain.members or domain.members[member].state in ("ready", "uncovered"))
+        if member not in domain.members or domain.members[member].state in ("ready", "uncovered")
     }
+    left = running.difference(lost)
     if cohort.kind == "meta":
         left = domain.voters(left)
     needed = quorum(cohort.voters)
     if cohort.healthy is None:
         unnamed = cohort.voters - len(cohort.members)
         return Spare(-needed, len(left - cohort.not_running) + unnamed - needed)
-    if left and left <= cohort.undercounting and len(left) < len(cohort.members):
-        return Spare(-1, -1)
+    if not running.isdisjoint(lost):
+        # Such a member calls elections that it cannot win, and each one holds up those of the others.
+        left -= cohort.undercounting
     # Whether a missing route matters depends on who is left.
     complete = (cohort.healthy | cohort.cut_off) & left
     hopeful = complete | (cohort.unsure & left)

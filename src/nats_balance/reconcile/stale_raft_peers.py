@@ -20,11 +20,11 @@ class StaleRaftPeer(ClusterCondition, frozen=True):
 
 
 class MemberLeftOut(ClusterCondition, frozen=True):
-    """Raft counts fewer members than the group lists, on all of them or on all but one."""
+    """Raft counts fewer members than the group lists, on at least one of them."""
 
 
 def with_undercounting_members(group: Group, inspection: Inspection) -> Group:
-    """Mark those that may not win an election, once the loss of one server could leave only such members."""
+    """Mark those that ignore the votes of another member, and so may not win an election."""
     key, members = (group.asset.account, group.raft_group), len(group.replicas)
     if key not in inspection.raft_sizes or group.move or members != group.size or members < 3:
         return group
@@ -34,7 +34,7 @@ def with_undercounting_members(group: Group, inspection: Inspection) -> Group:
         for view in views
         if view.server.release >= _IGNORES_UNKNOWN_VOTERS and view.raft_sizes.get(key, members) < members
     ]
-    if len(faults) < members - 1:
+    if not faults:
         return group
     inspection.accounts_to_read_again.add(group.asset.account)
     stage = inspection.observe(MemberLeftOut(group.asset), previously_ok=False)
