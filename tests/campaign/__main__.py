@@ -89,6 +89,8 @@ if __name__ == "__main__":
     parser.add_argument("--command", type=shlex.split, default=COMMAND, help="the nats-balance to test")
     parser.add_argument("--logs", type=Path, metavar="FOLDER", help="keep the servers' logs in this folder")
     options = parser.parse_args()
+    if options.logs:
+        options.logs.mkdir(parents=True, exist_ok=True)
     wanted = [*options.upgrades] * max(1, options.episodes // 3) + [*options.versions] * options.episodes
     plans = options.repeat or [Plan(versions, random.randrange(10**6)) for versions in wanted]
     print("To run these seeds again: --repeat", shlex.join(map(str, plans)), flush=True)
