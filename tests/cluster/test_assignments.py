@@ -9,8 +9,9 @@ from nats_balance.transport.connector import Connector
 from tests.support import damage
 from tests.support.clock import SimulatedClock
 from tests.support.exporter import run_cli
+from tests.support.gate import gate, reasons
 from tests.support.programs import both_versions, server_program
-from tests.support.workload import add_consumer_on, publish, unreadable, until_established
+from tests.support.workload import add_consumer_on, meta_leader_among, publish, unreadable, until_established
 
 
 def on(server):
@@ -180,11 +181,11 @@ async def test_the_first_releases_permissions_leave_things_out_with_a_notice_and
     await shop.add_consumer("S", "c")
     logins = cluster[0].client_url("oldsys"), f"--account=SHOP={cluster[0].client_url('oldshop')}"
 
-    report, gate = await asyncio.gather(
+    report, yes = await asyncio.gather(
         run_cli("check", "--json", *logins), run_cli("can-restart", "--server", "n1", *logins)
     )
 
-    assert (report.code, gate.code, {check["status"] for check in report.json["checks"]}) == (0, 0, {"ok"})
+    assert (report.code, yes.code, {check["status"] for check in report.json["checks"]}) == (0, 0, {"ok"})
     subscriptions, consumers = report.json["notices"]
     assert "stream_not_listening" in subscriptions
     assert "$SYS.REQ.SERVER.*.SUBSZ" in subscriptions
@@ -246,7 +247,7 @@ async def test_copies_from_before_two_volumes_were_lost_are_named_as_strays(lab)
     await damage.until_copies_hold(cluster, "S", 3, 3, 500)
     await lab.watch(cluster.urls).until(lambda scrape: scrape.value("meta_peers_healthy") == 3)
 
-    blind, informed, gate = await asyncio.gather(
+    blind, informed, no = await asyncio.gather(
         run_cli("check", "--json", *cluster.urls),
         run_cli("check", "--json", *cluster.urls, *owners(cluster[0])),
         run_cli("can-restart", "--json", "--server", "n2", *cluster.urls, *owners(cluster[0])),
@@ -256,7 +257,7 @@ async def test_copies_from_before_two_volumes_were_lost_are_named_as_strays(lab)
     assert "stray copy on n2: it holds 500 messages in Raft group" in blind.json["headline"]
     assert blind.findings("group_degraded", "stream") == set()
     assert informed.findings("replica_diverged", "stream") == {("S",), ("FORGOTTEN",)}
-    assert (gate.code, [row["stream"] for row in gate.json["blocking"]]) == (1, ["FORGOTTEN", "S"])
+    assert (no.code, [row["stream"] for row in no.json["blocking"]]) == (1, ["FORGOTTEN", "S"])
 
     # The runbook's repair.
     old.stop()
@@ -266,6 +267,47 @@ async def test_copies_from_before_two_volumes_were_lost_are_named_as_strays(lab)
     await publish(shop, "S", 1)
     await damage.until_copies_hold(cluster, "S", 4, 4, None)
     assert (await run_cli("check", *cluster.urls, *owners(cluster[0]))).code == 0
+
+
+@pytest.mark.lengthy
+@pytest.mark.parametrize("version", ["2.11"])
+async def test_a_stream_that_the_meta_leader_has_forgotten_is_kept_by_the_advice(lab):
+    cluster = lab.servers(5)
+    holders, forgetful, login = cluster.without("n3", "n4"), cluster[3], owners(cluster[4], "shop")
+    for server in holders:
+        server.settings["server_tags"].append("holder")
+    await lab.start(cluster)
+    shop, system = await lab.client(cluster[4:]), await lab.client(cluster[4:], "sys")
+    await shop.add_stream("S", placement={"tags": ["holder"]})
+    await publish(shop, "S", 5)
+    await damage.make_forget(forgetful, shop, "S")
+    await until_formed(cluster)
+    await meta_leader_among(system, cluster[4:], [forgetful.name])
+
+    report, no = await asyncio.gather(
+        run_cli("check", "--json", *cluster.urls, *login), gate("n0", cluster, *login)
+    )
+
+    assert report.findings("replica_diverged", "stream", "server_name") == {
+        ("S", own) for own in holders.names
+    }
+    assert "the meta leader does not list it, and it holds 5 messages" in report.json["headline"]
+    assert reasons(no) == {("stray", None, None, "S")}
+    remedies = {own["remedy"] for check in report.json["checks"] for own in check["findings"]}
+    assert no.json["reasons"][0]["step"] in remedies
+    assert no.json["reasons"][0]["step"].startswith("Remove nothing yet")
+
+    # The runbook's repair.
+    await meta_leader_among(system, cluster[4:], holders.names)
+    assert (await gate(forgetful.name, cluster, *login, "--wait", "60s")).code == 0
+    await asyncio.to_thread(forgetful.stop)
+    damage.forget_assignments(forgetful)
+    forgetful.start()
+    await until_formed(cluster)
+    await meta_leader_among(system, cluster[4:], [forgetful.name])
+    assert "S" in (await shop.insist("STREAM.NAMES"))["streams"]
+    assert (await gate("n0", cluster, *login, "--wait", "60s")).code == 0
+    await damage.until_copies_hold(holders, "S", 5, 5, 5)
 
 
 @pytest.mark.lengthy

@@ -184,13 +184,7 @@ async def test_a_server_that_has_forgotten_a_stream_blocks_until_it_has_fetched_
     await shop.add_stream("ONE", 1, **ON_N1)
     for stream in ("CACHE", "ONE"):
         await publish(shop, stream, 5)
-    config = (await shop.insist("STREAM.INFO.CACHE"))["config"]
-    await shop.insist("STREAM.UPDATE.CACHE", config | {"description": "new"})
-    # Only an update that it knows to be committed is lost, so later entries must follow.
-    for later in ("X", "Y"):
-        await shop.add_stream(later, 1, **ON_N1)
-    victim.kill()
-    victim.start()
+    await damage.make_forget(victim, shop, "CACHE")
     await until_formed(cluster)
 
     no, yes = await asyncio.gather(gate("n2", cluster), gate("n1", cluster, "--wait", "30s"))

@@ -60,6 +60,17 @@ def set_aside(server, stream, group, consumer=""):
         shutil.move(folder, tempfile.mkdtemp(dir=server.folder))
 
 
+async def make_forget(server, owner, stream):
+    """On NATS 2.11, a kill after the stream's update makes the server forget that it is assigned."""
+    config = (await owner.insist(f"STREAM.INFO.{stream}"))["config"]
+    await owner.insist(f"STREAM.UPDATE.{stream}", config | {"description": "new"})
+    # Only an update that it knows to be committed is lost, so later entries must follow.
+    for later in ("X", "Y"):
+        await owner.add_stream(later, 1, placement={"tags": [f"is:{server.name}"]})
+    server.kill()
+    server.start()
+
+
 def forget_assignments(server):
     """The server must be stopped."""
     shutil.rmtree(raft_folder(server, {"raft_group": "_meta_"}))

@@ -9,6 +9,10 @@ _FULL_NAME = "ACCOUNT/STREAM"
 REPAIR = f"`nats-balance repair {_FULL_NAME}`"
 """`for_stream` puts in the name."""
 DAMAGE_GUIDE = runbook("guide_damaged_replica")
+STRAY = (
+    "Remove nothing yet, because the stream may be in use. The servers disagree about what is assigned, and "
+    f"{runbook('replica_diverged')} shows which one to mend."
+)
 RENEW = "Renew the account's JWT and push it to the servers."
 """For everything that follows from an expired account."""
 REMEDIES: dict[CauseKind, str] = {

@@ -15,8 +15,7 @@ from nats_balance.checks.groups import (
 )
 from nats_balance.checks.model import Check, Context, Finding, Severity, Verdict
 from nats_balance.checks.origins import full_store_of, origins_if_all
-from nats_balance.checks.remedies import DAMAGE_GUIDE, REMEDIES
-from nats_balance.common.shell import runbook
+from nats_balance.checks.remedies import DAMAGE_GUIDE, REMEDIES, STRAY
 from nats_balance.model.snapshot import Fault
 from nats_balance.reconcile.damaged_copies import asset_of
 
@@ -30,11 +29,6 @@ KEEPS_ACKED = (
     "No needed message is at risk, so it blocks no restart: finish any upgrade first. If it is still there "
     "then, purge the stream up to its consumers' ack floor."
 )
-STRAY = (
-    "No client can reach that copy, and its server may delete it. Save its folder if you need the messages, "
-    f"and then remove it as {runbook('replica_diverged')} shows."
-)
-
 ONLY_COPY = (
     "It has no other copy, so restore those messages from a backup or publish them again. Do not move or "
     f"scale it before that. {DAMAGE_GUIDE} says how to end the warning."

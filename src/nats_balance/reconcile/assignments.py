@@ -110,7 +110,7 @@ def _not_assigned(asset: Asset, inspection: Inspection) -> Iterator[Symptom]:
             stage = inspection.observe(condition, previously_ok=True, is_routine=True)
             if stage != "transient":
                 messages = 0 if asset.consumer else own.messages
-                detail = "its owner does not list it" + (f", and it {_holds(own)}" if messages else "")
+                detail = "the meta leader does not list it" + (f", and it {_holds(own)}" if messages else "")
                 yield Symptom("stray", asset, stage == "confirmed", name, detail, messages)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from nats_balance.analysis.causes import Cause, CauseKind
 from nats_balance.analysis.old_mirrors import TURN_OFF
 from nats_balance.analysis.restart import Obstacle, Risk
-from nats_balance.checks.remedies import DAMAGE_GUIDE, RENEW, REPAIR, for_stream
+from nats_balance.checks.remedies import DAMAGE_GUIDE, RENEW, REPAIR, STRAY, for_stream
 from nats_balance.common.shell import command, runbook, shell_line
 from nats_balance.model.snapshot import Group, Server
 
@@ -186,7 +186,7 @@ def _step(obstacle: Obstacle, group: Group, server: Server) -> str:
     if obstacle.risk == "expired":
         return RENEW
     if obstacle.risk == "stray":
-        return f"Save that copy's folder, and then remove the copy: {runbook('replica_diverged')}."
+        return STRAY
     if not server.cluster:
         return "Stop its publishers, and let its consumers read it to the end. Then purge it."
     evacuate = command("apply", "--evacuate", server.name)
