@@ -83,6 +83,11 @@ class Follower:
                 await self._world.drain(stream)
         elif await self._restart_as_told(step, other, streams, asked_for):
             pass
+        elif "The servers disagree about what is assigned" in step:
+            # No fault destroys most disks, so by the runbook it is the meta leader that is wrong.
+            forgetful = await self._world.cluster.meta_leader()
+            await self._give_meta_group_to_a_runner_of(streams)
+            return await self._restart(forgetful, asked_for, afresh=True)
         elif "guide_damaged_replica" in step:
             keep = other if f"from the copy on {other}" in step else None
             for stream in streams:
@@ -108,8 +113,7 @@ class Follower:
         if re.search(r"restart (it|\S+) first", step) and await self._restart(name, asked_for):
             return True
         if "from a meta leader that runs the stream" in step:
-            runners = await self._world.runners()
-            await self._try(self._give_meta_group_to(set.intersection(*(runners[own] for own in streams))))
+            await self._give_meta_group_to_a_runner_of(streams)
         return "fetch its assignments again" in step and await self._restart(name, asked_for, afresh=True)
 
     async def _restart(self, name, asked_for, afresh=False, meanwhile=None, flags=()):
@@ -135,6 +139,10 @@ class Follower:
     async def _give_meta_group_to(self, names):
         async with self._world.clients("sys") as (system, *_):
             await meta_leader_among(system, self._world.cluster, names)
+
+    async def _give_meta_group_to_a_runner_of(self, streams):
+        runners = await self._world.runners()
+        await self._try(self._give_meta_group_to(set.intersection(*(runners[own] for own in streams))))
 
     async def _scale_up(self, streams):
         async def has_leader(stream):

@@ -173,8 +173,11 @@ class Episode:
         world = self._world
         system = [self._chance.choice(world.live).client_url("sys")]
         targets = self._chance.choice((world.cluster.urls, [own.monitor_url for own in world.live], system))
-        owner = f"--account=SHOP={self._chance.choice(world.live).client_url('shop')}"
+        owner = self._owners_login()
         return [*targets, owner] if self._chance.random() < 0.5 else targets
+
+    def _owners_login(self):
+        return f"--account=SHOP={self._chance.choice(self._world.live).client_url('shop')}"
 
     async def _ask_after(self, seconds):
         world, counts = self._world, self._tally.counts
@@ -239,11 +242,11 @@ class Episode:
             )
             print(self._tally.false_answers[-1], flush=True)
 
-    async def _is_called_ok_although(self, trouble):
+    async def _is_called_ok_although(self, trouble, *flags):
         """Counts the cluster as not recovered, and asks `check` about it."""
         self._tally.counts["clusters that did not recover"] += 1
         print(f"seed {self._seed} {trouble}", flush=True)
-        return (await self._ask("check", targets=self._world.cluster.urls)).code == 0
+        return (await self._ask("check", *flags, targets=self._world.cluster.urls)).code == 0
 
     async def _ask_when_settled(self):
         world = self._world
@@ -252,6 +255,11 @@ class Episode:
         if groups := await world.needing_a_former_member():
             if await self._is_called_ok_although(f"still counts a member that has left: {groups}"):
                 self._judge("ok", [f"Raft still counts a member that has left: {groups}"])
+            return
+        if forgotten := await world.forgotten_by_meta_leader():
+            trouble = f"has a meta leader that has forgotten {forgotten}"
+            if await self._is_called_ok_although(trouble, self._owners_login()):
+                self._judge("ok", [f"the meta leader has forgotten {forgotten}"])
             return
         if stopped := await world.lacking(newest):
             trouble = f"has {stopped} still behind after {self._story}"

@@ -288,11 +288,21 @@ class World:
 
     async def lacking(self, newest):
         """The mirrors and sources without that message. NATS can take minutes to reach an origin again."""
-        return [
+        return await self._empty_mirrors_out_of_touch() + [
             stream
             for stream, number in newest.items()
             if await self._newest_number(stream, self.kinds[stream].origin) < number
         ]
+
+    async def _empty_mirrors_out_of_touch(self):
+        """They have no message to lack, so their leaders must say whether they have reached the origin."""
+        empty = (stream for stream, kind in self.kinds.items() if kind.origin and not kind.messages)
+        return [
+            own for own in empty if (await self.shop.insist(f"STREAM.INFO.{own}"))["mirror"]["active"] < 0
+        ]
+
+    async def forgotten_by_meta_leader(self):
+        return sorted(self.kinds.keys() - (await self.shop.insist("STREAM.NAMES"))["streams"])
 
     async def _newest_number(self, stream, subject):
         reply = await self.shop.insist(f"STREAM.MSG.GET.{stream}", {"last_by_subj": subject})
