@@ -100,6 +100,34 @@ async def test_a_server_that_returns_empty_has_regressed_its_r1_stream(lab):
     assert (await watcher.until_healthy()).findings("sequence_regressed", "stream") == {"ONE", "CACHE"}
 
 
+@pytest.mark.parametrize("version", ["2.10"])
+@pytest.mark.parametrize("is_watched_while_down", [False, True])
+async def test_a_repeated_create_does_not_hide_the_loss_of_an_r1_stream(lab, is_watched_while_down):
+    cluster = await lab.cluster()
+    shop, server = await lab.client(cluster[:1]), cluster[1]
+    for stream in ("REPEATED", "MADE_AGAIN"):
+        await shop.add_stream(stream, **ON_N1)
+        await publish(shop, stream, 5)
+    # As a client does at each start.
+    await shop.add_stream("REPEATED", **ON_N1)
+    created = (await damage.own_copy(server, "REPEATED"))["created"]
+    watcher = lab.watch(cluster.urls)
+    await watcher.until_healthy()
+
+    await shop.insist("STREAM.DELETE.MADE_AGAIN")
+    await shop.add_stream("MADE_AGAIN", **ON_N1)
+    server.stop()
+    if is_watched_while_down:
+        await watcher.until(lambda scrape: scrape.value("meta_peers_healthy") == 2)
+    damage.wipe(server)
+    server.start()
+    for stream in ("REPEATED", "MADE_AGAIN"):
+        await damage.until_copies_hold([server], stream, 0)
+
+    assert (await damage.own_copy(server, "REPEATED"))["created"] != created
+    assert (await watcher.until_healthy()).findings("sequence_regressed", "stream") == {"REPEATED"}
+
+
 async def test_giving_a_server_its_old_store_back_returns_its_r1_stream(lab):
     cluster = await lab.cluster()
     shop, server = await lab.client(cluster[:1]), cluster[1]

@@ -81,7 +81,7 @@ class RemovalTracker:
         holder, before = (members.get(stream.members[0]) for members in (self._members, self._members_before))
         if not (holder and before and before.id == holder.id and before.read_at):
             return
-        if _created_at(stream) < before.read_at - _CREATION_SECONDS:
+        if created_at(stream) < before.read_at - _CREATION_SECONDS:
             servers = tuple(sorted(self._removed_at or self._down))
             self._lost[stream.asset] = LostStream(stream, servers, was_made_again=True, at=self._now)
 
@@ -90,7 +90,7 @@ class RemovalTracker:
         return [lost for lost in self._lost.values() if not self._members.keys() >= set(lost.servers)]
 
 
-def _created_at(stream: Group) -> float:
+def created_at(stream: Group) -> float:
     try:
         return datetime.fromisoformat(stream.created).timestamp()
     except (ValueError, OverflowError):

@@ -1,7 +1,7 @@
 """What has become of the streams that earlier polls listed."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 
@@ -11,7 +11,7 @@ from nats_balance.analysis.facts import DomainFacts
 from nats_balance.common.debounce import Condition, Debouncer, Streak
 from nats_balance.config.schema import Config
 from nats_balance.history.remembered_streams import RememberedConfig, RememberedGroup, StreamEnd
-from nats_balance.history.removals import LostStream, RemovalMemory, RemovalTracker
+from nats_balance.history.removals import LostStream, RemovalMemory, RemovalTracker, created_at
 from nats_balance.model.evidence import OldestMessage
 from nats_balance.model.memory import Section
 from nats_balance.model.snapshot import Asset, Group, Server, StreamConfig
@@ -69,6 +69,8 @@ class _Absence(Struct):
     """The ids of the domain's members at that time."""
     stopped: bool = False
     vanished: bool = False
+    read_at: float = 0
+    """The same moment, on the earliest of their clocks."""
 
 
 class _Known(Struct, gc=False):
@@ -102,7 +104,7 @@ class StreamTracker:
         self._known: dict[Asset, _Known] = {}
         self._removals = RemovalTracker()
         self._ends, self._unlisted = Debouncer(polls=_POLLS_BELOW_END), Debouncer(polls=_POLLS_UNTIL_DELETED)
-        self._polled_at = 0.0
+        self._polled_at = self._read_at = 0.0
         self._member_ids: frozenset[str] = frozenset()
 
     def __contains__(self, stream: Asset) -> bool:
@@ -133,7 +135,7 @@ class StreamTracker:
             if known is None:
                 self._removals.note_new(group)
                 known = _Known(group)
-            elif not known.group.is_same_stream(group):
+            elif self._was_made_again(known, group, domain):
                 summary.made_again.add(group.asset)
                 known = _Known(group)
             known.group, known.absence = group, None
@@ -148,8 +150,7 @@ class StreamTracker:
             if config.filters.admits(asset.account, asset.stream):
                 self._follow_unlisted(known, domain, summary)
         summary.lost += filter(self._is_still_lost, self._removals.lost_since(now - window))
-        self._polled_at = taken_at
-        self._member_ids = frozenset(server.id for server in domain.members.values())
+        self._note_poll(taken_at, domain.members.values())
 
     def remember(self) -> StreamsMemory:
         by_account: dict[str, list[_Known]] = defaultdict(list)
@@ -190,11 +191,27 @@ class StreamTracker:
             self._known[regression.stream.asset].regression = regression
         self._unlisted.resume(memory.unlisted)
         self._removals.resume(memory.removals, members)
-        self._polled_at, self._member_ids = memory.polled_at, frozenset(server.id for server in members)
+        self._note_poll(memory.polled_at, members)
+
+    def _note_poll(self, taken_at: float, members: Collection[Server]) -> None:
+        self._polled_at, self._member_ids = taken_at, frozenset(server.id for server in members)
+        self._read_at = min((server.read_at for server in members if server.read_at), default=0)
+
+    def _since_last_listed(self, known: _Known) -> _Absence:
+        return known.absence or _Absence(self._polled_at, self._member_ids, read_at=self._read_at)
+
+    def _was_made_again(self, known: _Known, group: Group, domain: DomainFacts) -> bool:
+        if known.group.is_same_stream(group):
+            return False
+        # Before 2.11, a repeated request to create a stream changes its creation time, and only a server that
+        # loads the stream afresh shows that. It was not made again at a time after which it was still listed.
+        since = self._since_last_listed(known)
+        holders = (domain.members[name] for name in known.group.members if name in domain.members)
+        return any(server.id in since.holder_ids for server in holders) or created_at(group) >= since.read_at
 
     def _follow_unlisted(self, known: _Known, domain: DomainFacts, summary: StreamSummary) -> None:
         group = known.group
-        absence = known.absence = known.absence or _Absence(self._polled_at, self._member_ids)
+        absence = known.absence = self._since_last_listed(known)
         if absence.vanished:
             self._removals.note_vanished(group)
         elif known.unwatched_since and group.asset.account not in domain.record.listed_accounts:
