@@ -8,6 +8,7 @@ import pytest
 from nats_balance.demo.servers import eventually
 from tests.support.busy import busy
 from tests.support.damage import freeze, thaw
+from tests.support.health import health_error
 from tests.support.ledger import Ledger
 from tests.support.programs import both_versions
 from tests.support.reviews import Webhook, deletion, eviction
@@ -38,7 +39,7 @@ async def test_stopping_each_server_at_its_yes_never_has_two_away_and_loses_noth
         await guard.until(eviction(server.name))
         for other in cluster.without(server.name):
             assert other.running
-            assert await other.get("healthz")
+            assert await health_error(other) == ""
         await stop_gently(server)
         server.start()
 

@@ -5,6 +5,7 @@ import contextlib
 
 from nats_balance.demo.servers import eventually
 from tests.deploy.chart import NAMESPACE
+from tests.support.health import health_error
 from tests.support.rolling import stop_gently
 
 PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
@@ -67,7 +68,7 @@ class Kubelet:
         await self._kubernetes.api("DELETE", f"{PODS}/{server.name}", options)
 
     async def _serves(self, server, page):
-        return server.name not in self._stopping and server.running and bool(await server.get(page))
+        return server.name not in self._stopping and server.running and not await health_error(server, page)
 
     async def _report(self, server, pod):
         # The official chart's readiness probe.

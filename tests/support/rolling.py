@@ -7,6 +7,7 @@ import signal
 import sys
 
 from tests.support.exporter import COMMAND, run_cli
+from tests.support.health import health_error
 from tests.support.processes import running
 
 QUICK = {"NATS_BALANCE_CONFIRM_AFTER": "1s"}
@@ -67,7 +68,7 @@ class Operator:
     async def _serve(self, reader, writer):
         name = (await reader.readline()).decode().removesuffix("\n")
         for other in self._cluster.without(name):
-            if not (other.running and await other.get("healthz")):
+            if not other.running or await health_error(other):
                 self.unhealthy_when_asked.append(other.name)
         self.asked.append(name)
         code = await self.instead.pop(name, self.restart)(self._cluster.named(name))
