@@ -6,7 +6,9 @@ import aiohttp
 import pytest
 from aiohttp import web
 
+from nats_balance.demo.servers import eventually
 from tests.support.exporter import run_cli
+from tests.support.health import CHECKED_NOTHING
 from tests.support.proxy import start_proxy
 from tests.support.workload import publish, until_established
 
@@ -75,3 +77,48 @@ async def test_a_stream_that_is_deleted_is_told_from_one_whose_account_is_switch
     await watcher.until(
         lambda scrape: scrape.findings("asset_not_running", "account", "stream") == {("BANK", "ONE")}
     )
+
+
+@pytest.mark.parametrize("version", ["2.10"])
+@pytest.mark.parametrize(("deleted", "unanswered"), [(0, 2), (25, 0)], ids=["unanswered", "among many"])
+async def test_each_stream_that_vanishes_is_asked_about_until_its_server_answers(lab, deleted, unanswered):
+    cluster = await lab.cluster()
+    shop, bank = await lab.client(cluster[:1]), await lab.client(cluster[:1], "bank")
+    holder, here, asked = cluster[2], {"placement": {"tags": ["is:n2"]}}, []
+    names = [f"OLD{number}" for number in range(deleted)]
+    for name in (*names, "KEPT"):
+        await bank.add_stream(name, 1, **here)
+    await shop.add_stream("ONE", 1, **here)
+    await until_established(shop, "ONE")
+
+    async def relay(request):
+        is_narrowed = request.path == "/healthz" and "account" in request.query
+        if is_narrowed:
+            asked.append(request.query["account"])
+        if is_narrowed and len(asked) <= unanswered:
+            errors = [{"type": "CONNECTION", "error": CHECKED_NOTHING}]
+            return web.json_response({"status": "error", "errors": errors}, status=500)
+        async with aiohttp.request("GET", holder.monitor_url + request.path_qs) as reply:
+            body = await reply.json()
+        # A server lists its accounts in any order. This one puts the deleted streams first.
+        body.get("account_details", []).sort(key=lambda account: account["name"])
+        return web.json_response(body, status=reply.status)
+
+    watcher = lab.watch([*cluster.urls[:2], await start_proxy(lab, relay)])
+    await watcher.until(lambda scrape: scrape.value("server_uptime_seconds", server_name="n2") > 16)
+    await watcher.poll()
+
+    for name in names:
+        await bank.insist(f"STREAM.DELETE.{name}")
+    holder.settings["accounts"]["SHOP"]["jetstream"] = "disabled"
+    holder.write_config()
+    holder.send(signal.SIGHUP)
+
+    async def lists_only_what_is_kept():
+        return (await holder.get("jsz"))["streams"] == 1
+
+    await eventually(lists_only_what_is_kept, "the streams to vanish")
+    await watcher.until(
+        lambda scrape: scrape.findings("asset_not_running", "account", "stream") == {("SHOP", "ONE")}
+    )
+    assert deleted <= asked.count("BANK") <= deleted + 1

@@ -21,6 +21,8 @@ from nats_balance.transport.errors import ReadError, within
 _HARMLESS_FROM = (2, 11, 5)
 _NARROWS_FROM = (2, 10, 0)
 _MOST_FOLLOW_UPS = 20
+_MOST_WAITING = 10_000
+"""A bound on memory, for a server whose streams are always deleted faster than it is asked about them."""
 _ASSET_IN_TEXT = re.compile(r"JetStream (stream|consumer) '(.+?) > (.+?)(?: > (.+))?'")
 _NOT_ASSIGNED = '" not found'
 """It follows the quoted name, where a request names something that the server has never heard of."""
@@ -43,6 +45,8 @@ class HealthReader:
         self._streams_digest = 0
         self._was_read_while_starting = False
         self._asked_at: dict[Asset, float] = {}
+        self._waiting: list[Asset] = []
+        """Streams and accounts that have vanished, until the server has said why."""
         self._debouncer = Debouncer(polls=3, seconds=config.confirm_after)
 
     async def add_to(self, view: ServerView, endpoint: Endpoint) -> ReadError | None:
@@ -96,7 +100,9 @@ class HealthReader:
             return
         errors = {asset: error for asset, error in health.errors.items() if _may_last(asset, error, view)}
         self._health = Health(errors)
-        due = self._due_again(errors) + _worth_asking(vanished, view)
+        waiting = dict.fromkeys(self._waiting + _worth_asking(vanished, view))
+        self._waiting = [asset for asset in waiting if not _is_listed(asset, view)][-_MOST_WAITING:]
+        due = self._due_again(errors) + self._waiting
         if due and view.server.release < _NARROWS_FROM:
             await self._read_all(view, endpoint)
         elif due:
@@ -118,15 +124,17 @@ class HealthReader:
 
     async def _follow_up(self, assets: list[Asset], view: ServerView, endpoint: Endpoint) -> None:
         assert self._health
-        errors = dict(self._health.errors)
+        errors, answered = dict(self._health.errors), set()
         for asset in assets:
             names = {"account": asset.account, "stream": asset.stream, "consumer": asset.consumer}
             page = pages.ASSET_HEALTH.narrowed(**{key: name for key, name in names.items() if name})
             found = _errors_of(await read_page(endpoint, page))
             if not _why_stopped_early(found):
+                answered.add(asset)
                 errors.pop(asset, None)
                 errors |= self._by_asset([own for own in found if _NOT_ASSIGNED not in own.error], view)
         self._health = Health(errors)
+        self._waiting = [asset for asset in self._waiting if asset not in answered]
 
     async def _read_all(self, view: ServerView, endpoint: Endpoint) -> None:
         errors = _errors_of(await within(self._config.timeout, read_page(endpoint, pages.HEALTH)))
@@ -136,7 +144,7 @@ class HealthReader:
             before = self._health or Health(ever_complete=False)
             self._health = Health(before.errors, stopped_early, before.ever_complete)
         else:
-            self._health = Health(self._by_asset(errors, view))
+            self._health, self._waiting = Health(self._by_asset(errors, view)), []
 
     def _by_asset(self, errors: list[wire.HealthError], view: ServerView) -> dict[Asset, str]:
         found = {}
@@ -163,7 +171,11 @@ def _worth_asking(vanished: dict[Asset, bool], view: ServerView) -> list[Asset]:
             subjects.append(Asset(stream.domain, stream.account))
         elif not was_replicated:
             subjects.append(stream)
-    return list(dict.fromkeys(subjects))
+    return subjects
+
+
+def _is_listed(asset: Asset, view: ServerView) -> bool:
+    return asset in view.groups if asset.stream else asset.account in view.accounts
 
 
 def _why_stopped_early(errors: list[wire.HealthError]) -> str:
