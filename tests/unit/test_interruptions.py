@@ -113,6 +113,28 @@ def test_a_server_that_answers_us_and_not_its_peers_is_isolated(victim):
     assert outcomes(length=7, cut={victim}) == {(("isolation", victim),)}
 
 
+def test_an_isolation_counts_once_although_a_deposed_leader_hears_the_server_late():
+    """n1 is cut off from 10 s to 18 s, and then leads. Its route to n0 is back 3 s after the others."""
+    detector, names = StallDetector(3, 0), [ServerName("", f"n{number}") for number in range(5)]
+    for name in names:
+        detector.follow(name, "first", PathTraits(), 0)
+    for tenth in range(1, 251):
+        detector.tick(now := tenth / 10)
+        if tenth % 10:
+            continue
+        for name in names:
+            detector.asked(name, now)
+            detector.answered(name, "first", name.name != "n1" or not 10 < now < 18, now)
+        if now >= 19:
+            detector.note_leader_report(names[1], dict.fromkeys(["n2", "n3", "n4"], 0.1), 5, now)
+        if now <= 20:
+            silences = dict.fromkeys(["n2", "n3", "n4"], 0.1) | {"n1": max(0.1, now - 10)}
+            detector.note_leader_report(names[0], silences, 5, now)
+    (isolation,) = detector.take(25).interruptions
+    assert (isolation.kind, isolation.server.name) == ("isolation", "n1")
+    assert (isolation.began, isolation.seconds) == pytest.approx((10, 8), abs=1)
+
+
 def test_a_leader_whose_peers_are_frozen_is_not_isolated():
     assert {kind for found in outcomes(frozen={"n1", "n2"}) for kind, name in found if name == "n0"} == set()
 

@@ -76,6 +76,8 @@ class ServerSilences:
     """Since when it has had no route, or our requests have been refused."""
     _heard_by: tuple[str, float] = ("", 0)
     """The last witness, and when that one had heard it."""
+    _returned_at: float = -math.inf
+    """When its last absence ended. A witness whose route comes back later still reports that absence."""
 
     def overdue_for(self, now: float) -> float:
         return max(0, now - self.wait.asked - _OVERDUE_SECONDS) if self.wait else 0
@@ -116,11 +118,11 @@ class ServerSilences:
         if self.wait:
             self.wait.missed = True
         if self._in_touch and not self._rejoining:
-            began = max(heard_at, (self._disconnected_at or -math.inf) - MISSED_SECONDS)
+            began = max(heard_at, (self._disconnected_at or -math.inf) - MISSED_SECONDS, self._returned_at)
             self.absence = self.absence or Absence(began)
             self.absence.longest = asked - self.absence.began
             self.absence.reports += 1
 
     def _end_absence(self, at: float) -> None:
         if self.absence and self.absence.ended is None:
-            self.absence.ended = at
+            self.absence.ended = self._returned_at = at
