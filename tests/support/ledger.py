@@ -5,6 +5,7 @@ import base64
 import contextlib
 import itertools
 import json
+import time
 from collections import defaultdict
 
 import nats.errors
@@ -19,6 +20,7 @@ MIXED = {
     "MEMORY": {"storage": "memory"},
 }
 _KEYS = 10
+_ACK_WAIT = 2
 
 
 class Ledger:
@@ -31,6 +33,8 @@ class Ledger:
         """By stream and consumer, the sequences whose ack the server has confirmed."""
         self.repeated = []
         """Deliveries of what had been acked."""
+        self._acked_late = {}
+        """By stream, consumer and sequence, the number of the delivery whose ack may have missed its wait."""
         self._ended = asyncio.Event()
         self._subscriptions = {}
 
@@ -41,7 +45,7 @@ class Ledger:
             if with_singles and "retention" not in config and config.get("replicas") != 1:
                 wanted["single"] = {"num_replicas": 1}
             for name, settings in wanted.items():
-                await self._account.add_consumer(stream, name, ack_wait=2 * 10**9, **settings)
+                await self._account.add_consumer(stream, name, ack_wait=_ACK_WAIT * 10**9, **settings)
                 jetstream = self._account.client.jetstream()
                 self._subscriptions[stream, name] = await jetstream.pull_subscribe_bind(name, stream)
 
@@ -127,7 +131,14 @@ class Ledger:
         for message in await self._subscriptions[consumer].fetch(20, timeout=0.5):
             sequence = message.metadata.sequence.stream
             self.received[consumer].add(sequence)
-            if sequence in acked_before:
-                self.repeated.append((*consumer, sequence))
+            key, delivery = (*consumer, sequence), message.metadata.num_delivered
+            # The next delivery may have been on its way when a late ack arrived.
+            if sequence in acked_before and delivery <= self._acked_late.get(key, delivery):
+                self.repeated.append((*key, delivery))
             await message.ack_sync(timeout=1)
+            if (
+                sequence not in acked_before
+                and time.time() - message.metadata.timestamp.timestamp() >= _ACK_WAIT
+            ):
+                self._acked_late[key] = delivery
             self.acked[consumer].add(sequence)
