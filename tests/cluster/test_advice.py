@@ -152,3 +152,51 @@ async def test_elections_name_a_server_that_was_killed_as_stopped_and_then_as_th
     (finding,) = [own for own in await exporter.findings("frequent_elections") if own["kind"] == "stream"]
     assert f"The suspect is {victim.name}, which stopped." in finding["message"]
     assert finding["suspects"] == [victim.name]
+
+
+async def leader_of_six_streams(lab):
+    """Gives the network, a server that leads them, and the two others with the meta leader first."""
+    cluster = lab.servers(3)
+    network = await Network.between(lab, cluster)
+    await lab.start(cluster)
+    meta_leader = cluster.named(await cluster.meta_leader())
+    leader, other = cluster.without(meta_leader.name)
+    shop = await lab.client([meta_leader])
+    for number in range(6):
+        await shop.add_stream(f"S{number}")
+        await shop.lead_from(leader.name, f"S{number}")
+    return network, leader, meta_leader, other
+
+
+async def test_a_server_that_its_peers_have_not_missed_is_not_said_to_have_stopped(lab):
+    network, leader, meta_leader, other = await leader_of_six_streams(lab)
+    shop = await lab.client([meta_leader])
+    watcher = lab.watch([other.client_url("sys")], checks={"frequent_elections": {"restart_grace": 0}})
+    await watcher.until_healthy()
+    for number in range(6):
+        await shop.lead_from(meta_leader.name, f"S{number}")
+
+    network.cut(leader.name, other.name)
+
+    async def has_one_route():
+        return len({route["remote_id"] for route in (await other.get("routez"))["routes"]}) == 1
+
+    await eventually(has_one_route, "the route to close")
+    scrape = await watcher.poll()
+    assert scrape.findings("server_unreachable", "server_name") == {leader.name}
+    assert "stream elections" in watcher.messages("frequent_elections")
+    assert "stopped" not in watcher.messages("frequent_elections")
+
+
+async def test_a_server_that_returns_as_the_same_process_is_no_longer_said_to_have_stopped(lab):
+    network, leader, meta_leader, _ = await leader_of_six_streams(lab)
+    watcher = lab.watch([meta_leader.client_url("sys")], checks={"frequent_elections": {"restart_grace": 0}})
+    await watcher.until_healthy()
+
+    network.isolate(leader.name)
+    await watcher.until(lambda _: "stopped" in watcher.messages("frequent_elections"))
+    network.heal()
+
+    await watcher.until_healthy()
+    assert "stream elections" in watcher.messages("frequent_elections")
+    assert "stopped" not in watcher.messages("frequent_elections")

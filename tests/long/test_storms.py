@@ -84,6 +84,7 @@ async def assert_named(cluster, victim, exporters, announced, evidence):
         findings = [f for f in await exporter.findings("frequent_elections") if f["kind"] == "stream"]
         assert [finding.get("suspects") for finding in findings] == [[victim.name]], (name, findings)
         assert f"{victim.name}, which {evidence}" in findings[0]["message"]
+        assert "stopped" not in findings[0]["message"], name
         assert await exporter.events("server_stop") == [], name
         assert (await exporter.scrape()).select("internal_errors_total") == []
     # The bounds that docs/testing.md gives.

@@ -115,13 +115,16 @@ class History:
         keep = max(settings.window, RATE_SECONDS) + 2 * settings.restart_grace
         self._began = min(self._began, now)
         began = now if evidence.began is None else evidence.began
-        merely_silent = _merely_silent(snapshot, domains, evidence)
-        self._lifecycle.update(domains, now, keep, began, timing, merely_silent, _refusing(snapshot))
+        merely_silent, refusing = _merely_silent(snapshot, domains, evidence), _refusing(snapshot)
+        self._lifecycle.update(domains, now, keep, began, timing, merely_silent, refusing)
+        # A refusal shows a stop before its peers miss the server.
+        seem_stopped = {event.server for event in self._lifecycle.unproven if event.what == "stop"}
+        seem_stopped |= {server.full_name for server in snapshot.servers if server.name in refusing}
         ready = {server.full_name for server in snapshot.servers if server.member and server.state == "ready"}
         backlogs = self._backlogs.update(evidence.backlogs, ready, config, now)
         behind = {name for name, backlog in backlogs.items() if backlog.lasting}
         server_conditions = self._server_conditions.update(
-            domains, behind, merely_silent, timing, self._lifecycle.lifecycle_events, now, keep
+            domains, behind, seem_stopped, timing, self._lifecycle.lifecycle_events, now, keep
         )
         moves = self._moves.update(domains, now)
         self._moved_at = {asset: at for asset, at in self._moved_at.items() if now - at <= TERMS_LATE_SECONDS}

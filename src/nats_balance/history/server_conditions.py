@@ -1,8 +1,9 @@
 """What was wrong with each server, and when. Elections are explained from it."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from nats_balance.analysis.facts import ClusterFacts, DomainFacts
@@ -52,7 +53,7 @@ class ServerConditionLog:
         self,
         domains: list[DomainFacts],
         behind: set[ServerName],
-        merely_silent: set[str],
+        seem_stopped: set[ServerName],
         timing: Timing | None,
         lifecycle_events: list[LifecycleEvent],
         now: float,
@@ -61,14 +62,22 @@ class ServerConditionLog:
         """Add this poll's conditions, and return the recent ones. `behind` have a Raft backlog."""
         before, self._lasting = self._lasting, {}
         for domain in domains:
-            for kind, name in _at_this_poll(domain, behind, merely_silent):
+            for kind, name in _at_this_poll(domain, behind, seem_stopped):
                 server = ServerName(domain.name, name)
                 earlier = before.pop((kind, server), None)
                 began = earlier.began if earlier else self._last_poll or now
                 self._lasting[kind, server] = ServerCondition(kind, server, began, now)
         self._last_poll = now
+        started = {
+            server.full_name: now - server.uptime
+            for domain in domains
+            for server in domain.members.values()
+            if server.answered and server.uptime is not None
+        }
         self._ended = [
-            condition for condition in (*self._ended, *before.values()) if now - condition.ended <= keep
+            _in_hindsight(condition, started)
+            for condition in (*self._ended, *before.values())
+            if now - condition.ended <= keep
         ]
         for each in timing.interruptions if timing else ():
             if each.kind != "unreachable":
@@ -88,17 +97,22 @@ class ServerConditionLog:
         return dict(by_server)
 
 
+def _in_hindsight(condition: ServerCondition, started: dict[ServerName, float]) -> ServerCondition:
+    """A server whose process is older than its stop was only silent."""
+    if condition.kind == "stopped" and started.get(condition.server, math.inf) < condition.began:
+        return replace(condition, kind="silent")
+    return condition
+
+
 def _at_this_poll(
-    domain: DomainFacts, behind: set[ServerName], merely_silent: set[str]
+    domain: DomainFacts, behind: set[ServerName], seem_stopped: set[ServerName]
 ) -> Iterator[tuple[ConditionKind, str]]:
     cuts = domain.record.confirmed_cuts
     yield from (("no route", name) for name in cut_off(domain.members, cuts, None))
     for name, server in domain.members.items():
         if server.state == "silent":
-            may_be_running = (
-                name in merely_silent or server.still_heard or not (server.id and domain.answering)
-            )
-            yield "silent" if may_be_running else "stopped", name
+            may_be_running = server.still_heard or not (server.id and domain.answering)
+            yield "stopped" if server.full_name in seem_stopped and not may_be_running else "silent", name
     for cluster in domain.clusters:
         yield from _strains(cluster, behind)
 
