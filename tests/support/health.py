@@ -19,6 +19,7 @@ async def _ask(server, page):
     try:
         url, timeout = f"{server.monitor_url}/{page}", aiohttp.ClientTimeout(total=5)
         async with aiohttp.request("GET", url, timeout=timeout) as response:
-            return (await response.json(content_type=None)).get("error", "")
+            error = (await response.json(content_type=None)).get("error", "")
+            return error or ("" if response.ok else f"status {response.status}")
     except (aiohttp.ClientError, TimeoutError):
         return NO_ANSWER
